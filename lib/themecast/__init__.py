@@ -1,0 +1,1 @@
+"""Nightly features, next-spend predictions and message allocation on Spark and Delta."""

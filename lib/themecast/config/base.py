@@ -1,0 +1,60 @@
+"""What every section of the settings shares."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    ValidationInfo,
+    model_validator,
+)
+
+from themecast.errors import did_you_mean
+
+
+class Section(BaseModel):
+    """A frozen group of settings. An unknown key is an error that suggests the right one."""
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+        coerce_numbers_to_str=True,
+        use_attribute_docstrings=True,
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, given: Any) -> Any:
+        if isinstance(given, dict) and cls.model_config.get("extra") == "forbid":
+            known = [field.alias or name for name, field in cls.model_fields.items()]
+            for key in given:
+                if key not in known:
+                    hint = did_you_mean(str(key), known) or f" Known: {', '.join(known)}."
+                    raise ValueError(f"unknown setting {key!r}.{hint}")
+        return given
+
+
+def is_uri(location: str) -> bool:
+    """Whether a location is on storage that only Spark reaches, such as s3://… or dbfs:/…."""
+    return "://" in location or location.startswith("dbfs:/")
+
+
+def resolve(location: str, info: ValidationInfo) -> str:
+    """Make a path absolute, starting at the settings file's folder. URIs stay as they are."""
+    location = location.removeprefix("file://")
+    if is_uri(location):
+        return location
+    folder = Path((info.context or {}).get("folder", "."))
+    return str((folder / Path(location).expanduser()).absolute())
+
+
+Location = Annotated[
+    str,
+    BeforeValidator(lambda given: str(given) if isinstance(given, Path) else given),
+    AfterValidator(resolve),
+]
+"""A path, a pattern or a URI."""

@@ -1,0 +1,56 @@
+"""The top level of the settings file."""
+
+from pathlib import Path
+from typing import Any, Self
+from zoneinfo import ZoneInfo, available_timezones
+
+from pydantic import Field, field_validator, model_validator
+
+from themecast.config.base import Location, Section
+from themecast.config.features import Features
+from themecast.config.load import load_yaml, validate
+from themecast.config.scoring import Scoring
+from themecast.errors import did_you_mean
+
+
+class Settings(Section):
+    """Everything that a run needs to know."""
+
+    workspace: Location | None = None
+    """The folder or URI that holds tables and models."""
+    catalog_schema: str | None = Field(None, alias="schema", pattern=r"^[\w-]+(\.[\w-]+)?$")
+    """`catalog.schema`, to keep the tables in a catalog instead."""
+    timezone: str = "UTC"
+    """Days, and times without an offset, are in this zone."""
+    spark: dict[str, str | bool] = Field(default_factory=dict)
+    """Spark settings for a session that themecast starts."""
+
+    features: Features = Features()
+    scoring: Scoring = Scoring()
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, name: str) -> str:
+        try:
+            ZoneInfo(name)
+        except (KeyError, ValueError, OSError):
+            hint = did_you_mean(name, available_timezones())
+            raise ValueError(
+                f"{name!r} is no time zone; use a name such as America/Chicago.{hint}"
+            ) from None
+        return name
+
+    @model_validator(mode="after")
+    def _has_a_home(self) -> Self:
+        if not (self.workspace or self.catalog_schema):
+            raise ValueError("say where tables go: add `workspace: ./workspace` or `schema:`.")
+        return self
+
+
+def load_settings(conf: Settings | dict[str, Any] | str | Path) -> Settings:
+    """Settings from a YAML file, or from a dictionary of the same shape."""
+    if isinstance(conf, Settings):
+        return conf
+    if isinstance(conf, dict):
+        return validate(Settings, conf, source="settings")
+    return load_yaml(Settings, conf)

@@ -1,0 +1,15 @@
+"""The error that users are meant to read."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class ThemecastError(Exception):
+    """A problem that the user can fix. The message names the place, the cause and the fix."""
+
+
+def did_you_mean(name: str, choices: Iterable[str]) -> str:
+    """A sentence, with a leading space, naming the closest choice; empty when none is close."""
+    by_folded = {choice.casefold(): choice for choice in choices}
+    closest = get_close_matches(name.casefold(), by_folded, n=1)
+    return f" Did you mean {by_folded[closest[0]]!r}?" if closest else ""

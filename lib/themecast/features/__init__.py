@@ -1,0 +1,1 @@
+"""Point-in-time customer histories and the features declared on them."""

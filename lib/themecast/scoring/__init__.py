@@ -1,0 +1,1 @@
+"""The batch scoring kernel and its Spark UDF."""

@@ -1,0 +1,164 @@
+"""Starts a quiet local Spark session with Delta, or joins the one that is running."""
+
+from __future__ import annotations
+
+import logging
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from importlib.metadata import version
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from themecast.errors import ThemecastError
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+log = logging.getLogger(__name__)
+
+DELTA_SETTINGS = {
+    "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
+    "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
+    # Our tables have few files; the default of 50 tasks doubles the cost of each write.
+    "spark.databricks.delta.snapshotPartitions": "1",
+    "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",
+}
+
+
+def start_spark(overrides: Mapping[str, str | bool], *, small: bool = False) -> SparkSession:
+    """The running session (a notebook's, a cluster's), or else a new one.
+
+    Args:
+        overrides: Spark settings that win over ours in a new session.
+        small: The data is small, so the JVM is told to start fast rather than peak high.
+    """
+    if not find_spec("pyspark"):
+        raise ThemecastError("PySpark is missing. Install themecast with its `spark` extra.")
+    from pyspark.sql import SparkSession
+
+    if running := SparkSession.getActiveSession():
+        return running
+    if "SPARK_REMOTE" in os.environ:
+        return SparkSession.builder.getOrCreate()
+    builder = SparkSession.builder.appName("themecast")
+    if "PYSPARK_GATEWAY_PORT" in os.environ:  # spark-submit has started the JVM
+        return _with_delta(builder.config(map={**DELTA_SETTINGS, **overrides}).getOrCreate())
+    _require_java()
+    log.info("Starting Spark")
+    os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+    builder = builder.config(map={**DELTA_SETTINGS, **local_settings(small), **overrides})
+    with _jvm_output_hidden():
+        return builder.getOrCreate()
+
+
+def local_settings(small: bool) -> dict[str, str]:
+    """Settings for Spark on this machine alone, reachable from nowhere else."""
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    jars = os.pathsep.join(delta_jars())
+    return {
+        "spark.master": f"local[{cores}]",
+        "spark.driver.host": "127.0.0.1",
+        "spark.driver.bindAddress": "127.0.0.1",
+        "spark.driver.memory": "4g",
+        "spark.driver.extraClassPath": jars,
+        "spark.executor.extraClassPath": jars,
+        "spark.driver.extraJavaOptions": "-XX:+UseParallelGC"
+        + (" -XX:TieredStopAtLevel=1" if small else ""),
+        "spark.sql.shuffle.partitions": str(cores),
+        "spark.ui.enabled": "false",
+        "spark.ui.showConsoleProgress": "false",
+    }
+
+
+def delta_package() -> str:
+    """The Maven coordinates of the Delta build that suits the installed PySpark."""
+    spark = ".".join(version("pyspark").split(".")[:2])
+    return f"io.delta:delta-spark_{spark}_2.13:{version('delta-spark')}"
+
+
+def delta_jars() -> list[str]:
+    """Delta's JARs, fetched once and then kept, so that later starts need no network."""
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "themecast")
+    folder = Path(os.environ.get("THEMECAST_JARS") or cache / delta_package().replace(":", "_"))
+    if not any(folder.glob("*.jar")):
+        _fetch_jars(folder)
+    return sorted(str(jar) for jar in folder.glob("*.jar"))
+
+
+def _fetch_jars(folder: Path) -> None:
+    from pyspark.find_spark_home import _find_spark_home
+
+    log.info("Fetching Delta's JARs (first start only)")
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder.parent) as work:
+        nothing, kept = Path(work, "nothing.py"), Path(work, "kept")
+        nothing.touch()
+        kept.mkdir()
+        submit = [Path(_find_spark_home(), "bin", "spark-submit"), "--packages", delta_package()]
+        with _jvm_output_hidden():
+            subprocess.run([*submit, "--conf", f"spark.jars.ivy={work}", nothing], check=False)
+        # The rest are older copies of libraries that Spark ships.
+        for jar in Path(work, "jars").glob("io.*.jar"):
+            if jar.name.startswith(("io.delta", "io.unitycatalog")):
+                jar.rename(kept / jar.name)
+        if not any(kept.glob("*delta-spark*")):
+            raise ThemecastError(
+                f"Could not fetch {delta_package()} from Maven; --verbose shows why. Without "
+                "internet access, put Delta's JARs in a folder and name it in THEMECAST_JARS."
+            )
+        if not any(folder.glob("*.jar")):
+            kept.replace(folder)
+
+
+def _require_java() -> None:
+    home = os.environ.get("JAVA_HOME")
+    java = shutil.which("java", path=str(Path(home, "bin")) if home else None)
+    fix = "Install Java 17 (on Debian: apt install openjdk-17-jre-headless), or set JAVA_HOME."
+    if not java:
+        place = f"in JAVA_HOME ({home})" if home else "on the PATH"
+        raise ThemecastError(f"Spark needs Java, and there is none {place}. {fix}")
+    banner = subprocess.run([java, "-version"], capture_output=True, text=True, check=False).stderr
+    found = re.search(r'version "(\d+)', banner)
+    if not found or int(found[1]) < 17:
+        raise ThemecastError(f"Spark needs Java 17 or later, which {java} is not. {fix}")
+
+
+def _with_delta(spark: SparkSession) -> SparkSession:
+    from py4j.protocol import Py4JJavaError
+
+    try:
+        spark.sql("SELECT 1").collect()
+        spark.catalog.tableExists("themecast_probe")
+    except Py4JJavaError as error:
+        if "DeltaCatalog" not in str(error):
+            raise
+        raise ThemecastError(
+            f"This Spark has no Delta. Give spark-submit `--packages {delta_package()}`."
+        ) from None
+    return spark
+
+
+@contextmanager
+def _jvm_output_hidden() -> Iterator[None]:
+    """A JVM started in this block writes its log nowhere, unless we log at debug level."""
+    if log.isEnabledFor(logging.DEBUG):
+        yield
+        return
+    saved = {stream: os.dup(stream) for stream in (1, 2)}
+    sys.stdout.flush()
+    try:
+        with Path(os.devnull).open("w") as nowhere:
+            for stream in saved:
+                os.dup2(nowhere.fileno(), stream)
+            yield
+    finally:
+        for stream, original in saved.items():
+            os.dup2(original, stream)
+            os.close(original)

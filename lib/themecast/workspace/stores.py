@@ -1,0 +1,160 @@
+"""Where tables live: a catalog or URI that Spark reaches, or a local folder."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+import pyarrow as pa
+
+from themecast.workspace.tables import Table
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame, SparkSession
+
+Mode = Literal["append", "overwrite"]
+
+# With deletion vectors or column mapping, delta-rs and Polars could not read the tables.
+_PROPERTIES = {"delta.enableDeletionVectors": "false", "delta.columnMapping.mode": "none"}
+
+
+@dataclass(frozen=True)
+class Commit:
+    """A table's latest write."""
+
+    version: int
+    rows: int
+
+
+class Store:
+    """Tables under a URI or in a catalog schema. Everything goes through Spark."""
+
+    def __init__(self, spark: Callable[[], SparkSession], root: str, in_catalog: bool) -> None:
+        self._spark, self._root, self._in_catalog = spark, root, in_catalog
+
+    def path(self, table: Table) -> str:
+        return f"{self._root}/tables/{table.name}"
+
+    def sql_name(self, table: Table) -> str:
+        if self._in_catalog:
+            return ".".join(f"`{part}`" for part in (*self._root.split("."), table.name))
+        return "delta.`{}`".format(self.path(table).replace("`", "``"))
+
+    def exists(self, table: Table) -> bool:
+        from pyspark.errors import AnalysisException
+
+        if self._in_catalog:
+            return self._spark().catalog.tableExists(self.sql_name(table))
+        try:
+            return bool(self.read(table).columns)
+        except AnalysisException as error:
+            missing = ("PATH_NOT_FOUND", "DELTA_PATH_DOES_NOT_EXIST", "DELTA_TABLE_NOT_FOUND")
+            if error.getCondition() in (*missing, "DELTA_MISSING_DELTA_TABLE"):
+                return False
+            raise
+
+    def read(self, table: Table) -> DataFrame:
+        if self._in_catalog:
+            return self._spark().table(self.sql_name(table))
+        return self._spark().read.format("delta").load(self.path(table))
+
+    def collect(
+        self, table: Table, columns: Sequence[str] | None, equal: Mapping[str, Any]
+    ) -> pa.Table:
+        if not self.exists(table):
+            return table.rows([]).select(columns or table.arrow_schema.names)
+        return self._collect(table, columns, equal)
+
+    def _collect(
+        self, table: Table, columns: Sequence[str] | None, equal: Mapping[str, Any]
+    ) -> pa.Table:
+        rows = self.read(table)
+        for name, value in equal.items():
+            rows = rows.where(rows[name] == value)
+        return rows.select(*columns or "*").toArrow()
+
+    def last_commit(self, table: Table) -> Commit:
+        history = self._spark().sql(f"DESCRIBE HISTORY {self.sql_name(table)} LIMIT 1")
+        return _commit(history.collect()[0].asDict())
+
+    def write(
+        self, table: Table, rows: DataFrame | pa.Table, mode: Mode, where: str | None
+    ) -> None:
+        from pyspark.sql import functions as F
+
+        if isinstance(rows, pa.Table):
+            rows = self._spark().createDataFrame(rows).coalesce(1)
+        declared = rows.select(
+            [
+                F.col(f"`{c.name}`").cast(c.type).alias(c.name, metadata={"comment": c.comment})
+                for c in table.columns
+            ]
+        )
+        writer = declared.write.format("delta").mode(mode).partitionBy(*table.partition_by)
+        if not self.exists(table):
+            writer = writer.options(**_PROPERTIES)
+            if self._in_catalog:
+                self._spark().sql("CREATE SCHEMA IF NOT EXISTS IDENTIFIER(?)", [self._schema])
+        elif where:
+            writer = writer.option("replaceWhere", where)
+        replaces_all = mode == "overwrite" and not where
+        writer = writer.option("overwriteSchema" if replaces_all else "mergeSchema", "true")
+        if self._in_catalog:
+            writer.saveAsTable(self.sql_name(table))
+        else:
+            writer.save(self.path(table))
+
+    @property
+    def _schema(self) -> str:
+        return ".".join(f"`{part}`" for part in self._root.split("."))
+
+
+class LocalStore(Store):
+    """Tables in a local folder. delta-rs does the small jobs, in milliseconds and with no JVM."""
+
+    def __init__(self, spark: Callable[[], SparkSession], root: str) -> None:
+        super().__init__(spark, root, in_catalog=False)
+
+    def exists(self, table: Table) -> bool:
+        return any(Path(self.path(table), "_delta_log").glob("[0-9]*.json"))
+
+    def _collect(
+        self, table: Table, columns: Sequence[str] | None, equal: Mapping[str, Any]
+    ) -> pa.Table:
+        from deltalake import DeltaTable
+
+        filters = [(name, "=", value) for name, value in equal.items()]
+        return DeltaTable(self.path(table)).to_pyarrow_table(
+            columns=list(columns) if columns else None, filters=filters or None
+        )
+
+    def last_commit(self, table: Table) -> Commit:
+        from deltalake import DeltaTable
+
+        return _commit(next(iter(DeltaTable(self.path(table)).history(1))))
+
+    def write(
+        self, table: Table, rows: DataFrame | pa.Table, mode: Mode, where: str | None
+    ) -> None:
+        from deltalake import write_deltalake
+
+        if not isinstance(rows, pa.Table):
+            return super().write(table, rows, mode, where)
+        schema = table.arrow_schema
+        write_deltalake(  # type: ignore[call-overload]
+            self.path(table),
+            rows.select(schema.names).cast(schema),
+            mode=mode,
+            predicate=where if self.exists(table) else None,
+            partition_by=list(table.partition_by),
+            description=table.comment,
+            schema_mode="overwrite" if mode == "overwrite" and not where else "merge",
+        )
+
+
+def _commit(entry: Mapping[str, Any]) -> Commit:
+    metrics = entry.get("operationMetrics") or {}
+    rows = metrics.get("numOutputRows", metrics.get("num_added_rows", 0))
+    return Commit(entry["version"], int(rows))

@@ -1,0 +1,76 @@
+"""How a table is declared."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+
+_SIMPLE = {
+    "string": pa.string(),
+    "binary": pa.binary(),
+    "boolean": pa.bool_(),
+    "tinyint": pa.int8(),
+    "smallint": pa.int16(),
+    "int": pa.int32(),
+    "bigint": pa.int64(),
+    "long": pa.int64(),
+    "float": pa.float32(),
+    "double": pa.float64(),
+    "date": pa.date32(),
+    "timestamp": pa.timestamp("us", "UTC"),
+}
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    type: str
+    """In Spark's SQL spelling, such as `array<string>`."""
+    comment: str
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    comment: str
+    """What one row is."""
+    columns: tuple[Column, ...]
+    partition_by: tuple[str, ...] = ()
+
+    @property
+    def ddl(self) -> str:
+        return ", ".join(f"`{column.name}` {column.type}" for column in self.columns)
+
+    @property
+    def arrow_schema(self) -> pa.Schema:
+        return pa.schema(
+            pa.field(column.name, arrow_type(column.type), metadata={"comment": column.comment})
+            for column in self.columns
+        )
+
+    def rows(self, rows: Iterable[Mapping[str, Any]]) -> pa.Table:
+        """Rows held by the driver, in this table's schema."""
+        return pa.Table.from_pylist(list(rows), schema=self.arrow_schema)
+
+
+def arrow_type(sql: str) -> pa.DataType:
+    """The Arrow type for a Spark SQL type. Spark's own parser needs a running JVM."""
+    sql = sql.strip()
+    if sql in _SIMPLE:
+        return _SIMPLE[sql]
+    kind, inside = re.split(r"[<(]", sql[:-1], maxsplit=1)
+    parts, depth = [""], 0
+    for letter in inside:
+        depth += (letter in "<(") - (letter in ">)")
+        if letter == "," and not depth:
+            parts.append("")
+        else:
+            parts[-1] += letter
+    if kind == "decimal":
+        return pa.decimal128(*map(int, parts))
+    if kind == "struct":
+        fields = (re.split(r"[:\s]", part.strip(), maxsplit=1) for part in parts)
+        return pa.struct([(name.strip("`"), arrow_type(member)) for name, member in fields])
+    return {"array": pa.list_, "map": pa.map_}[kind](*map(arrow_type, parts))

@@ -1,0 +1,176 @@
+"""The one door through which steps read and write tables."""
+
+from __future__ import annotations
+
+import shutil
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import UTC, date, datetime, time
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from uuid import uuid4
+from zoneinfo import ZoneInfo
+
+import pyarrow as pa
+
+from themecast.config.base import is_uri
+from themecast.config.settings import Settings
+from themecast.errors import ThemecastError
+from themecast.workspace.runs import Manifest
+from themecast.workspace.session import start_spark
+from themecast.workspace.stores import Commit, LocalStore, Mode, Store
+from themecast.workspace.tables import Table
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame, SparkSession
+
+
+@dataclass
+class Lineage:
+    """The Delta versions of the tables that a step read and wrote."""
+
+    inputs: dict[str, int] = field(default_factory=dict)
+    outputs: dict[str, int] = field(default_factory=dict)
+
+
+class Workspace:
+    """Settings, a Spark session that starts when first needed, and the tables.
+
+    Writes take a DataFrame, or an Arrow table (`Table.rows`) for the few rows that the driver
+    holds. They keep the declared columns only, cast and commented.
+    """
+
+    def __init__(self, conf: Settings, spark: SparkSession | None = None) -> None:
+        self.conf, self._given_spark = conf, spark
+        self.folder = (
+            Path(conf.workspace) if conf.workspace and not is_uri(conf.workspace) else None
+        )
+        """The workspace as a local folder, where it is one."""
+        if conf.catalog_schema or not self.folder:
+            root = conf.catalog_schema or str(conf.workspace).rstrip("/")
+            self._store = Store(lambda: self.spark, root, bool(conf.catalog_schema))
+        else:
+            self._store = LocalStore(lambda: self.spark, str(self.folder))
+        self.runs = Manifest(self._store)
+        self._lineages: list[Lineage] = []
+        self._scratch: list[Path] = []
+
+    @cached_property
+    def spark(self) -> SparkSession:
+        spark = self._given_spark or start_spark(self.conf.spark)
+        spark.conf.set("spark.sql.session.timeZone", self.conf.timezone)
+        return spark
+
+    def start_of(self, day: date) -> datetime:
+        """The instant at which a day begins in the configured zone."""
+        return datetime.combine(day, time(), ZoneInfo(self.conf.timezone)).astimezone(UTC)
+
+    def exists(self, table: Table) -> bool:
+        return self._store.exists(table)
+
+    def sql_name(self, table: Table) -> str:
+        """The table's quoted name, for SQL. After a MERGE or DELETE, call `wrote`."""
+        return self._store.sql_name(table)
+
+    def version(self, table: Table) -> int | None:
+        return self._store.last_commit(table).version if self.exists(table) else None
+
+    def read(self, table: Table) -> DataFrame:
+        """The whole table; no rows if it does not exist yet."""
+        if self._note_read(table):
+            return self._store.read(table)
+        return self.spark.createDataFrame([], table.ddl).limit(0)
+
+    def read_day(self, table: Table, as_of: date) -> DataFrame:
+        return self.read(table).where(_day(as_of))
+
+    def collect(self, table: Table, columns: Sequence[str] | None = None, **equal: Any) -> pa.Table:
+        """The rows whose columns equal these values, on the driver. For few rows only."""
+        self._note_read(table)
+        return self._store.collect(table, columns, equal)
+
+    def append(self, table: Table, rows: DataFrame | pa.Table) -> Commit:
+        return self._write(table, rows, "append", None)
+
+    def overwrite(self, table: Table, rows: DataFrame | pa.Table) -> Commit:
+        return self._write(table, rows, "overwrite", None)
+
+    def replace_where(self, table: Table, condition: str, rows: DataFrame | pa.Table) -> Commit:
+        """In one commit, swap the rows that meet a SQL condition for these, which must meet it."""
+        return self._write(table, rows, "overwrite", condition)
+
+    def replace_day(self, table: Table, as_of: date, rows: DataFrame | pa.Table) -> Commit:
+        """Replace one day's rows and touch no other. `as_of` is filled in."""
+        if isinstance(rows, pa.Table):
+            rows = rows.select([name for name in rows.column_names if name != "as_of"])
+            rows = rows.append_column("as_of", pa.repeat(as_of, len(rows)))
+        else:
+            from pyspark.sql import functions as F
+
+            rows = rows.withColumn("as_of", F.lit(as_of))
+        return self.replace_where(table, _day(as_of), rows)
+
+    def wrote(self, table: Table) -> Commit:
+        """Note the table's latest commit as an output of the running step."""
+        commit = self._store.last_commit(table)
+        for lineage in self._lineages[-1:]:
+            lineage.outputs[table.name] = commit.version
+        return commit
+
+    def scratch_dir(self) -> Path:
+        """A new folder that the driver and the workers share, removed when the step ends."""
+        if self.folder:
+            path = self.folder / "scratch" / uuid4().hex
+            path.mkdir(parents=True)
+        elif self.spark.conf.get("spark.master", "").startswith("local"):  # type: ignore[union-attr]
+            path = Path(tempfile.mkdtemp(prefix="themecast-"))
+        else:
+            raise ThemecastError(
+                "This step needs a folder that the driver and the workers share. Set `workspace` "
+                "to one, such as a Unity Catalog volume; `schema` still says where tables go."
+            )
+        self._scratch.append(path)
+        return path
+
+    def scratch(self, rows: DataFrame) -> DataFrame:
+        """Compute rows once, to be read several times before the step ends."""
+        path = str(self.scratch_dir() / "rows")
+        rows.write.parquet(path)
+        return self.spark.read.schema(rows.schema).parquet(path)
+
+    @contextmanager
+    def tracking(self) -> Iterator[Lineage]:
+        """The span of one step: gathers its lineage, and removes its scratch files."""
+        if not self._lineages:
+            self.runs.refresh()
+            if "spark" in vars(self):  # a notebook may have changed it since
+                self.spark.conf.set("spark.sql.session.timeZone", self.conf.timezone)
+        self._lineages.append(Lineage())
+        earlier = len(self._scratch)
+        try:
+            yield self._lineages[-1]
+        finally:
+            self._lineages.pop()
+            while len(self._scratch) > earlier:
+                shutil.rmtree(self._scratch.pop(), ignore_errors=True)
+
+    def _note_read(self, table: Table) -> bool:
+        if not self.exists(table):
+            return False
+        for lineage in self._lineages[-1:]:
+            if table.name not in lineage.inputs:
+                lineage.inputs[table.name] = self._store.last_commit(table).version
+        return True
+
+    def _write(
+        self, table: Table, rows: DataFrame | pa.Table, mode: Mode, where: str | None
+    ) -> Commit:
+        self._store.write(table, rows, mode, where)
+        return self.wrote(table)
+
+
+def _day(as_of: date) -> str:
+    return f"as_of = '{as_of.isoformat()}'"
