@@ -1,0 +1,1 @@
+"""Accuracy and calibration, from sums that merge across shards and workers."""

@@ -1,0 +1,63 @@
+"""A tally as plain records and as a printed table."""
+
+import math
+
+import numpy as np
+
+from themecast.evaluation.metrics import METRICS
+from themecast.evaluation.tally import ALL, HISTORY_EDGES, Estimate, Slice, Tally
+
+_KINDS = ("all", "week", "history", "new")
+_BY_SLICE = ("top1", "top3", "mrr", "ndcg", "log_loss", "calibration")
+
+
+def titles(window_days: int) -> dict[str, str]:
+    """Each metric's name in print."""
+    names = ("top-1", "top-3", "top-5", "MRR", "NDCG", "log loss", "calibration error")
+    window = (f"{window_days}-day Brier score", f"{window_days}-day calibration error")
+    return dict(zip(METRICS, (*names, *window), strict=True))
+
+
+def records(tally: Tally) -> list[dict[str, str | float]]:
+    """One record per slice and metric that has a value: slice, cases, metric, value, low, high."""
+    return [
+        {"slice": _name(part), "cases": tally.cases(part), "metric": metric, **estimate._asdict()}
+        for part in _slices(tally)
+        for metric in METRICS
+        if not math.isnan((estimate := tally.estimate(metric, part)).value)
+    ]
+
+
+def lines(tally: Tally, window_days: int) -> list[str]:
+    """The overall metrics, then a table by week, by history length and for new themes."""
+    title = titles(window_days)
+    out = [f"{tally.cases():,.0f} cases; 95% intervals, resampled by customer"]
+    for metric in METRICS:
+        digits = 5 if metric.startswith("window") else 4
+        value, low, high = (f"{number:.{digits}f}" for number in tally.estimate(metric))
+        out.append(f"  {title[metric]:<26}{value:<9}[{low}, {high}]")
+    out += ["", f"{'':<27}{'cases':>9}" + "".join(f"  {title[m]:<13}" for m in _BY_SLICE)]
+    for part in _slices(tally):
+        if part != ALL:
+            cells = "".join(f"  {_cell(tally.estimate(metric, part)):<13}" for metric in _BY_SLICE)
+            out.append(f"{_name(part):<27}{tally.cases(part):>9,.0f}{cells}")
+    return [line.rstrip() for line in out]
+
+
+def _cell(estimate: Estimate) -> str:
+    value, low, high = estimate
+    return "-" if math.isnan(value) else f"{value:.3f} ±{max(high - value, value - low):.3f}"
+
+
+def _slices(tally: Tally) -> list[Slice]:
+    return sorted(tally.sums, key=lambda part: (_KINDS.index(part[0]), part[1]))
+
+
+def _name(part: Slice) -> str:
+    kind, number = part
+    if kind == "week":
+        return f"week of {np.datetime64(number, 'D')}"
+    if kind == "history":
+        longer = [edge for edge in HISTORY_EDGES if edge > number]
+        return f"history of {number}-{longer[0] - 1}" if longer else f"history of {number}+"
+    return "all" if part == ALL else "themes new to the customer"

@@ -1,0 +1,113 @@
+"""Metrics with intervals, resampled by customer, from sums whose size never grows with the data.
+
+The resampling is a Poisson bootstrap. A customer's weight in each resample is keyed by the
+customer's id, so tallies of any parts of the data add up, and two models' tallies are paired.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from themecast import keyed
+from themecast.evaluation.metrics import (
+    HIGHER_IS_BETTER,
+    WIDTH,
+    case_sums,
+    metric_of,
+    weight_of,
+)
+
+RESAMPLES = 200
+HISTORY_EDGES = (1, 10, 30, 100, 300)
+_Z_95 = 1.96
+
+Slice = tuple[str, int]
+ALL: Slice = ("all", 0)
+NEW_THEMES: Slice = ("new", 0)
+
+
+class Estimate(NamedTuple):
+    """A value and its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Cases:
+    """What some customers did after one cutoff. The matrices are (cases, themes).
+
+    Attributes:
+        as_of: The cutoff, in days since 1970.
+        purchases: How many purchases each customer had made before it.
+        seen: Whether the customer had bought in the theme before it.
+        targets: Each theme's share of the next active day's purchases; all 0 without any.
+        bought: Whether the customer spent in the theme within the window.
+    """
+
+    as_of: int
+    customer_ids: Sequence[str]
+    purchases: np.ndarray
+    seen: np.ndarray
+    targets: np.ndarray
+    bought: np.ndarray
+
+
+@dataclass(frozen=True)
+class Tally:
+    """One model's sums, (1 + RESAMPLES, WIDTH) per slice; the first row is the data as it is.
+
+    The slices are ALL, NEW_THEMES, ("week", cutoff) and ("history", one of HISTORY_EDGES).
+    """
+
+    sums: dict[Slice, np.ndarray] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, cases: Cases, next_theme: np.ndarray, in_window: np.ndarray) -> "Tally":
+        """Judge a model's (cases, themes) probabilities."""
+        weights = np.ones((1 + RESAMPLES, len(cases.customer_ids)))
+        keys = keyed.text_keys(cases.customer_ids)
+        weights[1:] = keyed.poisson(1.0, np.arange(RESAMPLES)[:, None], keys)
+        judged = (next_theme, in_window, cases.targets, cases.bought)
+        each = case_sums(*judged, np.ones_like(cases.seen))
+        total = weights @ each
+        sums = {ALL: total, ("week", cases.as_of): total}
+        sums[NEW_THEMES] = weights @ case_sums(*judged, ~cases.seen)
+        band = np.digitize(cases.purchases, HISTORY_EDGES[1:])
+        for number in np.unique(band):
+            inside = band == number
+            sums["history", HISTORY_EDGES[number]] = weights[:, inside] @ each[inside]
+        return cls(sums)
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally(
+            {part: self._sums(part) + other._sums(part) for part in self.sums | other.sums}
+        )
+
+    def cases(self, part: Slice = ALL) -> float:
+        """How many cases had a target."""
+        return float(weight_of(self._sums(part)[0]))
+
+    def estimate(self, metric: str, part: Slice = ALL) -> Estimate:
+        """A metric and its interval; NaN without cases."""
+        value, low, high = _interval(metric_of(self._sums(part), metric))
+        ceiling = np.inf if metric == "log_loss" else 1.0
+        return Estimate(value, float(np.maximum(low, 0)), float(np.minimum(high, ceiling)))
+
+    def gain_over(self, other: "Tally", metric: str) -> Estimate:
+        """How much better this model is than another on the same cases; above 0 is better."""
+        difference = metric_of(self._sums(ALL), metric) - metric_of(other._sums(ALL), metric)
+        return _interval(difference if metric in HIGHER_IS_BETTER else -difference)
+
+    def _sums(self, part: Slice) -> np.ndarray:
+        return self.sums[part] if part in self.sums else np.zeros((1 + RESAMPLES, WIDTH))
+
+
+def _interval(values: np.ndarray) -> Estimate:
+    """The first value, give or take the spread of the resamples that drew any case."""
+    resampled = values[1:][np.isfinite(values[1:])]
+    reach = _Z_95 * resampled.std(ddof=1) if len(resampled) > 1 else np.nan
+    return Estimate(float(values[0]), float(values[0] - reach), float(values[0] + reach))

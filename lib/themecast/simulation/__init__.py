@@ -1,0 +1,7 @@
+"""A seeded bank with known truth. `simulation.spark` makes the same rows on Spark."""
+
+from themecast.simulation.bank import ORDER_MATTERS, Bank
+from themecast.simulation.export import transactions
+from themecast.simulation.population import customers
+
+__all__ = ["ORDER_MATTERS", "Bank", "customers", "transactions"]
