@@ -10,6 +10,7 @@ from themecast.config.base import Location, Section
 from themecast.config.features import Features
 from themecast.config.load import load_yaml, validate
 from themecast.config.scoring import Scoring
+from themecast.config.training import Training
 from themecast.errors import did_you_mean
 
 
@@ -26,6 +27,7 @@ class Settings(Section):
     """Spark settings for a session that themecast starts."""
 
     features: Features = Features()
+    training: Training = Training()
     scoring: Scoring = Scoring()
 
     @field_validator("timezone")

@@ -1,0 +1,54 @@
+"""Settings for retraining, the gate and the model registry."""
+
+from typing import Literal
+
+from pydantic import Field, ValidationInfo, field_validator
+
+from themecast.config.base import Section, resolve
+
+ModelName = Literal["frequency", "xgboost", "transformer"]
+_SQLITE = "sqlite:///"
+
+
+class Gate(Section):
+    """What a challenger must show to become champion."""
+
+    metric: Literal["top1", "top3", "top5", "mrr", "ndcg", "log_loss"] = "top1"
+    margin: float = Field(0.03, ge=0, le=1)
+    """What a new recipe must win by, in the metric's own units: 0.03 is 3 points of top-1."""
+    weeks: int = Field(1, ge=1, le=26)
+    """How many of the latest weeks are kept from training, to judge the models on."""
+    saturation: int = Field(3, ge=2)
+    """How many challengers in a row must land inside the margin to be reported as saturation."""
+
+
+class RegistrySettings(Section):
+    """Where MLflow keeps runs and models."""
+
+    tracking_uri: str | None = None
+    """An MLflow tracking URI. Left out, a SQLite store in the workspace's `mlflow` folder."""
+    registry_uri: str | None = None
+    """Left out, the same as the tracking store."""
+    name: str = Field("themecast", pattern=r"^[\w.-]+$")
+    """The registered model's name."""
+    experiment: str = Field("themecast", min_length=1)
+
+    @field_validator("tracking_uri", "registry_uri")
+    @classmethod
+    def _anchor_sqlite(cls, uri: str | None, info: ValidationInfo) -> str | None:
+        if uri and uri.startswith(_SQLITE):
+            return _SQLITE + resolve(uri.removeprefix(_SQLITE), info)
+        return uri
+
+
+class Training(Section):
+    """Which models are trained, and how often."""
+
+    models: tuple[ModelName, ...] = Field(("frequency", "xgboost", "transformer"), min_length=1)
+    """The candidates. Once the transformer is champion, it alone is retrained."""
+    retrain_days: int = Field(7, ge=1)
+    """`nightly` retrains when the last training is this many days old."""
+    validation_days: int = Field(28, ge=1)
+    """The days before the gate's weeks that decide when to stop training."""
+    gate: Gate = Gate()
+    registry: RegistrySettings = RegistrySettings()
