@@ -10,6 +10,7 @@ from themecast.config.base import Location, Section
 from themecast.config.features import Features
 from themecast.config.load import load_yaml, validate
 from themecast.config.scoring import Scoring
+from themecast.config.sources import AllowedClasses, CustomerSource, Themes, TransactionSource
 from themecast.config.training import Training
 from themecast.errors import did_you_mean
 
@@ -25,6 +26,13 @@ class Settings(Section):
     """Days, and times without an offset, are in this zone."""
     spark: dict[str, str | bool] = Field(default_factory=dict)
     """Spark settings for a session that themecast starts."""
+
+    transactions: TransactionSource | None = None
+    customers: CustomerSource | None = None
+    themes: Themes = "builtin"
+    """`builtin` (MCCs and their descriptions), `as_given`, `merchants`, or the path of a map."""
+    sensitive_themes: AllowedClasses = ()
+    """`exclude`, `allow`, or a list of the classes to allow. Judged by the raw category."""
 
     features: Features = Features()
     training: Training = Training()

@@ -1,0 +1,1 @@
+"""File readers, row checks and category-to-theme maps."""
