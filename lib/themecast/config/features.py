@@ -1,17 +1,18 @@
 """Settings that declare features."""
 
+from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from themecast.config.base import Section
-from themecast.features.definitions import Definition, Kind
+from themecast.config.base import Location, Section
+from themecast.features.definitions import Definition, Kind, Retention, file_digest
 
 Days = Annotated[int, Field(ge=1, le=3660)]
 Name = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]*$")]
 SequenceField = Literal["timestamp", "theme", "amount", "merchant_id"]
 
-_RESERVED = {"as_of", "customer_id", "theme", "themes", "events", "summary", "basis"}
+_RESERVED = {"as_of", "customer_id", "theme", "themes", "attributes", "events", "summary", "basis"}
 _STEMS = {"sum": "spend", "mean": "mean_spend", "max": "max_spend", "recency": "days_since_last"}
 
 
@@ -25,8 +26,8 @@ class Aggregate(Section):
     """Days before the run's day: 30 is D−30 to D−1."""
     half_lives: tuple[Days, ...] = ()
     """For decayed_count: the days after which a purchase counts half."""
-    function: str | None = Field(None, pattern=r"^[\w.]+:\w+$")
-    """For python: `module:function`, importable on the driver and the workers."""
+    function: Location | None = None
+    """For python: `file.py:function`. The workers must be able to read the file."""
     name: Name | None = None
     """The start of the column's name; `_30d` and the like follow."""
 
@@ -40,15 +41,19 @@ class Aggregate(Section):
         for key, wanted in needed.items():
             if bool(getattr(self, key)) != wanted:
                 raise ValueError(f"{self.kind} {'needs' if wanted else 'takes no'} `{key}`.")
+        if self.function:
+            file, _, name = self.function.rpartition(":")
+            if not (Path(file).is_file() and name.isidentifier()):
+                raise ValueError(f"{self.function} is not an existing `file.py:function`.")
         return self
 
     def definitions(self) -> list[Definition]:
-        stem = self.function.split(":")[1] if self.function else _STEMS.get(self.kind, self.kind)
-        stem = self.name or (stem if self.per == "theme" else f"total_{stem}")
+        file, _, function = (self.function or "").rpartition(":")
+        stem = function or _STEMS.get(self.kind, self.kind)
+        stem = self.name or (stem if self.per == "theme" or function else f"total_{stem}")
+        code = (self.function, file_digest(file)) if function else ()
         return [
-            Definition(
-                f"{stem}_{days}d" if days else stem, self.kind, self.per, days, self.function
-            )
+            Definition(f"{stem}_{days}d" if days else stem, self.kind, self.per, days, *code)
             for days in self.windows or self.half_lives or (0,)
         ]
 
@@ -57,8 +62,8 @@ class Sequence(Section):
     """The latest purchases that are kept for each customer."""
 
     length: int = Field(100, ge=1, le=2000)
-    fields: tuple[SequenceField, ...] = ("timestamp", "theme", "amount", "merchant_id")
-    """What a reader of the sequence is shown."""
+    fields: tuple[SequenceField, ...] = ()
+    """Fields to publish as `sequence_<field>` arrays too. Models read the packed `events`."""
 
 
 class Features(Section):
@@ -89,3 +94,6 @@ class Features(Section):
 
     def definitions(self) -> tuple[Definition, ...]:
         return tuple(d for a in (*self.aggregates, *self.extra) for d in a.definitions())
+
+    def retention(self) -> Retention:
+        return Retention.covering(self.definitions(), self.sequence.length)

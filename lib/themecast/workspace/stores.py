@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from themecast.workspace.tables import Table
 
@@ -39,7 +40,7 @@ class Store:
 
     def sql_name(self, table: Table) -> str:
         if self._in_catalog:
-            return ".".join(f"`{part}`" for part in (*self._root.split("."), table.name))
+            return f"{self._schema}.`{table.name}`"
         return "delta.`{}`".format(self.path(table).replace("`", "``"))
 
     def exists(self, table: Table) -> bool:
@@ -96,7 +97,7 @@ class Store:
         if not self.exists(table):
             writer = writer.options(**_PROPERTIES)
             if self._in_catalog:
-                self._spark().sql("CREATE SCHEMA IF NOT EXISTS IDENTIFIER(?)", [self._schema])
+                self._spark().sql(f"CREATE SCHEMA IF NOT EXISTS {self._schema}")
         elif where:
             writer = writer.option("replaceWhere", where)
         replaces_all = mode == "overwrite" and not where
@@ -125,10 +126,11 @@ class LocalStore(Store):
     ) -> pa.Table:
         from deltalake import DeltaTable
 
-        filters = [(name, "=", value) for name, value in equal.items()]
-        return DeltaTable(self.path(table)).to_pyarrow_table(
-            columns=list(columns) if columns else None, filters=filters or None
-        )
+        wanted = pc.scalar(True)
+        for name, value in equal.items():
+            wanted &= pc.field(name) == value
+        files = DeltaTable(self.path(table)).to_pyarrow_dataset()
+        return files.to_table(list(columns) if columns else None, filter=wanted)
 
     def last_commit(self, table: Table) -> Commit:
         from deltalake import DeltaTable
