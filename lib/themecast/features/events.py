@@ -1,5 +1,6 @@
 """A purchase as a packed record, and the one order in which purchases are kept."""
 
+from datetime import date, timedelta
 from functools import lru_cache
 
 import numpy as np
@@ -25,6 +26,15 @@ class ThemeNames(tuple[str, ...]):
 
     def __reduce__(self) -> tuple[type, tuple[tuple[str, ...]]]:
         return ThemeNames, (tuple(self),)
+
+
+def day_number(day: date) -> int:
+    """Days since 1970."""
+    return (day - date(1970, 1, 1)).days
+
+
+def day_date(number: int) -> date:
+    return date(1970, 1, 1) + timedelta(int(number))
 
 
 def days_of(events: np.ndarray) -> np.ndarray:

@@ -1,9 +1,11 @@
 """What every step returns, and the decorator that records it in `runs`."""
 
+import json
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime
 from functools import wraps
+from hashlib import sha256
 from inspect import signature
 from time import perf_counter
 from typing import Any, Concatenate, ParamSpec
@@ -71,3 +73,8 @@ def step(name: str) -> Callable[[Step[P]], Step[P]]:
         return run
 
     return decorate
+
+
+def fingerprint(inputs: Any) -> str:
+    """A short text that changes when a step's inputs do, so that a rerun can tell."""
+    return sha256(json.dumps(inputs, sort_keys=True, default=repr).encode()).hexdigest()[:16]

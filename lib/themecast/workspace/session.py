@@ -31,6 +31,13 @@ DELTA_SETTINGS = {
     "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",
 }
 
+LOOPBACK = {
+    "spark.driver.host": "127.0.0.1",
+    "spark.driver.bindAddress": "127.0.0.1",
+    "spark.ui.enabled": "false",
+    "spark.ui.showConsoleProgress": "false",
+}
+
 
 def start_spark(overrides: Mapping[str, str | bool], *, small: bool = False) -> SparkSession:
     """The running session (a notebook's, a cluster's), or else a new one.
@@ -49,7 +56,7 @@ def start_spark(overrides: Mapping[str, str | bool], *, small: bool = False) -> 
         return SparkSession.builder.getOrCreate()
     builder = SparkSession.builder.appName("themecast")
     if "PYSPARK_GATEWAY_PORT" in os.environ:  # spark-submit has started the JVM
-        return _with_delta(builder.config(map={**DELTA_SETTINGS, **overrides}).getOrCreate())
+        return _submitted(builder, overrides)
     _require_java()
     log.info("Starting Spark")
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
@@ -62,18 +69,14 @@ def local_settings(small: bool) -> dict[str, str]:
     """Settings for Spark on this machine alone, reachable from nowhere else."""
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     jars = os.pathsep.join(delta_jars())
-    return {
+    return LOOPBACK | {
         "spark.master": f"local[{cores}]",
-        "spark.driver.host": "127.0.0.1",
-        "spark.driver.bindAddress": "127.0.0.1",
         "spark.driver.memory": "4g",
         "spark.driver.extraClassPath": jars,
         "spark.executor.extraClassPath": jars,
         "spark.driver.extraJavaOptions": "-XX:+UseParallelGC"
         + (" -XX:TieredStopAtLevel=1" if small else ""),
         "spark.sql.shuffle.partitions": str(cores),
-        "spark.ui.enabled": "false",
-        "spark.ui.showConsoleProgress": "false",
     }
 
 
@@ -130,12 +133,25 @@ def _require_java() -> None:
         raise ThemecastError(f"Spark needs Java 17 or later, which {java} is not. {fix}")
 
 
-def _with_delta(spark: SparkSession) -> SparkSession:
+def _submitted(builder: SparkSession.Builder, overrides: Mapping[str, str | bool]) -> SparkSession:
+    """A session in spark-submit's JVM. What its command line set wins over our defaults."""
     from py4j.protocol import Py4JJavaError
+    from pyspark import SparkConf, SparkContext
 
+    SparkContext._ensure_initialized()
+    given = dict(SparkConf().getAll())
+    is_local = given.get("spark.master", "local").startswith("local")
+    ours = DELTA_SETTINGS | (LOOPBACK if is_local else {})
+    if is_local:
+        os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+    if not log.isEnabledFor(logging.DEBUG):
+        ours["spark.log.level"] = "ERROR"
+    settings = {key: value for key, value in ours.items() if key not in given} | dict(overrides)
+    spark = builder.config(map=settings).getOrCreate()
+    if is_local and "spark.sql.shuffle.partitions" not in given | settings:
+        spark.conf.set("spark.sql.shuffle.partitions", spark.sparkContext.defaultParallelism)
     try:
-        spark.sql("SELECT 1").collect()
-        spark.catalog.tableExists("themecast_probe")
+        spark.catalog.currentDatabase()
     except Py4JJavaError as error:
         if "DeltaCatalog" not in str(error):
             raise

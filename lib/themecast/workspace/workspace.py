@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, time
 from functools import cached_property
+from math import ceil
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from uuid import uuid4
@@ -67,6 +68,12 @@ class Workspace:
     def start_of(self, day: date) -> datetime:
         """The instant at which a day begins in the configured zone."""
         return datetime.combine(day, time(), ZoneInfo(self.conf.timezone)).astimezone(UTC)
+
+    def partitions(self, load: float) -> int:
+        """How many tasks to split a job into that would fill `load` tasks' memory."""
+        setting = self.spark.conf.get("spark.sql.shuffle.partitions") or ""
+        slots = int(setting) if setting.isdigit() else 200  # Databricks says "auto"
+        return ceil(load / slots) * slots if load > slots else max(1, min(slots, ceil(load * 20)))
 
     def exists(self, table: Table) -> bool:
         return self._store.exists(table)

@@ -1,0 +1,183 @@
+"""`themecast features`: a day's features, from the previous night's state and the new rows."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date, timedelta
+from typing import TYPE_CHECKING
+
+from themecast.errors import ThemecastError
+from themecast.features.events import day_number
+from themecast.steps.base import StepResult, fingerprint, step
+from themecast.steps.customers import attribute_versions, latest_customer_load
+from themecast.steps.ingest import labelling, latest_load
+from themecast.steps.ledger import (
+    ROWS_PER_TASK,
+    feature_columns,
+    ledger_partitions,
+    rows_of,
+    transaction_versions,
+)
+from themecast.workspace import Workspace
+from themecast.workspace.runs import Run
+from themecast.workspace.tables import Column
+from themecast.workspace.tables.features import CUSTOMER_FEATURES, with_features
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+log = logging.getLogger(__name__)
+
+STORED_CUSTOMERS_PER_TASK = 50_000
+
+
+@dataclass(frozen=True)
+class _Work:
+    """What tonight starts from, and the transactions to add to it."""
+
+    state: DataFrame | None
+    transactions: DataFrame
+    partitions: int
+    description: str
+
+
+@step("features")
+def features(workspace: Workspace, as_of: date, *, rebuild: bool = False) -> StepResult:
+    """Write every customer's features for one day. `rebuild` ignores the stored state."""
+    from pyspark.sql import functions as F
+
+    from themecast.features import frames
+
+    details = {
+        "state": _state_settings(workspace),
+        "load": latest_load(workspace),
+        "customer_load": latest_customer_load(workspace),
+        "declared": _declared(workspace),
+    }
+    details["basis"] = fingerprint(details)
+    done = workspace.runs.latest("features", as_of)
+    if done and not rebuild and done.details["basis"] == details["basis"] and _stands(workspace, done):
+        return StepResult.repeat(done)
+
+    log.info("Building features for %s", as_of)
+    columns, attributes = feature_columns(workspace), attribute_versions(workspace)
+    previous = None if rebuild else _previous_night(workspace, as_of)
+    work = _since(workspace, previous, as_of) if previous else _from_scratch(workspace, as_of)
+    if attributes is not None:
+        attributes = _visible(workspace, attributes, as_of)
+    rows = rows_of(workspace, work.transactions, attributes)
+    built = frames.nightly(rows, work.state, columns, day_number(as_of), work.partitions)
+
+    declared = [Column(*described) for described in columns.described()]
+    if kind := frames.attributes_type(rows):
+        declared.insert(0, Column("attributes", kind, "The customer's attributes on that day"))
+    customers = workspace.replace_day(
+        with_features(declared), as_of, built.withColumn("basis", F.lit(details["basis"]))
+    ).rows
+    return StepResult(
+        [f"Features for {customers:,} customers, {work.description}."],
+        {"customers": customers},
+        details | {"columns": [column.name for column in declared]},
+    )
+
+
+def built_for(workspace: Workspace, as_of: date) -> Run:
+    """The run that built a day's features, which must still fit the settings."""
+    run = workspace.runs.latest("features", as_of)
+    wanted = _state_settings(workspace), _declared(workspace)
+    if not run or (run.details["state"], run.details["declared"]) != wanted:
+        fault = "were built with other settings" if run else "have not been built"
+        raise ThemecastError(
+            f"The features for {as_of} {fault}. Run `themecast features --as-of {as_of}`."
+        )
+    if not run.counts["customers"]:
+        raise ThemecastError(f"No transaction was known before {as_of}. Give a later --as-of.")
+    return run
+
+
+def customer_view(workspace: Workspace, as_of: date, themes: Sequence[str]) -> DataFrame:
+    """A row per customer for SQL conditions: attributes, and features as maps by theme."""
+    from themecast.features import frames
+
+    names = built_for(workspace, as_of).details["columns"]
+    names = ["attributes.*" if name == "attributes" else name for name in names]
+    day = workspace.read_day(CUSTOMER_FEATURES, as_of).select("customer_id", *names)
+    return frames.as_maps(day, workspace.conf.features.definitions(), themes)
+
+
+def _state_settings(workspace: Workspace) -> str:
+    """Changes when stored state can no longer be built upon."""
+    conf = workspace.conf
+    return fingerprint(
+        [conf.features.retention(), conf.timezone, conf.sensitive_themes, labelling(workspace)]
+    )
+
+
+def _declared(workspace: Workspace) -> str:
+    declared = workspace.conf.features
+    return fingerprint([declared.definitions(), declared.sequence.fields])
+
+
+def _stands(workspace: Workspace, run: Run) -> bool:
+    """Whether the table still holds what the run wrote: a later one may have died unrecorded."""
+    assert run.as_of
+    if workspace.version(CUSTOMER_FEATURES) == run.outputs[CUSTOMER_FEATURES.name]:
+        return True
+    row = workspace.read_day(CUSTOMER_FEATURES, run.as_of).select("basis").first()
+    return row is not None and row.basis == run.details["basis"]
+
+
+def _previous_night(workspace: Workspace, as_of: date) -> Run | None:
+    day = workspace.runs.last_day("features", before=as_of)
+    run = workspace.runs.latest("features", day) if day else None
+    if run and run.details["state"] == _state_settings(workspace) and _stands(workspace, run):
+        return run
+    return None
+
+
+def _visible(workspace: Workspace, versions: DataFrame, as_of: date) -> DataFrame:
+    start, superseded = workspace.start_of(as_of), versions["superseded_at"]
+    return versions.where(
+        (versions["known_at"] < start) & (superseded.isNull() | (superseded >= start))
+    )
+
+
+def _from_scratch(workspace: Workspace, as_of: date) -> _Work:
+    visible = _visible(workspace, transaction_versions(workspace), as_of)
+    return _Work(None, visible, ledger_partitions(workspace), "from the whole history")
+
+
+def _since(workspace: Workspace, previous: Run, as_of: date) -> _Work:
+    from pyspark.sql import functions as F
+
+    assert previous.as_of
+    versions, load = transaction_versions(workspace), previous.details["load"]
+    then, now = workspace.start_of(previous.as_of), workspace.start_of(as_of)
+    visible = _visible(workspace, versions, as_of)
+    new = visible.where((F.col("known_at") >= then) | (F.col("load") > load))
+
+    # The state cannot take back a row, nor place one that is older than the events it keeps.
+    kept_since = previous.as_of - timedelta(workspace.conf.features.retention().days)
+    withdrawn = versions.where(
+        (F.col("superseded_at") < now)
+        & ((F.col("superseded_at") >= then) | (F.col("superseded_load") > load))
+        & (F.col("known_at") < then)
+    )
+    changes = new.select(
+        "customer_id", (F.col("timestamp") < workspace.start_of(kept_since)).alias("reread")
+    ).unionByName(withdrawn.select("customer_id", F.lit(True).alias("reread")))
+    changed, awkward = changes.agg(F.count("*"), F.count_if("reread")).collect()[0]
+
+    state = workspace.read_day(CUSTOMER_FEATURES, previous.as_of)
+    size = previous.counts["customers"] / STORED_CUSTOMERS_PER_TASK + changed / ROWS_PER_TASK
+    partitions = workspace.partitions(size)
+    if awkward:
+        reread = changes.where("reread").select("customer_id").distinct()
+        state = state.join(reread, "customer_id", "left_anti")
+        new = new.join(reread, "customer_id", "left_anti").unionByName(
+            visible.join(reread, "customer_id", "left_semi")
+        )
+        partitions = max(partitions, ledger_partitions(workspace))
+    return _Work(state, new, partitions, f"from {changed:,} rows since {previous.as_of}")
