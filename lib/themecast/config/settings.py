@@ -9,6 +9,7 @@ from pydantic import Field, field_validator, model_validator
 from themecast.config.base import Location, Section
 from themecast.config.features import Features
 from themecast.config.load import load_yaml, validate
+from themecast.config.models import Models
 from themecast.config.scoring import Scoring
 from themecast.config.sources import AllowedClasses, CustomerSource, Themes, TransactionSource
 from themecast.config.training import Training
@@ -35,6 +36,7 @@ class Settings(Section):
     """`exclude`, `allow`, or a list of the classes to allow. Judged by the raw category."""
 
     features: Features = Features()
+    models: Models = Models()
     training: Training = Training()
     scoring: Scoring = Scoring()
 

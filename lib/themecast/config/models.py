@@ -1,0 +1,83 @@
+"""Settings of the models, and of the machines that fit them."""
+
+from typing import Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from themecast.config.base import Section
+
+
+class Fitting(Section):
+    """What the networks' training loop needs."""
+
+    epochs: int = Field(10, ge=1, le=1000)
+    """At most. Training stops sooner once validation has not improved for `patience` epochs."""
+    patience: int = Field(2, ge=1)
+    examples_per_epoch: int = Field(120_000, ge=1)
+    """At most, per worker. An example is one customer at one cutoff."""
+    batch_size: int = Field(512, ge=1, le=65_536)
+    """Per worker."""
+    learning_rate: float = Field(0.006, gt=0, le=1)
+    weight_decay: float = Field(0.1, ge=0, le=10)
+
+
+class TransformerSettings(Fitting):
+    """The transformer. It reads as many purchases as `features.sequence.length` keeps."""
+
+    width: int = Field(64, ge=4, le=1024)
+    layers: int = Field(2, ge=1, le=12)
+    heads: int = Field(2, ge=1, le=32)
+    dropout: float = Field(0.2, ge=0, lt=1)
+    merchants: int = Field(2000, ge=0, le=100_000)
+    """How many of the commonest merchants get an embedding."""
+
+    @model_validator(mode="after")
+    def _heads_share_the_width(self) -> Self:
+        if self.width % self.heads:
+            raise ValueError(f"`width` ({self.width}) must divide by `heads` ({self.heads}).")
+        return self
+
+
+class XGBoostSettings(Section):
+    """Two boosters: one for the next theme, and one for the window."""
+
+    trees: int = Field(120, ge=1, le=5000)
+    """At most; validation stops it sooner."""
+    depth: int = Field(6, ge=1, le=16)
+    learning_rate: float = Field(0.15, gt=0, le=1)
+    rows: int = Field(1_000_000, ge=100)
+    """About this many at most, per worker. A row is one customer and theme at one cutoff."""
+
+
+class TwoTowerSettings(Fitting):
+    """Merchant retrieval."""
+
+    width: int = Field(64, ge=4, le=1024)
+    merchants: int = Field(50_000, ge=1, le=1_000_000)
+    """The catalogue holds this many of the commonest merchants."""
+
+
+class Models(Section):
+    """`workers` and `device` say where models are fitted; the rest is their recipe."""
+
+    window_days: int = Field(7, ge=1, le=90)
+    """`probability_in_window` is that of spending in the theme within this many days."""
+    max_themes: int = Field(1200, ge=1, le=5000)
+    """Rarer themes share the column OTHER."""
+    seed: int = Field(0, ge=0, lt=2**32)
+    transformer: TransformerSettings = TransformerSettings()
+    xgboost: XGBoostSettings = XGBoostSettings()
+    two_tower: TwoTowerSettings = TwoTowerSettings()
+
+    workers: int = Field(1, ge=1)
+    """Above 1, training runs as that many Spark tasks at once."""
+    device: Literal["auto", "cpu", "gpu"] = "auto"
+    """`auto` takes a GPU where the worker has one."""
+
+    def recipe(self, name: str) -> dict[str, Any]:
+        """The settings that decide one model, as plain values."""
+        return self.model_dump(include={"window_days", "max_themes", "seed", name})
+
+    def with_recipe(self, recipe: dict[str, Any]) -> "Models":
+        """These settings, but with an earlier model's recipe."""
+        return Models.model_validate(self.model_dump() | recipe)
