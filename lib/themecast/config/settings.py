@@ -7,6 +7,18 @@ from zoneinfo import ZoneInfo, available_timezones
 from pydantic import Field, field_validator, model_validator
 
 from themecast.config.base import Location, Section
+from themecast.config.campaigns import Campaigns, Name, Share
+from themecast.config.contact import (
+    QUIET_HOURS,
+    SEND_WINDOWS,
+    Allocation,
+    Caps,
+    Channel,
+    Channels,
+    Consent,
+    Hours,
+    Suppression,
+)
 from themecast.config.features import Features
 from themecast.config.load import load_yaml, validate
 from themecast.config.models import Models
@@ -39,6 +51,22 @@ class Settings(Section):
     models: Models = Models()
     training: Training = Training()
     scoring: Scoring = Scoring()
+
+    consent: Consent | None = None
+    """`everyone`, or a file or table. Left out, `decide` refuses: no consent, no message."""
+    suppression: Suppression = ()
+    """Files or tables of customers who get no message."""
+    caps: Caps = Caps()
+    channels: Channels = dict.fromkeys(("email", "push", "sms"), Channel())
+    send_windows: dict[Name, Hours] = Field(SEND_WINDOWS, min_length=1)
+    quiet_hours: Hours | None = QUIET_HOURS
+    holdout: Share = 0.05
+    """The share of customers who get no message."""
+    exploration: Share = 0.1
+    """The share of customers whose messages are drawn at random, within the rules."""
+    campaigns: Campaigns = ()
+    """A list, or the path of a YAML, CSV or Excel file."""
+    allocation: Allocation = Allocation()
 
     @field_validator("timezone")
     @classmethod

@@ -1,0 +1,100 @@
+"""What was decided, what is to be sent, and what came of it."""
+
+from themecast.workspace.tables.schema import Column, Table
+
+_AS_OF = Column("as_of", "date", "The day that was decided")
+_CUSTOMER = Column("customer_id", "string", "The customer")
+_CAMPAIGN = Column("campaign", "string", "The campaign's name")
+_POLICY = Column("policy_version", "string", "A digest of the campaigns and the contact policy")
+
+MESSAGES = Table(
+    "messages",
+    "One row per message to send. A day's rows appear in one commit, after their decisions.",
+    (
+        _AS_OF,
+        Column("message_id", "string", "The same for the same day, customer and campaign"),
+        _CUSTOMER,
+        _CAMPAIGN,
+        Column("offer", "string", "The campaign's offer"),
+        Column("theme", "string", "The campaign's theme"),
+        Column("channel", "string", "Where to send it"),
+        Column("send_window", "string", "The named part of the day"),
+        Column("send_at", "timestamp", "When to send it"),
+        Column("expires_at", "timestamp", "Do not send from then on: the window or quiet begins"),
+        Column("score", "float", "The chance of spending in the theme within the scoring window"),
+        Column("expected_value", "decimal(24,6)", "Score times value, less cost"),
+        Column("cost", "decimal(24,6)", "What the message costs"),
+        Column("mandatory", "boolean", "Whether its campaign is mandatory"),
+        Column("explored", "boolean", "Whether it was drawn at random"),
+    ),
+    partition_by=("as_of",),
+)
+
+DECISIONS = Table(
+    "decisions",
+    "One row per day and scored customer, with or without a message.",
+    (
+        _AS_OF,
+        _CUSTOMER,
+        Column("eligible", "boolean", "Whether any campaign was open to them, holdouts aside"),
+        Column("bundle", "array<string>", "The campaigns sent; empty for no message"),
+        Column("channels", "array<string>", "The channel of each"),
+        Column("send_windows", "array<string>", "The send window of each"),
+        Column("propensity", "double", "The exact chance of this bundle, given the others' draws"),
+        Column("explored", "boolean", "Whether they were in the day's exploration slice"),
+        Column("holdout", "boolean", "Whether they are in the global holdout"),
+        Column("campaign_holdouts", "array<string>", "The campaigns whose holdout they are in"),
+        Column("cap", "int", "The messages that the daily and weekly caps allowed"),
+        Column("messages_last_week", "int", "Their messages in the seven days before"),
+        Column("scores", "array<float>", "Their score for each campaign, by campaigns.position"),
+        Column("reasons", "array<tinyint>", "Why each was not sent, as a code; 0 where it was"),
+        Column("model_version", "string", "The model that gave the scores"),
+        Column("is_fallback", "boolean", "Whether they had no history to score"),
+        _POLICY,
+    ),
+    partition_by=("as_of",),
+)
+
+CAMPAIGNS = Table(
+    "campaigns",
+    "One row per day and campaign.",
+    (
+        _AS_OF,
+        _CAMPAIGN,
+        Column("position", "int", "Its place, from 0, in the arrays of decisions"),
+        Column("theme", "string", "Its theme"),
+        Column("rules", "string", "JSON with its settings on that day"),
+        Column("status", "string", "running, not running or paused"),
+        Column("shortfall", "bigint", "By how many messages a paused campaign missed its minimum"),
+        Column("daily_limit", "bigint", "The lower of its quota and what the day's budget buys"),
+        Column("limited_by", "string", "quota or budget, where it reached that limit"),
+        Column("audience", "bigint", "The customers who were scored"),
+        Column(
+            "funnel",
+            "array<struct<rule:string,lost:bigint,left:bigint>>",
+            "The customers lost at each rule, from the audience down to those sent",
+        ),
+        Column("sent", "bigint", "Its messages"),
+        Column("expected_value", "decimal(24,6)", "Their expected value, less their cost"),
+        Column("spend", "decimal(24,6)", "Their cost"),
+        Column("budget_left", "decimal(24,6)", "What is left of its budget"),
+        Column("price", "double", "What one more message above its daily limit would add"),
+        Column("budget_price", "double", "What one more unit of the day's budget would add"),
+        Column("night", "string", "JSON with the whole plan's value, bound, gap and gain"),
+        _POLICY,
+    ),
+)
+
+OUTCOMES = Table(
+    "outcomes",
+    "One row per delivery, click or conversion.",
+    (
+        _CUSTOMER,
+        _CAMPAIGN,
+        Column("message_id", "string", "The message that is credited; empty in a holdout"),
+        Column("kind", "string", "delivery, click or conversion"),
+        Column("timestamp", "timestamp", "When it happened"),
+        Column("known_at", "timestamp", "When it became known"),
+        Column("value", "decimal(24,6)", "What a conversion earned"),
+    ),
+)
