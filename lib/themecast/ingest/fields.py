@@ -1,0 +1,43 @@
+"""The columns that a caller wants from a source."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from themecast.config.sources import Source
+from themecast.ingest.text import key
+
+Kind = Literal["text", "id", "number", "integer", "money", "time", "date"]
+
+
+@dataclass(frozen=True)
+class Field:
+    """A column to read.
+
+    An `id` names a customer: it is text, and no card number. A `number` may be written as a
+    percentage. `money` keeps the currency written with it. A `time` is an instant.
+    """
+
+    name: str
+    kind: Kind = "text"
+    required: bool = False
+    """The column must be there, and each row must have a value in it."""
+    spellings: tuple[str, ...] = ()
+    is_mapped: bool = False
+    """The column must be there, under one of `spellings`; rows may leave it blank."""
+
+    @property
+    def keys(self) -> list[str]:
+        """The header names that it goes by, in order of preference."""
+        names = self.spellings if self.is_mapped else (self.name, *self.spellings)
+        return [key(name) for name in names]
+
+
+def as_mapped(fields: Iterable[Field], source: Source) -> tuple[Field, ...]:
+    """The fields under the names that the source's `columns` give them; [] turns one off."""
+    return tuple(
+        replace(field, spellings=source.columns[field.name], is_mapped=True)
+        if field.name in source.columns
+        else field
+        for field in fields
+    )

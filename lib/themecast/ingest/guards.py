@@ -1,0 +1,65 @@
+"""Reasons to stop a whole load before anything is written."""
+
+from collections.abc import Sequence
+from itertools import combinations
+
+from themecast.config.sources import TransactionSource
+from themecast.errors import ThemecastError
+from themecast.ingest.numbers import same_currency
+from themecast.ingest.survey import Surveyed, total
+from themecast.ingest.text import mask
+
+_FEWEST_TO_JUDGE_SIGN = 20  # a later night's small file may well hold only refunds
+
+
+def check_load(
+    surveyed: Sequence[Surveyed], source: TransactionSource, stored_currencies: set[str] | None
+) -> None:
+    """Raise if the files cannot be trusted. `stored_currencies` is None before the first load."""
+    _check_rejections(surveyed, source.max_rejected)
+    _check_currencies(surveyed, stored_currencies or set())
+    _check_signs(surveyed, source, is_first=stored_currencies is None)
+
+
+def _check_rejections(surveyed: Sequence[Surveyed], max_share: float) -> None:
+    rejected, rows = (
+        total(surveyed, "rejected"),
+        total(surveyed, "read") - total(surveyed, "skipped"),
+    )
+    if rejected > max_share * rows:
+        faults = [line for found in surveyed for line in found.rejections()]
+        raise ThemecastError(
+            f"{rejected:,} of {rows:,} rows ({rejected / rows:.1%}) would be rejected, which is "
+            f"over {max_share * 100:g}%, so nothing was loaded.\n  "
+            + "\n  ".join(faults[:10])
+            + "\nCorrect them, or raise `transactions.max_rejected` to load the others."
+        )
+
+
+def _check_currencies(surveyed: Sequence[Surveyed], stored: set[str]) -> None:
+    places = dict.fromkeys(sorted(stored), "the stored rows")
+    for found in surveyed:
+        for code in sorted(found.tally.counts["currencies"])[:200]:
+            places.setdefault(code, found.plan.export.name)
+    for one, other in combinations(places, 2):
+        if not same_currency(one, other):
+            one, other = (f"{mask(code)[:10]} ({places[code]})" for code in (one, other))
+            raise ThemecastError(
+                f"Amounts are in mixed currencies, {one} and {other}, and cannot be added up, so "
+                "nothing was loaded. Under `transactions`, set `currency` to the one to store "
+                "and `exchange_rates` for the others, such as {EUR: 1.08}."
+            )
+
+
+def _check_signs(surveyed: Sequence[Surveyed], source: TransactionSource, is_first: bool) -> None:
+    all_look_wrong = is_first and total(surveyed, "refunds") > total(surveyed, "purchases")
+    for found in surveyed:
+        rows = found.tally.counts["rows"]
+        is_telling = all_look_wrong or rows["refunds"] >= _FEWEST_TO_JUDGE_SIGN
+        is_stated = source.spending or "direction" in found.plan.layout.positions
+        if is_telling and not is_stated and rows["refunds"] > rows["purchases"]:
+            raise ThemecastError(
+                f"{found.plan.export.name}: {rows['refunds']:,} of {rows['good']:,} amounts are "
+                "negative, so nothing was loaded. If spending is negative in this feed, set "
+                "`transactions.spending: negative`; if these are refunds, set it to `positive`."
+            )

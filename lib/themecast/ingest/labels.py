@@ -1,0 +1,138 @@
+"""Gives rows their theme, sensitive class and merchant, by the `themes` setting."""
+
+import re
+import zlib
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from themecast.config.sources import THEME_MODES
+from themecast.ingest.files import digest
+from themecast.ingest.merchants import clean_merchants
+from themecast.ingest.text import by_value
+from themecast.ingest.themes import UNKNOWN, Label, ThemeMap, builtin_map, read_map
+
+MAX_THEMES = 65_534
+_MAX_MERCHANTS = 60_000  # leaves ids for another `themes` setting
+
+
+@dataclass(frozen=True)
+class Labeller:
+    mode: str
+    """One of "map", "as_given" and "merchants"."""
+    own_map: ThemeMap | None = None
+    """The user's, in place of ours."""
+    known: tuple[str, ...] = ("",)
+    """The names of the themes that have ids; the index is the id."""
+    _seen: dict[str | None, Label] = field(default_factory=dict, repr=False, compare=False)
+
+    @classmethod
+    def of(cls, themes: str) -> "Labeller":
+        """For a `themes` setting."""
+        if themes not in THEME_MODES:
+            return cls("map", read_map(themes))
+        return cls("map" if themes == "builtin" else themes)
+
+    @property
+    def stamp(self) -> str:
+        """Changes when rows would get other labels."""
+        return digest(self.mode, self.own_map, builtin_map())
+
+    @property
+    def possible_themes(self) -> list[str] | None:
+        """Every theme that a row can get; None where the data decides."""
+        return (self.own_map or builtin_map()).themes if self.mode == "map" else None
+
+    def sensitive_class(self, theme: str) -> str | None:
+        """The class of a theme whose rows are all sensitive."""
+        if self.mode == "map":
+            return (self.own_map or builtin_map()).label(theme).sensitive
+        return builtin_map().label(theme).sensitive if self.mode == "as_given" else None
+
+    def theme_names(self, categories: pa.Array, merchants: pa.Array) -> pa.Array:
+        """Each row's theme, before spellings are merged."""
+        if self.mode == "merchants":
+            return by_value(merchants, clean_merchants).fill_null(UNKNOWN)
+        return self._by_category(categories, "theme").fill_null(UNKNOWN)
+
+    def with_ids(self, known: Sequence[str], counts: Counter[str]) -> "Labeller":
+        """With the known themes' ids, and ids for new ones, commonest first, while ids last."""
+        names, have = list(known), {self._identity(name) for name in known}
+        room = _MAX_MERCHANTS if self.mode == "merchants" else MAX_THEMES
+        for name in sorted(counts, key=lambda name: (-counts[name], name)):
+            name = name if len(names) < room else UNKNOWN
+            if self._identity(name) not in have:
+                names.append(name)
+                have.add(self._identity(name))
+        return Labeller(self.mode, self.own_map, tuple(names))
+
+    def labels(self, categories: pa.Array, merchants: pa.Array) -> dict[str, pa.Array]:
+        """The columns that follow from rows' raw categories and merchants."""
+        ids, spellings = self._ids, merchants.dictionary_encode()
+        cleaned = clean_merchants(spellings.dictionary)
+        merchant = cleaned.take(spellings.indices)
+        names = merchant if self.mode == "merchants" else self._by_category(categories, "theme")
+        unknown = ids.get(self._identity(UNKNOWN), 0)
+        theme_id = by_value(
+            names,
+            lambda found: pa.array(
+                [ids.get(self._identity(n), unknown) for n in found.to_pylist()], "int32"
+            ),
+        ).fill_null(unknown)
+        return {
+            "theme": pa.array(self.known).take(theme_id),
+            "theme_id": theme_id,
+            "sensitive": self._by_category(categories, "sensitive"),
+            "merchant": merchant,
+            "merchant_id": by_value(cleaned, _hashes).take(spellings.indices).fill_null(0),
+        }
+
+    def relabel(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        """Stored rows with their labels worked out again."""
+        for batch in batches:
+            labels = self.labels(batch["category"], batch["merchant_raw"])
+            yield pa.record_batch({n: labels.get(n, batch[n]) for n in batch.schema.names})
+
+    def _identity(self, theme: str) -> str:
+        """What spellings of one theme share."""
+        return re.sub(r"^0+(?=\d+$)", "", theme.casefold()) if self.mode == "as_given" else theme
+
+    @cached_property
+    def _ids(self) -> dict[str, int]:
+        return {self._identity(name): n for n, name in reversed(list(enumerate(self.known)))}
+
+    def _by_category(self, categories: pa.Array, part: str) -> pa.Array:
+        def convert(found: pa.Array) -> pa.Array:
+            return pa.array([getattr(self._label(c), part) for c in found.to_pylist()], "string")
+
+        return by_value(categories, convert)
+
+    def _label(self, category: str) -> Label:
+        if category not in self._seen:
+            label = builtin_map().label(category)
+            if self.own_map:
+                own = self.own_map.label(category)
+                label = Label(own.theme, own.sensitive or label.sensitive)
+            elif self.mode == "as_given":
+                label = Label(" ".join(category.split()), label.sensitive)
+            self._seen[category] = label
+        return self._seen[category]
+
+
+def tidy_codes(categories: pa.Array) -> pa.Array:
+    """Categories with an MCC written one way: 742, 0742 and 742.0 all become 0742."""
+
+    def convert(found: pa.Array) -> pa.Array:
+        whole = pc.replace_substring_regex(found, r"^(\d+)[.,]0+$|^(\d),(\d{3})$", r"\1\2\3")
+        return pc.replace_substring_regex(whole, r"^0*(7(?:4[234]|63|80))$", r"0\1")
+
+    return by_value(categories, convert)
+
+
+def _hashes(names: pa.Array) -> pa.Array:
+    hashes = [zlib.crc32(name) or 1 for name in names.cast(pa.binary()).to_pylist()]
+    return pa.array(hashes, pa.uint32()).view(pa.int32())

@@ -1,0 +1,95 @@
+"""Tells new transactions from repeats and corrections, in Spark."""
+
+from datetime import datetime
+
+from pyspark.sql import Column, DataFrame, Window
+from pyspark.sql import functions as F
+
+
+def content() -> Column:
+    """A hash of what a row says, whatever its file, letter case or exchange rate."""
+    return F.xxhash64(
+        "customer_id",
+        "timestamp",
+        F.coalesce(F.unix_micros("stated_known_at"), F.lit(0)),
+        F.when(F.col("converted_from").isNull(), F.col("amount")),
+        "converted_from",
+        F.coalesce(F.upper("category"), F.lit("")),
+        F.upper("merchant_raw"),
+    )
+
+
+def without_repeats(incoming: DataFrame, stored: DataFrame) -> DataFrame:
+    """Incoming rows without ids, less those that are stored or that another file also has.
+
+    Equal rows within one file are separate purchases, so a row ends up stored as many times as
+    the file with the most copies of it has.
+    """
+    equal = Window.partitionBy("content").orderBy("export", "line")
+    # Both ranks share one sort: a copy's number is its place less that of its file's first copy.
+    place = F.row_number().over(equal)
+    starts_file = ~F.lag("export").over(equal).eqNullSafe(F.col("export"))
+    numbered = (
+        incoming.withColumn("content", content())
+        .withColumns({"place": place, "start": F.when(starts_file, place)})
+        .withColumn("copy", F.col("place") - F.max("start").over(equal) + 1)
+    )
+    before = equal.rowsBetween(Window.unboundedPreceding, -1)
+    first_seen = numbered.withColumn("earlier", F.max("copy").over(before))
+    held = stored.groupBy(content().alias("content")).agg(F.count("*").alias("held"))
+    return (
+        first_seen.join(held, "content", "left")
+        .where(F.col("copy") > F.greatest("earlier", "held", F.lit(0)))
+        .select(incoming.columns)
+    )
+
+
+def versions(
+    incoming: DataFrame, current: DataFrame, superseded: DataFrame, not_before: datetime | None
+) -> DataFrame:
+    """For each id with something new, its current row and its new versions, in order.
+
+    A version seen before is a repeat, and so is one that states an older known-at time than the
+    current row. Otherwise later known-at times win, then later files, then later lines.
+
+    Returns:
+        The incoming columns, with `is_stored`, `superseded_at` (null in the latest version) and
+        `is_other_purchase` (its customer and its time both differ from the version before).
+    """
+    ids = incoming.select("transaction_id")
+    stored = [
+        rows.join(ids, "transaction_id", "left_semi").withColumn("rank", F.lit(rank))
+        for rank, rows in enumerate([superseded.select(current.columns), current])
+    ]
+    everything = (
+        incoming.withColumn("rank", F.lit(2))
+        .unionByName(stored[0].union(stored[1]), allowMissingColumns=True)
+        .withColumn("content", content())
+    )
+    of_id = Window.partitionBy("transaction_id")
+    same = Window.partitionBy("transaction_id", "content").orderBy("rank", "export", "line")
+    is_stored, stated = F.col("rank") == 1, F.col("stated_known_at")
+    is_outdated = F.coalesce(stated < F.max(F.when(is_stored, stated)).over(of_id), F.lit(False))
+    is_new = (F.col("rank") == 2) & (F.row_number().over(same) == 1) & ~is_outdated
+    kept = (
+        everything.repartition("transaction_id")
+        .withColumns({"is_new": is_new, "is_stored": is_stored})
+        .where("is_new OR is_stored")
+    )
+    in_order = of_id.orderBy("rank", "stated_known_at", "export", "line")
+    # A correction that keeps its posting date was not known then: finished nights stay as they are.
+    is_restated = stated <= F.lag("stated_known_at").over(in_order)
+    floor = F.when(is_restated, F.lit(not_before).cast("timestamp"))
+    differs = [F.col(name) != F.lag(name).over(in_order) for name in ("customer_id", "timestamp")]
+    return (
+        kept.withColumn("known_at", F.greatest("known_at", floor))
+        .withColumn("known_at", F.max("known_at").over(in_order))
+        .withColumns(
+            {
+                "superseded_at": F.lead("known_at").over(in_order),
+                "is_other_purchase": differs[0] & differs[1],
+            }
+        )
+        .where("is_new OR superseded_at IS NOT NULL")
+        .select(*incoming.columns, "is_stored", "superseded_at", "is_other_purchase")
+    )

@@ -1,0 +1,71 @@
+"""Reads a small table that someone typed, such as campaigns or a map of themes, without Spark."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from themecast.config.sources import Source
+from themecast.errors import ThemecastError, did_you_mean
+from themecast.ingest.fields import Field
+from themecast.ingest.files import Export, find_exports
+from themecast.ingest.plan import plan_for
+from themecast.ingest.rows import Rows
+from themecast.ingest.survey import run_here, survey
+from themecast.ingest.text import key
+
+MAX_BYTES = 10_000_000
+
+
+@dataclass(frozen=True)
+class Row:
+    place: str
+    """The file and the line, for messages."""
+    values: dict[str, Any]
+    """The cells that are not blank, by field."""
+
+
+def read_small_table(
+    source: Source | str | Path,
+    fields: Sequence[Field],
+    *,
+    others: Literal["ignore", "refuse"] = "ignore",
+) -> list[Row]:
+    """The rows of a CSV, Excel, JSON Lines or Parquet file. Any bad cell is an error.
+
+    Args:
+        others: What to do about a column that has values and is none of the fields.
+    """
+    if not isinstance(source, Source):
+        source = Source.model_validate(source)
+    return [row for export in find_exports(source) for row in _read(export, source, fields, others)]
+
+
+def _read(export: Export, source: Source, fields: Sequence[Field], others: str) -> list[Row]:
+    if export.size > MAX_BYTES or not export.paths:
+        raise ThemecastError(f"{export.name} must be a file of {MAX_BYTES // 10**6} MB at most.")
+    plan = plan_for(export, source, fields)
+    unknown = [
+        name
+        for at, name in enumerate(plan.layout.header)
+        if others == "refuse" and key(name) and at not in plan.layout.positions.values()
+    ]
+    [found] = survey([plan_for(export, source, [*fields, *map(Field, unknown)])], run_here)
+    found.refuse_any_rejection()
+    table = []
+    for records in found.plan.read_here():
+        rows = Rows(records, found.plan)
+        for at in np.flatnonzero(rows.good):
+            values = {name: cells[at].as_py() for name, cells in rows.values.items()}
+            place = found.plan.place(int(records.lines[at]))
+            table.append(Row(place, {name: v for name, v in values.items() if v is not None}))
+    for name in unknown:
+        if any(name in row.values for row in table):
+            known = [field.name for field in fields]
+            hint = did_you_mean(name, known) or f" Known: {', '.join(known)}."
+            raise ThemecastError(
+                f"{export.name}: unknown column {name!r}; rename or remove it.{hint}"
+            )
+    return table

@@ -1,0 +1,168 @@
+"""A first pass over whole exports, which writes nothing and settles how to read them."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+from itertools import islice
+
+from themecast.errors import ThemecastError
+from themecast.ingest.layout import not_decodable
+from themecast.ingest.plan import Block, Plan, Reading, stated_reading
+from themecast.ingest.records import OPEN_QUOTE, Records
+from themecast.ingest.rows import CARD_NUMBER, Rows
+from themecast.ingest.tally import Tally
+from themecast.ingest.text import mask
+from themecast.ingest.times import possible_orders
+
+Inspect = Callable[[Rows], None]
+"""Runs a caller's own checks on some rows, and adds to their tally."""
+
+_TOO_MANY_FOR_CHANCE = 10
+_QUESTIONS = {
+    "order": "the file does not show whether the day or the month comes first. Write dates like "
+    "2024-01-31, or set `date_format` to DD/MM/YYYY, MM/DD/YYYY or YY/MM/DD",
+    "decimal": "the file does not show whether that is a decimal mark or a thousands separator. "
+    'Write 1234 or 1.2340, or set `decimal` to "." or ","',
+}
+
+
+@dataclass(frozen=True)
+class BlockTally:
+    export: str
+    block: Block
+    lines: int
+    tally: Tally
+
+
+@dataclass(frozen=True)
+class Surveyed:
+    """An export's final plan, and what its rows hold when they are read that way."""
+
+    plan: Plan
+    tally: Tally
+
+    def rejections(self) -> list[str]:
+        """A line for each reason, commonest first, with the first place that shows it."""
+        lines = []
+        for reason, count in self.tally.counts["rejected"].most_common():
+            line, value = self.tally.examples[reason]
+            shown = f" ({mask(value)[:40]!r})" if value else ""
+            more = f", and {count - 1:,} more like it" if count > 1 else ""
+            lines.append(f"{self.plan.place(line)}: {reason}{shown}{more}")
+        return lines
+
+    def refuse_any_rejection(self) -> None:
+        if faults := self.rejections():
+            raise ThemecastError("\n".join([*faults, "Correct or remove these rows."]))
+
+
+def total(surveyed: Sequence[Surveyed], name: str) -> int:
+    """A count of rows over all files, such as "read"."""
+    if name == "rejected":
+        return sum(found.tally.counts["rejected"].total() for found in surveyed)
+    return sum(found.tally.counts["rows"][name] for found in surveyed)
+
+
+def merged(surveyed: Sequence[Surveyed], topic: str) -> Counter[str]:
+    """One topic's counts over all files."""
+    counts: Counter[str] = Counter()
+    for found in surveyed:
+        counts.update(found.tally.counts[topic])
+    return counts
+
+
+def tally_block(
+    plan: Plan, block: Block, chunks: Iterable[Records], inspect: Inspect | None
+) -> BlockTally:
+    tally, lines = Tally(), 0
+    try:
+        for records in chunks:
+            rows = Rows(records, plan)
+            if inspect:
+                inspect(rows)
+            tally.add(rows.counted())
+            tally.counts["rows"]["open"] += OPEN_QUOTE in records.malformed.values()
+            lines = records.last_line
+    except UnicodeError:
+        tally.counts["rows"]["undecodable"] = 1
+    return BlockTally(plan.export.name, block, lines, tally)
+
+
+def run_here(plans: Sequence[Plan], inspect: Inspect | None = None) -> Iterator[BlockTally]:
+    """Survey small exports in this process."""
+    for plan in plans:
+        yield tally_block(plan, (plan.export.name, 0), plan.read_here(), inspect)
+
+
+def survey(
+    plans: Sequence[Plan], run: Callable[[Sequence[Plan]], Iterable[BlockTally]]
+) -> list[Surveyed]:
+    """Read every row; then again, in the exports that showed our first reading to be wrong."""
+    done: dict[str, Surveyed] = {}
+    pending = list(plans)
+    while pending:
+        blocks = sorted(run(pending), key=lambda found: found.block)
+        found = [_added_up(p, [b for b in blocks if b.export == p.export.name]) for p in pending]
+        done |= {one.plan.export.name: one for one in found}
+        pending = [better for one in found if (better := _corrected(one)) != one.plan]
+    return [done[plan.export.name] for plan in plans]
+
+
+def with_likely_reading(plans: Sequence[Plan]) -> list[Plan]:
+    """The plans with the reading that the first file's head suggests, to spare a second pass."""
+    head = Tally()
+    for plan in islice((plan for plan in plans if plan.export.format == "csv"), 1):
+        head = tally_block(plan, ("", 0), islice(plan.read_here(), 1), None).tally
+    likely = {topic: min(answers) for topic, answers in evidence(head).items() if len(answers) == 1}
+    return [replace(p, reading=Reading(**likely | stated_reading(p.source))) for p in plans]
+
+
+def evidence(tally: Tally) -> dict[str, set[str]]:
+    """For each part of a Reading, the answers that the rows leave open."""
+    long_ids, marks = tally.counts["long_ids"], set(tally.counts["decimal"])
+    orders = possible_orders(tally.counts["order"])
+    return {
+        "order": orders,
+        "decimal": marks or {".", ","},
+        "long_ids": {"cards" if long_ids["cards"] >= long_ids["ids"] else "ids"},
+    }
+
+
+def _added_up(plan: Plan, blocks: Sequence[BlockTally]) -> Surveyed:
+    tally, lines_before, lines = Tally(), {}, 0
+    for block in blocks:
+        lines_before[block.block] = lines
+        tally.add(block.tally, lines)
+        lines += block.lines
+    return Surveyed(replace(plan, lines_before=lines_before), tally)
+
+
+def _corrected(found: Surveyed) -> Plan:
+    plan, tally = found.plan, found.tally
+    if tally.counts["rows"]["undecodable"]:
+        raise ThemecastError(f"{plan.export.name} {not_decodable(plan.source.encoding)}.")
+    if tally.counts["rows"]["open"] and len(plan.lines_before) > len(plan.export.paths):
+        return replace(plan, in_one_block=True)
+    reading, stated = asdict(plan.reading), stated_reading(plan.source)
+    left_open = evidence(tally)
+    if plan.has_long_ids and tally.counts["long_ids"]["cards"] < _TOO_MANY_FOR_CHANCE:
+        left_open["long_ids"] = {"ids"}
+    for topic, answers in left_open.items():
+        if topic in stated:
+            continue
+        if topic in tally.examples and len(answers) != 1:
+            line, value = tally.examples[topic]
+            raise ThemecastError(
+                f"{plan.place(line)}: {mask(value)!r} is ambiguous, as {_QUESTIONS[topic]}."
+            )
+        matters = topic in tally.examples or (topic == "order" and tally.counts["order"])
+        if matters and answers and reading[topic] not in answers:
+            reading[topic] = min(answers)
+    cards = sum(n for reason, n in tally.counts["rejected"].items() if CARD_NUMBER in reason)
+    if reading["long_ids"] == "cards" and cards > tally.counts["rows"]["read"] / 2:
+        raise ThemecastError(
+            f"{plan.export.name}: the customer ids are full card numbers, which themecast does "
+            "not store. Export a customer number or a token instead. If these are tokens in the "
+            "form of card numbers, set `ids_are_tokens: true`."
+        )
+    return replace(plan, reading=Reading(**reading))

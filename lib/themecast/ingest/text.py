@@ -1,0 +1,92 @@
+"""Cells as text: tidying, customer ids, and keeping card numbers out."""
+
+import re
+import unicodedata
+from collections.abc import Callable
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+NO_TEXT = pa.scalar(None, pa.string())
+NO_VALUE = frozenset({"", "-", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n"})
+"""What exports write for a missing id, number or date, in lower case."""
+
+_PADDING = " \t\r\n\0\xa0\u2009\u200b\u202f\u3000\ufeff"
+_LONG_NUMBER = re.compile(r"\d(?:[ -]?\d){12,}")
+
+
+def key(name: str) -> str:
+    """A name without case, spaces or punctuation."""
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def mask(text: str) -> str:
+    """The text with every run of digits that is long enough for a card number starred out."""
+    return _LONG_NUMBER.sub(lambda run: re.sub(r"\d", "*", run[0]), text)
+
+
+def flags(condition: pa.Array) -> np.ndarray:
+    """A Boolean array for NumPy, false where it was null."""
+    return condition.fill_null(False).to_numpy(zero_copy_only=False)
+
+
+def by_value(values: pa.Array, convert: Callable[[pa.Array], pa.Array]) -> pa.Array:
+    """`convert(values)`, computed once per distinct value. Null stays null."""
+    coded = values.dictionary_encode()
+    return convert(coded.dictionary).take(coded.indices)
+
+
+def tidy(cells: pa.Array) -> pa.Array:
+    """Cells of any type as text without padding, null where blank."""
+    if pa.types.is_floating(cells.type):
+        return by_value(cells, lambda found: pa.array(map(number_text, found.to_pylist()), "str"))
+    text = pc.utf8_trim(cells.cast(pa.string()), _PADDING)
+    if not pc.all(pc.string_is_ascii(text), min_count=0).as_py():
+        text = pc.utf8_normalize(pc.replace_substring(text, "\xa0", " "), "NFC")
+    return _blank_where(text, pc.equal(pc.binary_length(text), 0))
+
+
+def number_text(number: float) -> str | None:
+    """A stored number as text that reads one way only: 1.234 becomes 1.2340."""
+    if number != number:
+        return None
+    if abs(number) >= 1e15:  # digits were lost, which an id must not hide
+        return f"{number:e}"
+    return re.sub(r"(\.\d{3})$", r"\g<1>0", f"{number:.15g}")
+
+
+def tidy_ids(cells: pa.Array) -> tuple[pa.Array, np.ndarray]:
+    """Ids as text, and where a spreadsheet has rounded them, as in 1.23457E+15."""
+    ids = tidy(cells)
+    if pa.types.is_integer(cells.type):
+        return ids, np.zeros(len(ids), bool)
+    if flags(pc.less_equal(pc.binary_length(ids), 4)).any():
+        missing = pa.array(sorted(NO_VALUE - {"na"}))
+        ids = _blank_where(ids, pc.is_in(pc.ascii_lower(ids), missing))
+    if not flags(pc.match_substring(ids, ".")).any():
+        return ids, np.zeros(len(ids), bool)
+    rounded = flags(pc.match_substring_regex(ids, r"^\d\.\d+[eE]\+\d+$"))
+    return pc.replace_substring_regex(ids, r"^(\d+)\.0+$", r"\1"), rounded
+
+
+def card_numbers(ids: pa.Array) -> tuple[np.ndarray, int, int]:
+    """Which ids pass for a card number, by their length, first digit and Luhn digit.
+
+    Returns:
+        A flag per id, and how many of the distinct ids of that form passed and failed. One in
+        ten random numbers passes, so only the shares tell cards from other long numbers.
+    """
+    if (pc.max(pc.binary_length(ids)).as_py() or 0) < 13:
+        return np.zeros(len(ids), bool), 0, 0
+    long = pc.unique(ids)
+    long = long.filter(pc.match_substring_regex(long, r"^'?[2-6](?:[ -]?\d){12,18}$"))
+    padded = pc.utf8_lpad(pc.replace_substring_regex(long, r"\D", ""), 19, "0")
+    digits = np.frombuffer("".join(padded.to_pylist()).encode(), np.uint8).reshape(-1, 19) - 48
+    doubled = 2 * digits[:, 1::2]
+    passes = (digits[:, ::2].sum(1) + (doubled // 10 + doubled % 10).sum(1)) % 10 == 0
+    return flags(pc.is_in(ids, long.filter(passes))), int(passes.sum()), int((~passes).sum())
+
+
+def _blank_where(text: pa.Array, blank: pa.Array) -> pa.Array:
+    return pc.if_else(blank, NO_TEXT, text) if pc.any(blank).as_py() else text

@@ -1,0 +1,138 @@
+"""The record of a source's loads: which files are in, and whether the last load finished."""
+
+from __future__ import annotations
+
+import json
+import logging
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from themecast.config.sources import Source
+from themecast.errors import ThemecastError
+from themecast.ingest.fields import Field
+from themecast.ingest.files import Export, find_exports, named
+from themecast.workspace import Workspace
+from themecast.workspace.tables.ingest import LOADS, REJECTED_ROWS
+
+if TYPE_CHECKING:
+    from themecast.ingest.survey import Inspect, Surveyed
+
+logger = logging.getLogger(__name__)
+
+_NIGHT_STEPS = ("features", "score", "decide", "nightly")
+
+
+class LoadLog:
+    """One source's rows in `loads`.
+
+    Delta has no transaction across tables, so a load is entered before its first write and
+    marked finished after its last. The next ingest undoes one that was cut off in between.
+    """
+
+    def __init__(self, workspace: Workspace, source: str) -> None:
+        self._workspace, self._source = workspace, source
+        rows = workspace.collect(LOADS, source=source).sort_by("load").to_pylist()
+        entries = [row | {"facts": json.loads(row["facts"])} for row in rows]
+        self.finished = [entry for entry in entries if entry["finished"]]
+        self.unfinished = [entry for entry in entries if not entry["finished"]]
+        self.latest: int = self.finished[-1]["load"] if self.finished else 0
+        self.next = self.latest + 1
+        self._begun: list[dict[str, Any]] = []
+
+    def settled(self) -> LoadLog:
+        """This log, unless the tables may hold half a load."""
+        if self.unfinished:
+            raise ThemecastError(
+                f"The last load of {self._source} did not finish. Run `themecast ingest` again."
+            )
+        return self
+
+    def new_exports(self, source: Source) -> list[Export]:
+        """The exports that are new or have changed."""
+        exports = find_exports(source)
+        if source.table:
+            from themecast.ingest.scan import stamped
+
+            exports = [stamped(self._workspace.spark, export) for export in exports]
+        loaded = {entry["file"]: entry["stamp"] for entry in self.finished}
+        return [e for e in exports if e.stamp is None or e.stamp != loaded.get(e.name)]
+
+    def survey(
+        self,
+        exports: Sequence[Export],
+        source: Source,
+        fields: Sequence[Field],
+        inspect: Inspect | None,
+    ) -> list[Surveyed]:
+        """Check every row of these exports, in the light of earlier loads."""
+        from themecast.ingest.scan import spark_plan, survey_exports
+
+        spark, timezone = self._workspace.spark, self._workspace.conf.timezone
+        logger.info("Checking %s", named(exports))
+        # One day's few long ids may all pass for card numbers by chance.
+        seen = sum((Counter(e["facts"].get("long_ids")) for e in self.finished), Counter[str]())
+        plans = [spark_plan(spark, export, source, fields, timezone) for export in exports]
+        plans = [replace(plan, has_long_ids=seen["ids"] > seen["cards"]) for plan in plans]
+        return survey_exports(spark, plans, inspect)
+
+    def begin(self, surveyed: Sequence[Surveyed], facts: Sequence[dict[str, Any]]) -> None:
+        """Enter the next load, with facts for each file or, if it has no file, for itself."""
+        files = [
+            {
+                "file": found.plan.export.name,
+                "stamp": found.plan.export.stamp,
+                "read": found.tally.counts["rows"]["read"],
+                "rejected": found.tally.counts["rejected"].total(),
+                "skipped": found.tally.counts["rows"]["skipped"],
+            }
+            for found in surveyed
+        ]
+        for known, found in zip(facts, surveyed, strict=False):
+            known["long_ids"] = found.tally.counts["long_ids"]
+        self._begun = [
+            file | {"source": self._source, "load": self.next, "facts": json.dumps(known)}
+            for file, known in zip(files or [{}], facts, strict=True)
+        ]
+        self._write(finished=False)
+
+    def finish(self) -> None:
+        """Mark the load finished. Without `begin`, this drops the entries of an undone one."""
+        self._write(finished=True)
+
+    def write_rejections(self, surveyed: Sequence[Surveyed], inspect: Inspect | None) -> None:
+        """Replace these files' rows in `rejected_rows`."""
+        from themecast.ingest.scan import scan_rejections
+
+        workspace = self._workspace
+        plans = [found.plan for found in surveyed if found.tally.counts["rejected"]]
+        had_some = {entry["file"] for entry in self.finished + self.unfinished if entry["rejected"]}
+        files = {found.plan.export.name for found in surveyed} & had_some
+        files |= {plan.export.name for plan in plans}
+        write = partial(workspace.replace_where, REJECTED_ROWS, _among("file", sorted(files)))
+        if plans:
+            write(scan_rejections(workspace.spark, plans, inspect, self.next))
+        elif files:
+            write(workspace.read(REJECTED_ROWS).limit(0))
+        elif not workspace.exists(REJECTED_ROWS):
+            workspace.append(REJECTED_ROWS, REJECTED_ROWS.rows([]))
+
+    def _write(self, finished: bool) -> None:
+        rows = LOADS.rows(entry | {"finished": finished} for entry in self._begun)
+        self._workspace.replace_where(
+            LOADS, f"source = '{self._source}' AND load = {self.next}", rows
+        )
+
+
+def latest_night_start(workspace: Workspace) -> datetime | None:
+    """When the latest finished night began. Late rows count as known from then on."""
+    days = [day for step in _NIGHT_STEPS if (day := workspace.runs.last_day(step))]
+    return workspace.start_of(max(days)) if days else None
+
+
+def _among(column: str, texts: Sequence[str]) -> str:
+    quoted = ("'{}'".format(text.replace("\\", "\\\\").replace("'", "\\'")) for text in texts)
+    return f"{column} IN ({', '.join(quoted)})"

@@ -1,0 +1,191 @@
+"""How a load of transactions reaches the tables, and how one that was cut off is undone."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import combinations
+from typing import Any
+from uuid import uuid4
+
+import pyarrow as pa
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql.pandas.types import from_arrow_schema
+
+from themecast.errors import ThemecastError
+from themecast.ingest.labels import MAX_THEMES, Labeller
+from themecast.ingest.repeats import versions, without_repeats
+from themecast.ingest.scan import scan
+from themecast.ingest.survey import Surveyed, total
+from themecast.ingest.transactions import ACCEPTED, Feed
+from themecast.steps.ingest_log import LoadLog
+from themecast.workspace import Workspace
+from themecast.workspace.tables.ingest import SUPERSEDED_TRANSACTIONS, TRANSACTIONS
+
+Spans = Mapping[str, Sequence[Any]]
+"""The lowest and highest value of some columns, in one file."""
+
+_TIMES = ("timestamp", "stated_known_at")
+_ID = "transaction_id"
+
+
+@dataclass(frozen=True)
+class Changes:
+    """What a load brings. Nothing is written until `write`."""
+
+    added: DataFrame | None
+    versions: DataFrame | None = None
+    """From `repeats.versions`, where ids repeat."""
+    new_versions: int = 0
+    corrected: int = 0
+    """How many of the new versions follow another."""
+    replaces_stored: bool = False
+
+    def write(self, workspace: Workspace, load: int) -> int:
+        """Returns the number of rows accepted, corrections included."""
+        if self.versions is not None and self.corrected:
+            earlier = self.versions.where("superseded_at IS NOT NULL")
+            workspace.append(
+                SUPERSEDED_TRANSACTIONS, earlier.withColumn("superseded_load", F.lit(load))
+            )
+        if self.versions is not None and self.new_versions:
+            write = _upsert if self.replaces_stored else _append
+            write(workspace, self.versions.where("superseded_at IS NULL"))
+        return self.new_versions + (0 if self.added is None else _append(workspace, self.added))
+
+
+def find_changes(
+    workspace: Workspace, log: LoadLog, feed: Feed, surveyed: Sequence[Surveyed]
+) -> Changes:
+    """Compare the files with each other and with the tables, but only where rows could meet."""
+    plans = [found.plan for found in surveyed]
+    names = [plan.export.name for plan in plans]
+    kernel = partial(feed.accepted, {name: number for number, name in enumerate(names)})
+    file = F.lit(names)[F.col("export")] if len(names) > 1 else F.lit(names[0])
+    rows = scan(workspace.spark, plans, kernel, from_arrow_schema(ACCEPTED))
+    rows = rows.withColumns({"file": file, "load": F.lit(log.next)})
+
+    stored = [entry["facts"].get("spans", {}) for entry in log.finished]
+    lacking_ids = [f.tally.spans for f in surveyed if total([f], "good") > total([f], "with_id")]
+    near = [new for new in lacking_ids if any(_overlap(new, old, _TIMES) for old in stored)]
+    rows_repeat = near or any(_overlap(*pair, _TIMES) for pair in combinations(lacking_ids, 2))
+    spans = [found.tally.spans for found in surveyed]
+    near_ids = [new for new in spans if any(_overlap(new, old, [_ID]) for old in stored)]
+    current = _within(workspace.read(TRANSACTIONS), near_ids, [_ID]) if near_ids else None
+    with_id = total(surveyed, "with_id")
+    ids_repeat = with_id and _ids_repeat(
+        scan(workspace.spark, plans, feed.ids, f"{_ID} string"), current
+    )
+    if not (rows_repeat or ids_repeat):
+        return Changes(rows)
+
+    rows = workspace.scratch(rows) if with_id else rows
+    plain, identified = rows.where(f"{_ID} IS NULL"), rows.where(f"{_ID} IS NOT NULL")
+    if rows_repeat:
+        held = _within(workspace.read(TRANSACTIONS), near, _TIMES).where(f"{_ID} IS NULL")
+        plain = without_repeats(plain, held)
+    if not ids_repeat:
+        return Changes(plain.union(identified) if with_id else plain)
+    superseded = _within(workspace.read(SUPERSEDED_TRANSACTIONS), near_ids, [_ID])
+    current = _within(workspace.read(TRANSACTIONS), near_ids, [_ID])
+    found = workspace.scratch(versions(identified, current, superseded, feed.not_before))
+    return _counted(plain if lacking_ids else None, found, with_id * feed.source.max_rejected)
+
+
+def undo(workspace: Workspace, load: int) -> None:
+    """Take a cut-off load out of the tables. This may itself be cut off and run again."""
+    if workspace.exists(TRANSACTIONS):
+        workspace.spark.sql(f"DELETE FROM {workspace.sql_name(TRANSACTIONS)} WHERE load = {load}")
+    if workspace.exists(SUPERSEDED_TRANSACTIONS):
+        of_load = f"superseded_load = {load}"
+        replaced = workspace.read(SUPERSEDED_TRANSACTIONS).where(f"{of_load} AND load < {load}")
+        _append(
+            workspace, replaced.join(workspace.read(TRANSACTIONS).select(_ID), _ID, "left_anti")
+        )
+        table = workspace.sql_name(SUPERSEDED_TRANSACTIONS)
+        workspace.spark.sql(f"DELETE FROM {table} WHERE {of_load}")
+
+
+def stored_theme_counts(workspace: Workspace, labeller: Labeller) -> Counter[str]:
+    """How many stored rows each theme would get; only the themes that can have an id."""
+
+    def themes(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for batch in batches:
+            yield pa.record_batch({"theme": labeller.theme_names(*batch.columns)})
+
+    current, earlier = (
+        workspace.read(table).select("category", "merchant_raw")
+        for table in (TRANSACTIONS, SUPERSEDED_TRANSACTIONS)
+    )
+    counts = current.union(earlier).mapInArrow(themes, "theme string").groupBy("theme").count()
+    return Counter(dict(counts.orderBy(F.desc("count"), "theme").limit(MAX_THEMES).collect()))
+
+
+def relabel(workspace: Workspace, labeller: Labeller) -> None:
+    for table in filter(workspace.exists, (TRANSACTIONS, SUPERSEDED_TRANSACTIONS)):
+        rows = workspace.read(table)
+        workspace.overwrite(table, rows.mapInArrow(labeller.relabel, rows.schema))
+
+
+def _overlap(one: Spans, other: Spans, columns: Sequence[str]) -> bool:
+    """Whether two files may share a row, going by these columns, of which the first is needed."""
+    shared = [name for name in columns if name in one and name in other]
+    return columns[0] in shared and all(
+        one[name][0] <= other[name][1] and other[name][0] <= one[name][1] for name in shared
+    )
+
+
+def _within(rows: DataFrame, spans: Sequence[Spans], columns: Sequence[str]) -> DataFrame:
+    """The rows inside the spans' hull, as a filter by which Delta skips whole files."""
+    for name in columns:
+        if spans and all(name in span for span in spans):
+            ends = [end for span in spans for end in span[name]]
+            low, high = F.lit(min(ends)), F.lit(max(ends))
+            if name in _TIMES:
+                low, high = F.timestamp_micros(low), F.timestamp_micros(high)
+            rows = rows.where(F.col(name).between(low, high))
+    return rows if spans else rows.limit(0)
+
+
+def _ids_repeat(incoming: DataFrame, stored: DataFrame | None) -> bool:
+    hashes = incoming.select(F.xxhash64(_ID).alias("hash"))
+    if stored is not None:
+        held = stored.select(F.xxhash64(_ID).alias("hash"))
+        hashes = hashes.union(held.join(hashes, "hash", "left_semi"))
+    return not hashes.groupBy("hash").count().where("count > 1").isEmpty()
+
+
+def _counted(added: DataFrame | None, found: DataFrame, most_reused: float) -> Changes:
+    counts = found.select(
+        F.count_if(~F.col("is_stored")).alias("new"),
+        F.count("superseded_at").alias("corrected"),
+        F.count_if("is_stored").alias("stored"),
+        F.count_if("is_other_purchase").alias("reused"),
+    ).collect()[0]
+    if counts.reused > max(most_reused, 1):
+        raise ThemecastError(
+            f"{counts.reused:,} rows have the transaction_id of another customer's purchase at "
+            "another time, so the ids are not unique and nothing was loaded. Point "
+            "`transactions.columns.transaction_id` at a unique id, or set it to [] to use none."
+        )
+    return Changes(added, found, counts.new, counts.corrected, counts.stored > 0)
+
+
+def _append(workspace: Workspace, rows: DataFrame) -> int:
+    before = workspace.version(TRANSACTIONS)
+    commit = workspace.append(TRANSACTIONS, rows)
+    return commit.rows if commit.version != before else 0
+
+
+def _upsert(workspace: Workspace, rows: DataFrame) -> int:
+    view = f"corrections_{uuid4().hex}"
+    rows.select([column.name for column in TRANSACTIONS.columns]).createTempView(view)
+    try:
+        workspace.spark.sql(
+            f"MERGE INTO {workspace.sql_name(TRANSACTIONS)} AS t USING {view} AS s "
+            f"ON t.{_ID} = s.{_ID} WHEN MATCHED THEN UPDATE SET * WHEN NOT MATCHED THEN INSERT *"
+        )
+    finally:
+        workspace.spark.catalog.dropTempView(view)
+    return workspace.wrote(TRANSACTIONS).rows
