@@ -137,10 +137,15 @@ class TransactionSource(Source):
 class CustomerSource(Source):
     """Attributes of customers, such as age or segment."""
 
-    COLUMNS = ("customer_id", "known_at")
+    attributes: dict[str, Literal["number", "text"] | None] = Field(default_factory=dict)
+    """The columns to use: a list, or each with its kind. Left out, all that suit a model."""
+    max_rejected: float = Field(0.01, ge=0, le=1)
+    """Past this share of rejected rows, a load stops and loads nothing."""
 
-    attributes: dict[str, Literal["number", "text"]] = Field(default_factory=dict)
-    """The columns to use, each a number or text. Left out, all that suit a model."""
+    @field_validator("attributes", mode="before")
+    @classmethod
+    def _list_of_names(cls, given: Any) -> Any:
+        return dict.fromkeys(map(str, given)) if isinstance(given, list) else given
 
 
 def _mode_or_map(themes: str, info: ValidationInfo) -> str:

@@ -1,5 +1,91 @@
-"""The columns of a customers source."""
+"""Which columns of a customers source are attributes, and of what kind. No Spark."""
 
-from themecast.ingest.fields import Field
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from themecast.config.sources import CustomerSource
+from themecast.ingest.fields import Field, as_mapped
+from themecast.ingest.numbers import parse_numbers
+from themecast.ingest.plan import Block, Plan
+from themecast.ingest.records import Records
+from themecast.ingest.rows import Rows
+from themecast.ingest.survey import Surveyed, merged
+from themecast.ingest.text import flags, key
 
 KEY_FIELDS = (Field("customer_id", "id", required=True), Field("known_at", "time"))
+MAX_VALUES = 1000
+"""A text column with more values names customers rather than describes them."""
+
+_OURS = ("customer_id", "known_at", "superseded_at", "export", "line")
+
+
+def column_name(header: str) -> str:
+    """An attribute's name: `Tenure (months)` becomes `tenure_months`."""
+    return re.sub(r"[\W_]+", "_", header.casefold()).strip("_")
+
+
+def candidates(source: CustomerSource, headers: Sequence[str]) -> list[Field]:
+    """A text field for each attribute that the settings name, or else for each other column."""
+    named = [name for name in source.columns if name not in _OURS]
+    taken = {key(name) for name in _OURS}
+    taken |= {
+        name
+        for field in as_mapped([*KEY_FIELDS, *map(Field, named)], source)
+        for name in field.keys
+    }
+    others = {key(name): name for name in headers if key(name) and key(name) not in taken}
+    fields = {
+        column_name(name): Field(
+            column_name(name),
+            spellings=source.columns.get(name, (name,)),
+            is_mapped=name in source.attributes or name in source.columns,
+        )
+        for name in source.attributes or [*others.values(), *named]
+    }
+    return [field for name, field in fields.items() if name not in _OURS]
+
+
+def profile(rows: Rows) -> None:
+    """Tally what each candidate's cells look like."""
+    for field in rows.plan.fields[len(KEY_FIELDS) :]:
+        if field.name in rows.records.cells:
+            cells = rows.values[field.name].filter(rows.good & ~rows.is_blank(field.name))
+            is_code = flags(pc.match_substring_regex(cells, r"^0\d+$"))
+            is_long = flags(pc.match_substring_regex(cells, r"^\+?\d(?:[ -]?\d){9,}$"))
+            rows.tally.counts[f"shape of {field.name}"].update(
+                filled=len(cells),
+                numbers=int((~np.isnan(parse_numbers(cells).values)).sum()),
+                codes=int(is_code.sum()),
+                long=int(is_long.sum()),
+            )
+            values = pc.unique(cells)[: MAX_VALUES + 1].to_pylist()
+            rows.tally.counts[f"values of {field.name}"].update(values)
+
+
+def kind_of(name: str, profiled: Sequence[Surveyed]) -> str | None:
+    """ "number" or "text"; None for a column that is empty or identifies customers."""
+    shape: Counter[str] = merged(profiled, f"shape of {name}")
+    values = len(merged(profiled, f"values of {name}"))
+    if not shape["filled"] or shape["long"] > shape["filled"] / 2:
+        return None
+    if shape["numbers"] > shape["filled"] / 2 and not shape["codes"]:
+        return "number"
+    return None if values > min(MAX_VALUES, max(20, 0.9 * shape["filled"])) else "text"
+
+
+def accepted(
+    numbers: Mapping[str, int], plan: Plan, block: Block, chunks: Iterator[Records]
+) -> Iterator[pa.RecordBatch]:
+    """The good rows: a column per field, then the number of their export and their line."""
+    for records in chunks:
+        rows = Rows(records, plan)
+        place = {
+            "export": np.full(len(records.lines), numbers[plan.export.name], np.int32),
+            "line": records.lines + plan.lines_before.get(block, 0),
+        }
+        yield pa.record_batch(rows.values | place).filter(rows.good)

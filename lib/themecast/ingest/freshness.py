@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 USUAL_WEEKS = 12
 _QUIET_DAYS = 3
-_QUIET_SHARE = 0.1
+_QUIET_SHARE = 0.2
 _BUSY_SHARE = 0.3  # of the busiest weekday; a weekday below it, such as Sunday, is not judged
 _FEWEST_MISSED = 15  # rows; a very small feed is silent for days by chance
 
@@ -33,9 +33,12 @@ def quiet_days(rows_by_day: Mapping[date, int], as_of: date) -> list[QuietDay]:
     for back in range(1, (as_of - first).days):
         day = as_of - timedelta(back)
         rows, expected = rows_by_day.get(day, 0), usual[day.weekday()]
-        if rows > _QUIET_SHARE * max(usual) and rows >= expected * _QUIET_SHARE:
+        is_busy = expected > _BUSY_SHARE * max(usual)
+        if rows > _QUIET_SHARE * (expected if is_busy else max(usual)):
             break
-        if expected > _BUSY_SHARE * max(usual):
+        # Spending can all but stop for the week after Christmas; a live feed still trickles.
+        is_year_end = not (1, 1) < (day.month, day.day) < (12, 24)
+        if is_busy and not (is_year_end and rows):
             quiet.insert(0, QuietDay(day, rows, expected))
     is_stale = len(quiet) >= _QUIET_DAYS and sum(day.usual for day in quiet) >= _FEWEST_MISSED
     return quiet if is_stale else []

@@ -16,12 +16,13 @@ def check_load(
     surveyed: Sequence[Surveyed], source: TransactionSource, stored_currencies: set[str] | None
 ) -> None:
     """Raise if the files cannot be trusted. `stored_currencies` is None before the first load."""
-    _check_rejections(surveyed, source.max_rejected)
+    check_rejections(surveyed, source.max_rejected, "transactions")
     _check_currencies(surveyed, stored_currencies or set())
     _check_signs(surveyed, source, is_first=stored_currencies is None)
 
 
-def _check_rejections(surveyed: Sequence[Surveyed], max_share: float) -> None:
+def check_rejections(surveyed: Sequence[Surveyed], max_share: float, section: str) -> None:
+    """Raise if too many rows are rejected. `section` is where the settings give the limit."""
     rejected, rows = (
         total(surveyed, "rejected"),
         total(surveyed, "read") - total(surveyed, "skipped"),
@@ -32,7 +33,7 @@ def _check_rejections(surveyed: Sequence[Surveyed], max_share: float) -> None:
             f"{rejected:,} of {rows:,} rows ({rejected / rows:.1%}) would be rejected, which is "
             f"over {max_share * 100:g}%, so nothing was loaded.\n  "
             + "\n  ".join(faults[:10])
-            + "\nCorrect them, or raise `transactions.max_rejected` to load the others."
+            + f"\nCorrect them, or raise `{section}.max_rejected` to load the others."
         )
 
 

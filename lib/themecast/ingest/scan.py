@@ -5,7 +5,7 @@ import io
 import pickle
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial, reduce
 from itertools import groupby, pairwise
@@ -17,12 +17,14 @@ import pyarrow.compute as pc
 from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
+from pyspark.sql.pandas.types import from_arrow_schema
+from pyspark.sql.types import StructType
 
 from themecast.config.sources import Source
 from themecast.errors import ThemecastError
 from themecast.ingest.fields import Field, as_mapped
 from themecast.ingest.files import Export, digest
-from themecast.ingest.layout import is_read_whole, table_layout
+from themecast.ingest.layout import Layout, is_read_whole, table_layout
 from themecast.ingest.plan import Block, Plan, plan_for
 from themecast.ingest.records import CHUNK_ROWS, Records, from_batches
 from themecast.ingest.rows import Rows
@@ -61,7 +63,9 @@ def survey_exports(
     return survey(with_likely_reading(plans), run)
 
 
-def scan(spark: SparkSession, plans: Sequence[Plan], kernel: Kernel, schema: str) -> DataFrame:
+def scan(
+    spark: SparkSession, plans: Sequence[Plan], kernel: Kernel, schema: str | StructType
+) -> DataFrame:
     """The rows that `kernel` makes of the exports. Files that are alike share one reader."""
     groups: dict[object, list[Plan]] = defaultdict(list)
     for plan in plans:
@@ -74,6 +78,19 @@ def scan(spark: SparkSession, plans: Sequence[Plan], kernel: Kernel, schema: str
         for group in groups.values()
     ]
     return reduce(lambda rows, more: rows.union(more), parts)
+
+
+def scan_numbered(
+    spark: SparkSession,
+    plans: Sequence[Plan],
+    kernel: Callable[[Mapping[str, int], Plan, Block, Iterator[Records]], Iterable[pa.RecordBatch]],
+    schema: pa.Schema,
+) -> DataFrame:
+    """As `scan`, for a kernel that gives rows their export's number. Adds its name, `_file`."""
+    names = [plan.export.name for plan in plans]
+    numbered = partial(kernel, {name: number for number, name in enumerate(names)})
+    name = F.lit(names)[F.col("export")] if len(names) > 1 else F.lit(names[0])
+    return scan(spark, plans, numbered, from_arrow_schema(schema)).withColumn("_file", name)
 
 
 def scan_rejections(
@@ -139,7 +156,7 @@ def _read(spark: SparkSession, plans: Sequence[Plan]) -> DataFrame:
     ]
     if not export.paths:
         rows, path, start = open_table(spark, export), F.lit(""), F.spark_partition_id()
-    elif export.format == "parquet":
+    elif layout.schema is not None:
         # Spark has no type for nanoseconds, in which pandas writes times.
         if any(getattr(kind, "unit", "") == "ns" for kind in layout.schema.types):
             spark.conf.set("spark.sql.legacy.parquet.nanosAsLong", "true")
@@ -207,7 +224,7 @@ def _records(plan: Plan, block: Block, batches: Iterator[pa.RecordBatch]) -> Ite
     if plan.export.format in ("csv", "jsonl"):
         lines = (_decoded(batch.column(0), plan.source.encoding) for batch in batches)
         return plan.split_lines(lines, from_top=block[1] == 0)
-    return from_batches(_with_nanoseconds(batch, plan) for batch in batches)
+    return from_batches(_with_nanoseconds(batch, plan.layout) for batch in batches)
 
 
 def _decoded(lines: pa.Array, encoding: str) -> pa.Array:
@@ -219,11 +236,10 @@ def _decoded(lines: pa.Array, encoding: str) -> pa.Array:
         raise UnicodeError from error
 
 
-def _with_nanoseconds(batch: pa.RecordBatch, plan: Plan) -> pa.RecordBatch:
-    for number, at in enumerate(plan.layout.positions.values() if plan.layout.schema else ()):
-        stored = plan.layout.schema.types[at]
-        if pa.types.is_timestamp(stored) and pa.types.is_int64(batch.column(number).type):
-            batch = batch.set_column(
-                number, batch.schema.names[number], batch.column(number).cast(stored)
-            )
+def _with_nanoseconds(batch: pa.RecordBatch, layout: Layout) -> pa.RecordBatch:
+    """The batch with the times that Spark has read as plain integers made times again."""
+    for number, (name, at) in enumerate(layout.positions.items()):
+        stored = layout.schema.types[at] if layout.schema else pa.null()
+        if pa.types.is_timestamp(stored) and pa.types.is_int64(batch[name].type):
+            batch = batch.set_column(number, name, batch[name].cast(stored))
     return batch

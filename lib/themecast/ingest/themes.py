@@ -142,7 +142,9 @@ def read_map(path: str) -> ThemeMap:
                 )
             classes[theme] = sensitive
     labels = {theme: Label(theme, classes.get(theme)) for theme in names.values()}
-    ranged, single, keywords = {}, {}, {}
+    ranged: dict[str, Label] = {}
+    single: dict[str, Label] = {}
+    keywords: dict[str, Label] = {}
     for row in rows:
         label = labels[names[key(row.values["theme"])]]
         keywords |= dict.fromkeys(_split(row.values.get("keywords", "")), label)

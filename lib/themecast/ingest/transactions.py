@@ -52,7 +52,7 @@ ACCEPTED = pa.schema(
     ]
 )
 _LARGEST_AMOUNT = 1e12
-_DIRECTIONS = {
+DIRECTIONS = {
     **dict.fromkeys(("d", "dr", "db", "dbit", "debit", "purchase", "sale", "charge", "out"), 1),
     **dict.fromkeys(("c", "cr", "crdt", "credit", "refund", "return", "reversal", "in"), -1),
 }
@@ -163,7 +163,7 @@ class Feed:
             return -amounts if self.source.spending == "negative" else amounts
         signs = by_value(
             rows.values["direction"],
-            lambda found: pa.array([_DIRECTIONS.get(key(w)) for w in found.to_pylist()], "int8"),
+            lambda found: pa.array([DIRECTIONS.get(key(w)) for w in found.to_pylist()], "int8"),
         )
         rows.reject(flags(signs.is_null()), "direction is neither debit nor credit", "direction")
         return np.abs(amounts) * signs.fill_null(1).to_numpy()

@@ -14,7 +14,6 @@ from themecast.ingest.files import Export
 from themecast.ingest.guards import check_load
 from themecast.ingest.labels import Labeller
 from themecast.ingest.lists import check_source
-from themecast.ingest.plan import plan_for
 from themecast.ingest.survey import Surveyed, merged, total
 from themecast.ingest.transactions import FIELDS, Feed
 from themecast.steps import customers
@@ -36,14 +35,11 @@ def ingest(workspace: Workspace) -> StepResult:
     conf, source = workspace.conf, _source(workspace.conf)
     log, labeller = LoadLog(workspace, "transactions"), Labeller.of(conf.themes)
     exports = log.new_exports(source)
-    for export in exports:  # a missing column is refused before Spark starts
-        if export.paths:
-            plan_for(export, source, FIELDS)
-    load_customers = customers.prepare(workspace)
     surveyed = _survey(workspace, log, labeller, exports) if exports else []
+    new_customers = customers.check_new(workspace)
 
     results = [_tidy_up(workspace, log, labeller), _load(workspace, labeller, surveyed)]
-    results.append(load_customers())
+    results.append(customers.load(workspace, new_customers))
     return StepResult(
         [line for result in results for line in result.lines] + settings_changes(log, conf),
         {name: count for result in results for name, count in result.counts.items()},
@@ -141,7 +137,7 @@ def _load(workspace: Workspace, labeller: Labeller, surveyed: Sequence[Surveyed]
     changes = find_changes(workspace, log, feed, surveyed)
     log.begin(surveyed, [facts(found, labeller) for found in surveyed])
     _store_themes(workspace, labeller)
-    accepted = changes.write(workspace, log.next)
+    accepted = changes.write(workspace, log)
     log.write_rejections(surveyed, feed.check)
     log.finish()
     return summary(surveyed, accepted, changes.corrected)

@@ -14,11 +14,15 @@ from typing import TYPE_CHECKING, Any
 from themecast.config.sources import Source
 from themecast.errors import ThemecastError
 from themecast.ingest.fields import Field
-from themecast.ingest.files import Export, find_exports, named
+from themecast.ingest.files import Export, digest, find_exports, named
+from themecast.ingest.plan import plan_for
 from themecast.workspace import Workspace
+from themecast.workspace.tables import Table
 from themecast.workspace.tables.ingest import LOADS, REJECTED_ROWS
 
 if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
     from themecast.ingest.survey import Inspect, Surveyed
 
 logger = logging.getLogger(__name__)
@@ -51,13 +55,14 @@ class LoadLog:
             )
         return self
 
-    def new_exports(self, source: Source) -> list[Export]:
-        """The exports that are new or have changed."""
+    def new_exports(self, source: Source, settings: object = None) -> list[Export]:
+        """The exports that are new or have changed; all of them if these settings have."""
         exports = find_exports(source)
         if source.table:
             from themecast.ingest.scan import stamped
 
             exports = [stamped(self._workspace.spark, export) for export in exports]
+        exports = [replace(e, stamp=e.stamp and digest(e.stamp, settings)) for e in exports]
         loaded = {entry["file"]: entry["stamp"] for entry in self.finished}
         return [e for e in exports if e.stamp is None or e.stamp != loaded.get(e.name)]
 
@@ -71,6 +76,9 @@ class LoadLog:
         """Check every row of these exports, in the light of earlier loads."""
         from themecast.ingest.scan import spark_plan, survey_exports
 
+        for export in exports:  # a missing column is refused before Spark starts
+            if export.paths:
+                plan_for(export, source, fields)
         spark, timezone = self._workspace.spark, self._workspace.conf.timezone
         logger.info("Checking %s", named(exports))
         # One day's few long ids may all pass for card numbers by chance.
@@ -98,6 +106,12 @@ class LoadLog:
             for file, known in zip(files or [{}], facts, strict=True)
         ]
         self._write(finished=False)
+
+    def append(self, table: Table, rows: DataFrame) -> int:
+        """Append rows and say how many. Delta makes no commit for none."""
+        before = self._workspace.version(table)
+        commit = self._workspace.append(table, rows)
+        return commit.rows if commit.version != before else 0
 
     def finish(self) -> None:
         """Mark the load finished. Without `begin`, this drops the entries of an undone one."""

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from itertools import combinations
 from typing import Any
 from uuid import uuid4
@@ -11,12 +10,11 @@ from uuid import uuid4
 import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
-from pyspark.sql.pandas.types import from_arrow_schema
 
 from themecast.errors import ThemecastError
 from themecast.ingest.labels import MAX_THEMES, Labeller
 from themecast.ingest.repeats import versions, without_repeats
-from themecast.ingest.scan import scan
+from themecast.ingest.scan import scan, scan_numbered
 from themecast.ingest.survey import Surveyed, total
 from themecast.ingest.transactions import ACCEPTED, Feed
 from themecast.steps.ingest_log import LoadLog
@@ -42,17 +40,22 @@ class Changes:
     """How many of the new versions follow another."""
     replaces_stored: bool = False
 
-    def write(self, workspace: Workspace, load: int) -> int:
+    def write(self, workspace: Workspace, log: LoadLog) -> int:
         """Returns the number of rows accepted, corrections included."""
         if self.versions is not None and self.corrected:
             earlier = self.versions.where("superseded_at IS NOT NULL")
-            workspace.append(
-                SUPERSEDED_TRANSACTIONS, earlier.withColumn("superseded_load", F.lit(load))
+            log.append(
+                SUPERSEDED_TRANSACTIONS, earlier.withColumn("superseded_load", F.lit(log.next))
             )
         if self.versions is not None and self.new_versions:
-            write = _upsert if self.replaces_stored else _append
-            write(workspace, self.versions.where("superseded_at IS NULL"))
-        return self.new_versions + (0 if self.added is None else _append(workspace, self.added))
+            latest = self.versions.where("superseded_at IS NULL")
+            if self.replaces_stored:
+                _upsert(workspace, latest)
+            else:
+                log.append(TRANSACTIONS, latest)
+        return self.new_versions + (
+            0 if self.added is None else log.append(TRANSACTIONS, self.added)
+        )
 
 
 def find_changes(
@@ -60,11 +63,8 @@ def find_changes(
 ) -> Changes:
     """Compare the files with each other and with the tables, but only where rows could meet."""
     plans = [found.plan for found in surveyed]
-    names = [plan.export.name for plan in plans]
-    kernel = partial(feed.accepted, {name: number for number, name in enumerate(names)})
-    file = F.lit(names)[F.col("export")] if len(names) > 1 else F.lit(names[0])
-    rows = scan(workspace.spark, plans, kernel, from_arrow_schema(ACCEPTED))
-    rows = rows.withColumns({"file": file, "load": F.lit(log.next)})
+    rows = scan_numbered(workspace.spark, plans, feed.accepted, ACCEPTED)
+    rows = rows.withColumnRenamed("_file", "file").withColumn("load", F.lit(log.next))
 
     stored = [entry["facts"].get("spans", {}) for entry in log.finished]
     lacking_ids = [f.tally.spans for f in surveyed if total([f], "good") > total([f], "with_id")]
@@ -100,8 +100,8 @@ def undo(workspace: Workspace, load: int) -> None:
     if workspace.exists(SUPERSEDED_TRANSACTIONS):
         of_load = f"superseded_load = {load}"
         replaced = workspace.read(SUPERSEDED_TRANSACTIONS).where(f"{of_load} AND load < {load}")
-        _append(
-            workspace, replaced.join(workspace.read(TRANSACTIONS).select(_ID), _ID, "left_anti")
+        workspace.append(
+            TRANSACTIONS, replaced.join(workspace.read(TRANSACTIONS).select(_ID), _ID, "left_anti")
         )
         table = workspace.sql_name(SUPERSEDED_TRANSACTIONS)
         workspace.spark.sql(f"DELETE FROM {table} WHERE {of_load}")
@@ -172,13 +172,7 @@ def _counted(added: DataFrame | None, found: DataFrame, most_reused: float) -> C
     return Changes(added, found, counts.new, counts.corrected, counts.stored > 0)
 
 
-def _append(workspace: Workspace, rows: DataFrame) -> int:
-    before = workspace.version(TRANSACTIONS)
-    commit = workspace.append(TRANSACTIONS, rows)
-    return commit.rows if commit.version != before else 0
-
-
-def _upsert(workspace: Workspace, rows: DataFrame) -> int:
+def _upsert(workspace: Workspace, rows: DataFrame) -> None:
     view = f"corrections_{uuid4().hex}"
     rows.select([column.name for column in TRANSACTIONS.columns]).createTempView(view)
     try:
@@ -188,4 +182,4 @@ def _upsert(workspace: Workspace, rows: DataFrame) -> int:
         )
     finally:
         workspace.spark.catalog.dropTempView(view)
-    return workspace.wrote(TRANSACTIONS).rows
+    workspace.wrote(TRANSACTIONS)
