@@ -1,0 +1,1 @@
+"""The transformer: an encoder of past purchases, and a head that knows the cutoff."""

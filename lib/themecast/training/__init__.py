@@ -1,0 +1,1 @@
+"""Time splits, fitting, the registry and the gate."""

@@ -1,0 +1,91 @@
+"""Fits a next-theme model by its name."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from themecast.config.models import Models
+from themecast.errors import ThemecastError, did_you_mean
+from themecast.features.definitions import Definition
+from themecast.models.base import Card, ThemeModel
+from themecast.training.distributed import check_slots, train_on_workers
+from themecast.training.examples import Examples
+from themecast.training.shards import Shards
+from themecast.training.splits import Split
+from themecast.training.survey import Survey
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+NAMES = ("frequency", "xgboost", "transformer")
+
+
+def fit(
+    name: str,
+    shards: Shards,
+    split: Split,
+    conf: Models,
+    definitions: Sequence[Definition] = (),
+    *,
+    spark: SparkSession | None = None,
+    checkpoints: Path | None = None,
+) -> ThemeModel:
+    """The same rows before `split.end`, shards and settings always give the same model.
+
+    Args:
+        definitions: The declared features, which XGBoost reads.
+        spark: Needed only for more than one worker.
+        checkpoints: A folder in which the transformer saves each epoch. The same fit, started
+            again after a crash, resumes from there.
+    """
+    if name not in NAMES:
+        hint = did_you_mean(name, NAMES) or f" Known: {', '.join(NAMES)}."
+        raise ThemecastError(f"There is no model called {name!r}.{hint}")
+    check_slots(spark, conf)
+    survey = Survey.of(shards)
+    examples = survey.examples(shards, split, conf.window_days, conf.seed)
+    card = survey.card(name, examples, parameters_of(conf, name))
+    if name == "frequency":
+        from themecast.training.fit_frequency import fit_frequency
+
+        return fit_frequency(card, examples)
+    if name == "xgboost":
+        from themecast.training.fit_boosted import fit_boosted
+
+        return fit_boosted(
+            replace(card, definitions=tuple(definitions)), examples, conf.workers, spark
+        )
+    return _fit_transformer(card, survey, examples, conf, spark, checkpoints)
+
+
+def parameters_of(conf: Models, name: str) -> dict[str, Any]:
+    """A model's recipe with its own section laid flat, as its card holds it."""
+    recipe = conf.recipe(name)
+    section = recipe.pop(name, {})
+    return recipe | section
+
+
+def _fit_transformer(
+    card: Card,
+    survey: Survey,
+    examples: Examples,
+    conf: Models,
+    spark: SparkSession | None,
+    checkpoints: Path | None,
+) -> ThemeModel:
+    from themecast.models.transformer.model import Transformer
+    from themecast.training.loop import Schedule
+    from themecast.training.sequences import NextThemeTask
+
+    days = examples.training_days, examples.validation_days
+    identity = hashlib.sha256(card.to_json() + repr((survey.digest, days, conf.workers)).encode())
+    checkpoint = (
+        checkpoints / f"transformer-{identity.hexdigest()[:16]}.pt" if checkpoints else None
+    )
+    task = NextThemeTask.of(card, survey, examples)
+    trained = train_on_workers(task, Schedule.of(card.parameters), conf, spark, checkpoint)
+    return Transformer(replace(card, figures=trained.figures), trained.weights)
