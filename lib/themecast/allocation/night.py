@@ -1,0 +1,216 @@
+"""Plans a night in stages, each on the caps and limits that the earlier ones leave.
+
+1. Mandatory messages.
+2. The optimum for everyone, which gives the prices, the bound and the campaigns to pause.
+   Without exploration it is the plan. With exploration, there follow:
+3. enough of the optimum's messages to meet the minimums, whatever is drawn;
+4. the slice's random draws;
+5. the optimum for the customers outside the slice.
+"""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from time import monotonic
+from typing import Protocol
+
+import numpy as np
+
+from themecast.allocation.exploration import Draws, explore, in_slice
+from themecast.allocation.priority import priority_order_value
+from themecast.allocation.rules.rulebook import Rulebook
+from themecast.allocation.solver.counts import apportion, keep_best
+from themecast.allocation.solver.plan import Solution
+from themecast.allocation.solver.problem import Block, Population, Rules, count_in
+from themecast.allocation.solver.search import Effort, solve
+
+log = logging.getLogger(__name__)
+
+
+class Stage(Protocol):
+    @property
+    def sent(self) -> np.ndarray:
+        """(options,) messages."""
+        ...
+
+    def choose(self, block: Block) -> np.ndarray:
+        """(customers, options) Boolean."""
+        ...
+
+
+@dataclass(frozen=True)
+class Solved:
+    """The solver's plan for part of the problem."""
+
+    narrow: Callable[[Block], Block]
+    solution: Solution
+
+    @property
+    def sent(self) -> np.ndarray:
+        return self.solution.sent
+
+    def choose(self, block: Block) -> np.ndarray:
+        return self.solution.plan.choose(self.narrow(block))
+
+
+@dataclass(frozen=True)
+class Floor:
+    """The optimum's best messages for each minimum, from outside the slice where possible."""
+
+    optimum: Solved
+    share: float
+    counts: np.ndarray
+    """(2, blocks, options): outside the slice, and inside."""
+
+    @property
+    def sent(self) -> np.ndarray:
+        return self.counts.sum(axis=(0, 1))
+
+    def choose(self, block: Block) -> np.ndarray:
+        sides = _by_side(self.optimum.choose(block), block, self.share)
+        outside, inside = (
+            keep_best(side, block.values, counts[block.number])
+            for side, counts in zip(sides, self.counts, strict=True)
+        )
+        return outside | inside
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A block's part of the night."""
+
+    chosen: np.ndarray
+    """(customers, options) Boolean."""
+    drawn: np.ndarray
+    """(customers, options): those of the chosen that were drawn at random."""
+    explored: np.ndarray
+    """(customers,) Boolean."""
+    propensities: np.ndarray
+
+
+@dataclass(frozen=True)
+class Night:
+    """The whole plan. It is small, and gives any block its messages."""
+
+    book: Rulebook
+    stages: tuple[Stage, ...]
+    optimum: Solution
+    """For the campaigns that are not mandatory, without exploration."""
+    shortfalls: np.ndarray
+    """(campaigns,): above 0 for those that are paused."""
+    priority_order_value: float
+
+    @property
+    def sent(self) -> np.ndarray:
+        return np.sum([stage.sent for stage in self.stages], axis=0)
+
+    @property
+    def solutions(self) -> list[Solution]:
+        return [self.optimum, *(s.solution for s in self.stages if isinstance(s, Solved))]
+
+    def choose(self, block: Block) -> Choice:
+        nothing = np.zeros(block.values.shape, bool)
+        choice = Choice(nothing, nothing, np.zeros(len(block), bool), np.ones(len(block)))
+        for stage in self.stages:
+            chosen = stage.choose(block)
+            if isinstance(stage, Draws):
+                propensities = stage.propensities(block, chosen, self.book.campaign_of)
+                choice = Choice(choice.chosen, chosen, in_slice(block, stage.share), propensities)
+            choice = replace(choice, chosen=choice.chosen | chosen)
+            block = block.after(chosen, self.book.rules)
+        return choice
+
+
+def plan_night(population: Population, book: Rulebook) -> Night:
+    settings, share, rules = book.conf.allocation, book.conf.exploration, book.rules
+    effort = Effort(settings.core_size, monotonic() + settings.time_limit_seconds)
+    mandatory = book.each("mandatory", bool)
+    stages: list[Stage] = []
+
+    def commit(stage: Stage) -> None:
+        nonlocal population, rules
+        stages.append(stage)
+        population = population.transform(
+            lambda block: block.after(stage.choose(block), book.rules)
+        )
+        rules = rules.after(stage.sent)
+
+    unmet = np.zeros(len(mandatory), int)
+    if (mandatory & book.running).any():
+        log.info("Placing mandatory messages")
+        first, unmet = _solve_or_pause(population, rules, book, mandatory, effort)
+        commit(first)
+
+    log.info("Allocating for %s customers", f"{population.size:,}")
+    optimum, shortfalls = _solve_or_pause(population, rules, book, ~mandatory, effort)
+    best = optimum.solution
+    population, rules = population.transform(optimum.narrow), best.plan.rules
+    in_order = priority_order_value(population, rules, book.members, best.value, effort)
+
+    if not share or not best.value:
+        stages.append(optimum)
+    else:
+        log.info("Drawing the exploration slice")
+        if rules.least.any():
+            commit(_floor(population, rules, optimum, share))
+        temperature = settings.temperature * best.value / best.sent.sum()
+        draws = explore(population, rules, share, temperature, book.key)
+        stages.append(draws)
+
+        def outside(block: Block) -> Block:
+            return optimum.narrow(block).only(~in_slice(block, share)[:, None])
+
+        rest = solve(population.transform(outside), rules.after(draws.sent), effort)
+        stages.append(Solved(outside, rest))
+    return Night(book, tuple(stages), best, unmet + shortfalls, in_order)
+
+
+def _solve_or_pause(
+    population: Population, rules: Rules, book: Rulebook, campaigns: np.ndarray, effort: Effort
+) -> tuple[Solved, np.ndarray]:
+    """Solve for these campaigns, less those whose minimum cannot be met; and their shortfalls."""
+    count = len(campaigns)
+    least, shortfalls = rules.least[:count] * campaigns, np.zeros(count, int)
+    if least.any():
+        reach = sum(population.map(lambda b: (count_in(b.open, book.members) > 0).sum(axis=0)))
+        shortfalls = np.maximum(least - np.minimum(reach, rules.most[:count]), 0)
+
+    def attempt(paused: np.ndarray) -> Solved:
+        active = campaigns & ~paused
+        options = active[book.campaign_of]
+        narrow = (lambda block: block) if options.all() else (lambda block: block.only(options))
+        kept = np.pad(active, (0, len(rules.most) - count), constant_values=True)
+        limits = replace(rules, most=rules.most * kept, least=rules.least * kept)
+        return Solved(narrow, solve(population.transform(narrow), limits, effort))
+
+    solved, crowded_out = attempt(shortfalls > 0), []
+    while (short := solved.solution.shortfall[:count]).any():
+        # The one furthest from its minimum; of equals, the last in priority.
+        worst = count - 1 - np.argmax((short / np.maximum(least, 1))[::-1])
+        shortfalls[worst] = short[worst]
+        crowded_out.append(worst)
+        solved = attempt(shortfalls > 0)
+    for campaign in sorted(crowded_out[:-1]):  # a later pause may have made room for it
+        again = attempt((shortfalls > 0) & (np.arange(count) != campaign))
+        if not again.solution.shortfall.any():
+            solved, shortfalls[campaign] = again, 0
+    return solved, shortfalls
+
+
+def _floor(population: Population, rules: Rules, optimum: Solved, share: float) -> Floor:
+    def count(block: Block) -> np.ndarray:
+        return _by_side(optimum.choose(block), block, share).sum(axis=1)
+
+    available = np.stack(population.map(count), axis=1)
+    counts = np.zeros_like(available)
+    for options, needed in zip(rules.resources, rules.least, strict=True):
+        for side in range(2):
+            if taken := min(needed, available[side][:, options].sum()):
+                counts[side][:, options] = apportion(taken, available[side][:, options])
+                needed -= taken
+    return Floor(optimum, share, counts)
+
+
+def _by_side(chosen: np.ndarray, block: Block, share: float) -> np.ndarray:
+    inside = in_slice(block, share)[:, None]
+    return np.array([chosen & ~inside, chosen & inside])

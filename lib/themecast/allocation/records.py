@@ -1,0 +1,185 @@
+"""Turns a block's part of the night into rows of `decisions` and `messages`, and audits them."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from themecast import keyed
+from themecast.allocation.night import Choice, Night
+from themecast.allocation.rules.audit import check_customers
+from themecast.allocation.rules.facts import Facts
+from themecast.allocation.rules.reasons import Reason
+from themecast.allocation.rules.screening import Screening, first_reasons, screen
+from themecast.allocation.rules.slots import choose_slots
+from themecast.allocation.solver.problem import Block, count_in
+
+_MONEY = pa.decimal128(24, 6)
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Sums over some customers."""
+
+    reasons: np.ndarray
+    """(campaigns, reasons) customers."""
+    values: np.ndarray
+    """(campaigns,): the messages' expected value, less their cost."""
+    unchanged: np.ndarray
+    """(campaigns,): the messages whose customer has that campaign in the published plan too."""
+    customers: Counter[str]
+    by_campaign: Counter[str]
+    by_channel: Counter[str]
+    breaches: Counter[str]
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally(
+            *(a + b for a, b in zip(vars(self).values(), vars(other).values(), strict=True))
+        )
+
+
+@dataclass(frozen=True)
+class Records:
+    decisions: pa.Table
+    messages: pa.Table
+    tally: Tally
+
+
+def record(facts: Facts, number: int, night: Night, policy_version: str) -> Records:
+    """The rows for the block of this number, without `as_of`."""
+    book, screening = night.book, screen(facts, number)
+    choice = night.choose(screening.block)
+    sent = count_in(choice.chosen, book.members) > 0
+    reasons = first_reasons(screening.reasons, _losses(screening.block, choice, sent, night))
+    messages = _messages(facts, choice)
+    decisions = _decisions(facts, screening, choice, reasons, messages, policy_version)
+
+    published = facts.history.where((facts.history.days == 0) & (facts.history.campaigns >= 0))
+    kept = published.campaigns[sent[published.customers, published.campaigns]]
+    tally = Tally(
+        reasons=np.array([np.bincount(column, None, len(Reason)) for column in reasons.T]),
+        values=np.where(sent, facts.net_values, 0).sum(axis=0),
+        unchanged=np.bincount(kept, None, len(book.campaigns)),
+        customers=Counter(
+            scored=len(facts),
+            reached=int(sent.any(axis=1).sum()),
+            **{
+                name: pc.sum(decisions[name]).as_py()
+                for name in ("eligible", "holdout", "explored")
+            },
+        ),
+        by_campaign=_count(messages["campaign"]),
+        by_channel=_count(messages["channel"]),
+        breaches=check_customers(messages, decisions, facts.table, book),
+    )
+    return Records(decisions, messages, tally)
+
+
+def _losses(
+    block: Block, choice: Choice, sent: np.ndarray, night: Night
+) -> Iterator[tuple[Reason, np.ndarray]]:
+    """Why an open campaign was not sent."""
+    book, rules, unsent = night.book, night.book.rules, ~sent
+    left, full = block.after(choice.chosen, rules), rules.after(night.sent).most == 0
+    at_limit = full[: len(book.campaigns)] & unsent
+    has_capacity = ~rules.resources[full].any(axis=0)
+    excluded = (count_in(sent, book.clashes) > 0) & unsent
+    possible = count_in(left.open, book.members) > 0
+    optional = ~book.each("mandatory", bool)
+    yield Reason.PAUSED, night.shortfalls > 0
+    yield Reason.EXPLORATION, choice.explored[:, None] & unsent & optional
+    yield Reason.EXCLUSION, excluded
+    yield Reason.CAP, (left.cap <= 0)[:, None] & unsent
+    yield Reason.CHANNEL_CAP, ~possible & unsent
+    yield Reason.BUDGET, at_limit & (book.affordable < book.quotas)
+    yield Reason.QUOTA, at_limit
+    yield Reason.CHANNEL_CAPACITY, (count_in(left.open & has_capacity, book.members) == 0) & unsent
+    yield Reason.NOT_REACHED, unsent
+
+
+def _messages(facts: Facts, choice: Choice) -> pa.Table:
+    book = facts.book
+    rows, options = np.nonzero(choice.chosen)
+    campaigns, slots = book.campaign_of[options], choose_slots(facts, rows, options)
+
+    def of_campaign(values: Sequence[object], kind: pa.DataType) -> pa.Array:
+        return pa.array(values, kind).take(campaigns)
+
+    def instants(seconds: np.ndarray) -> pa.Array:
+        return pa.array(seconds * 1_000_000, pa.timestamp("us", "UTC"))
+
+    return pa.table(
+        {
+            "message_id": _message_ids(facts, rows, campaigns),
+            "customer_id": facts.table["customer_id"].take(rows),
+            "campaign": of_campaign(book.names, pa.string()),
+            "offer": of_campaign([c.offer or c.name for c in book.campaigns], pa.string()),
+            "theme": of_campaign([c.theme for c in book.campaigns], pa.string()),
+            "channel": pa.array(book.channels).take(slots.channel),
+            "send_window": pa.array(list(book.conf.send_windows)).take(slots.window),
+            "send_at": instants(slots.send_at),
+            "expires_at": instants(slots.expires_at),
+            "score": facts.scores[rows, campaigns],
+            "expected_value": pa.array(facts.net_values[rows, campaigns]).cast(_MONEY, safe=False),
+            "cost": of_campaign([c.cost for c in book.campaigns], _MONEY),
+            "mandatory": book.each("mandatory", bool)[campaigns],
+            "explored": choice.drawn[rows, options],
+        }
+    )
+
+
+def _message_ids(facts: Facts, rows: np.ndarray, campaigns: np.ndarray) -> pa.Array:
+    """The day, then hashes of the campaign and of the customer, which show neither."""
+    book = facts.book
+    of_campaign = keyed.text_keys(book.names)[campaigns]
+    of_customer = keyed.bits(
+        book.as_of.toordinal(), of_campaign, facts.table["identity"].to_numpy()[rows]
+    )
+    digits = np.column_stack([of_campaign, of_customer]).astype(">u8").tobytes().hex().encode()
+    hashes = pa.array(np.frombuffer(digits, "S32")).cast(pa.string())
+    return pc.binary_join_element_wise(f"{book.as_of:%Y%m%d}", hashes, "-")
+
+
+def _decisions(
+    facts: Facts,
+    screening: Screening,
+    choice: Choice,
+    reasons: np.ndarray,
+    messages: pa.Table,
+    policy_version: str,
+) -> pa.Table:
+    history, sizes = facts.history, choice.chosen.sum(axis=1)
+    last_week = history.customers[(history.days < 0) & (history.days >= -7)]
+    held_out = pa.array(facts.book.names).take(np.nonzero(facts.campaign_holdouts)[1])
+    by_campaign = np.full(len(facts), len(facts.book.campaigns))
+    return pa.table(
+        {
+            "customer_id": facts.table["customer_id"],
+            "eligible": ((reasons == Reason.SENT) | (reasons >= Reason.HOLDOUT)).any(axis=1),
+            "bundle": _lists(messages["campaign"].combine_chunks(), sizes),
+            "channels": _lists(messages["channel"].combine_chunks(), sizes),
+            "send_windows": _lists(messages["send_window"].combine_chunks(), sizes),
+            "propensity": choice.propensities,
+            "explored": choice.explored & screening.block.open.any(axis=1),
+            "holdout": facts.holdout,
+            "campaign_holdouts": _lists(held_out, facts.campaign_holdouts.sum(axis=1)),
+            "cap": screening.block.cap.astype(np.int32),
+            "messages_last_week": np.bincount(last_week, None, len(facts)).astype(np.int32),
+            "scores": _lists(pa.array(facts.scores.ravel()), by_campaign),
+            "reasons": _lists(pa.array(reasons.ravel()), by_campaign),
+            "model_version": facts.table["model_version"],
+            "is_fallback": facts.table["is_fallback"],
+            "policy_version": pa.repeat(policy_version, len(facts)),
+        }
+    )
+
+
+def _lists(items: pa.Array, sizes: np.ndarray) -> pa.Array:
+    return pa.ListArray.from_arrays(np.append(0, sizes.cumsum()).astype(np.int32), items)
+
+
+def _count(names: pa.ChunkedArray) -> Counter[str]:
+    return Counter({row["values"]: row["counts"] for row in pc.value_counts(names).to_pylist()})

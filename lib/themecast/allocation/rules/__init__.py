@@ -1,0 +1,1 @@
+"""The campaigns' and customers' rules, applied to plain arrays. No Spark."""

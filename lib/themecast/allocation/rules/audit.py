@@ -1,0 +1,175 @@
+"""Checks the finished messages against every rule, just before they are published.
+
+It starts again from the settings, the customers' facts and the rows to be written, and shares
+no logic with the screening or the solver, so that a fault in those cannot hide itself.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from themecast.allocation.rules.rulebook import Rulebook
+from themecast.config.campaigns import Campaign
+from themecast.config.contact import Caps, Channel, Hours
+from themecast.ingest.text import key
+
+Check = Iterator[tuple[str, np.ndarray | pd.Series]]
+
+
+def check_customers(
+    messages: pa.Table, decisions: pa.Table, facts: pa.Table, book: Rulebook
+) -> Counter[str]:
+    """The number of breaches of each rule. `decisions` and `facts` have the same rows."""
+    sent = pd.DataFrame(
+        {
+            "row": pc.index_in(messages["customer_id"], facts["customer_id"]).to_numpy(),
+            "campaign": _keys(messages["campaign"]),
+            "channel": _keys(messages["channel"]),
+        }
+    )
+    past = _unnest(facts["history"]).query("days != 0")
+    checks = [
+        _campaign_rules(sent, decisions, facts, book),
+        _times(sent, messages, facts, book),
+        _caps(sent, past, book),
+        _pairs(sent, past, book),
+    ]
+    breaches: Counter[str] = Counter()
+    for check in checks:
+        for rule, broken in check:
+            breaches[rule] += int(broken.sum())
+    return +breaches
+
+
+def check_totals(
+    by_campaign: Mapping[str, int], by_channel: Mapping[str, int], book: Rulebook, paused: set[str]
+) -> Counter[str]:
+    """The number of campaigns or channels that breach each shared limit."""
+    breaches: Counter[str] = Counter()
+    for campaign in book.campaigns:
+        sent = by_campaign.get(campaign.name, 0)
+        breaches["quota"] += campaign.quota is not None and sent > campaign.quota
+        if campaign.name in paused:
+            breaches["paused"] += sent > 0
+        elif campaign.runs_on(book.as_of):
+            breaches["minimum"] += sent < campaign.minimum
+        if sent and campaign.budget is not None and campaign.end:
+            at_this_pace = sent * campaign.cost * ((campaign.end - book.as_of).days + 1)
+            breaches["budget"] += at_this_pace + book.spent.get(campaign.name, 0) > campaign.budget
+    for name, channel in book.conf.channels.items():
+        if channel.capacity is not None:
+            breaches["channel capacity"] += by_channel.get(name, 0) > channel.capacity
+    return +breaches
+
+
+def _campaign_rules(
+    sent: pd.DataFrame, decisions: pa.Table, facts: pa.Table, book: Rulebook
+) -> Check:
+    for rule, lists in {
+        "eligibility": facts["fails"],
+        "suppression": facts["suppressed"],
+        "converted": facts["converted"],
+        "campaign holdout": decisions["campaign_holdouts"],
+    }.items():
+        listed = _unnest(lists)
+        found = sent.merge(listed, on=["row", "campaign"]).campaign
+        exempt = [key(c.name) for c in book.campaigns if not c.stop_after_conversion]
+        yield rule, ~found.isin(exempt if rule == "converted" else [])
+        yield rule, sent.row.isin(listed.row[listed.campaign == ""])
+
+    bit = sent.channel.map({key(name): 1 << at for at, name in enumerate(book.conf.channels)})
+    yield "consent", (facts["consent"].to_numpy()[sent.row] & bit.to_numpy(int)) == 0
+    scores = pc.list_flatten(facts["probabilities"]).to_numpy().reshape(len(facts), -1)
+    held_out = decisions["holdout"].to_numpy()
+    campaigns, themes = {key(c.name): c for c in book.campaigns}, book.themes
+    rows, channels = sent.row.to_numpy(), sent.channel.to_numpy()
+    for name, its in sent.groupby("campaign").indices.items():
+        campaign = campaigns[name]
+        yield "dates", np.array(not campaign.runs_on(book.as_of))
+        yield "channels", np.array(len(set(channels[its]) - set(map(key, campaign.channels))))
+        if campaign.theme:
+            score = scores[rows[its], themes.index(campaign.theme)]
+            yield "minimum score", score < np.float32(campaign.min_score)
+        if not campaign.mandatory:
+            yield "holdout", held_out[rows[its]]
+            yield "cost", score.astype(float) * float(campaign.value or 0) < float(campaign.cost)
+
+
+def _times(sent: pd.DataFrame, messages: pa.Table, facts: pa.Table, book: Rulebook) -> Check:
+    conf = book.conf
+    local = pd.DatetimeIndex(messages["send_at"].to_pandas()).tz_convert(conf.timezone)
+    minutes = (60 * local.hour + local.minute).to_numpy()
+
+    def during(hours: Hours) -> np.ndarray:
+        return np.array([hours.holds(minute) for minute in range(24 * 60)])[minutes]
+
+    yield "send day", local.tz_localize(None).normalize() != pd.Timestamp(book.as_of)
+    yield "quiet hours", facts["quiet"].to_numpy()[sent.row] >> (minutes // 30) & 1
+    if conf.quiet_hours:
+        yield "quiet hours", during(conf.quiet_hours)
+    for name, window in conf.send_windows.items():
+        yield "send window", pc.equal(messages["send_window"], name).to_numpy() & ~during(window)
+
+
+def _caps(sent: pd.DataFrame, past: pd.DataFrame, book: Rulebook) -> Check:
+    def check(name: str, limits: Caps | Channel, today: pd.DataFrame, other: pd.DataFrame) -> Check:
+        count = today.row.value_counts()
+        if limits.per_day is not None:
+            yield f"daily cap{name}", count > limits.per_day
+        for first in range(-6, 1) if limits.per_week is not None else ():
+            in_week = other.row[other.days.between(first, first + 6)].value_counts()
+            week = count + in_week.reindex(count.index, fill_value=0)
+            yield f"weekly cap{name}", week > limits.per_week
+
+    yield from check("", book.conf.caps, sent, past)
+    for name, channel in book.conf.channels.items():
+        if channel.caps_customers:
+            today, other = (rows[rows.channel == key(name)] for rows in (sent, past))
+            yield from check(f" of {name}", channel, today, other)
+
+
+def _pairs(sent: pd.DataFrame, past: pd.DataFrame, book: Rulebook) -> Check:
+    """Each message beside each other message of its customer, today's or not."""
+    today = sent[["row", "campaign"]].assign(days=0).reset_index()
+    others = pd.concat([today, past[["row", "campaign", "days"]].assign(index=-1)])
+    pairs = today.drop(columns="days").merge(others, on="row").query("index_x != index_y")
+    nearest = pairs.days.abs().groupby([pairs.campaign_x, pairs.campaign_y]).min()
+    campaigns = {key(campaign.name): campaign for campaign in book.campaigns}
+    for (one, other), days in nearest.items():
+        if other in campaigns and (rule := _bar(campaigns[one], campaigns[other], days, book)):
+            yield rule, np.array(1)
+
+
+def _bar(one: Campaign, other: Campaign, days: int, book: Rulebook) -> str | None:
+    if one is other:
+        cooldown = book.conf.caps.cooldown_days if one.cooldown_days is None else one.cooldown_days
+        return "cool-down" if days <= cooldown else None
+    if days <= max(one.not_within.get(other.name, -1), other.not_within.get(one.name, -1)):
+        return "not_within"
+    if days:
+        return None
+    if one.theme and one.theme == other.theme:
+        return "one per theme"
+    if set(map(str.casefold, one.groups)) & set(map(str.casefold, other.groups)):
+        return "one per group"
+    return "never_with" if other.name in one.never_with else None
+
+
+def _unnest(lists: pa.ChunkedArray) -> pd.DataFrame:
+    """A row for each element of a column of campaign names, or of messages."""
+    lists = lists.combine_chunks()
+    items, rows = pc.list_flatten(lists), pc.list_parent_indices(lists).to_numpy()
+    if not pa.types.is_struct(items.type):
+        return pd.DataFrame({"row": rows, "campaign": _keys(items)})
+    names = {name: _keys(items.field(name)) for name in ("campaign", "channel")}
+    return pd.DataFrame({"row": rows, **names, "days": items.field("days").to_numpy()})
+
+
+def _keys(names: pa.Array | pa.ChunkedArray) -> np.ndarray:
+    distinct = pc.unique(names)
+    folded = np.array([key(name) for name in distinct.to_pylist()], object)
+    return folded[pc.index_in(names, distinct).to_numpy()]

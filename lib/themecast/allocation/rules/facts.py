@@ -1,0 +1,127 @@
+"""What is known about some customers on the day, as arrays by campaign and channel."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from themecast import keyed
+from themecast.allocation.rules.rulebook import Rulebook
+from themecast.ingest.text import flags, key
+
+_SENT = pa.struct([("campaign", pa.string()), ("channel", pa.string()), ("days", pa.int32())])
+
+FACTS = pa.schema(
+    [
+        ("customer_id", pa.string()),
+        ("identity", pa.int64()),  # a hash of the id
+        ("probabilities", pa.list_(pa.float32())),  # by Rulebook.themes
+        ("model_version", pa.string()),
+        ("is_fallback", pa.bool_()),
+        ("fails", pa.list_(pa.string())),  # the campaigns whose eligibility condition is not met
+        ("consent", pa.int64()),  # a bit for each of Rulebook.channels
+        ("quiet", pa.int64()),  # a bit for each half hour of the customer's own quiet hours
+        ("suppressed", pa.list_(pa.string())),  # campaigns; "" stands for all
+        ("converted", pa.list_(pa.string())),  # campaigns
+        ("history", pa.list_(_SENT)),  # `days` after today; 0 for what today's plan would replace
+    ]
+)
+"""A row per customer. A null list is an empty one."""
+
+
+@dataclass(frozen=True)
+class History:
+    """Some customers' messages. A campaign or channel that no longer exists is -1."""
+
+    customers: np.ndarray
+    campaigns: np.ndarray
+    channels: np.ndarray
+    days: np.ndarray
+
+    def where(self, keep: np.ndarray) -> "History":
+        return History(*(column[keep] for column in vars(self).values()))
+
+
+class Facts:
+    """Rows of `FACTS`, in an order that depends on the day and on nothing else."""
+
+    def __init__(self, table: pa.Table, book: Rulebook) -> None:
+        keys = keyed.bits(book.key, table["identity"].to_numpy())
+        order = np.argsort(keys)
+        self.book, self.keys = book, keys[order]
+        self.table = table.take(order).combine_chunks()
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    @cached_property
+    def scores(self) -> np.ndarray:
+        """(customers, campaigns); 0 for a campaign without a theme."""
+        themes = self.book.themes
+        flat = pc.list_flatten(self.table["probabilities"]).to_numpy()
+        by_theme = np.pad(flat.reshape(len(self), len(themes)), [(0, 0), (0, 1)])
+        return by_theme.take(
+            [themes.index(c.theme) if c.theme else -1 for c in self.book.campaigns], axis=1
+        )
+
+    @cached_property
+    def net_values(self) -> np.ndarray:
+        """(customers, campaigns): what a message is expected to earn, less its cost."""
+        return self.scores * self.book.each("value") - self.book.each("cost")
+
+    @cached_property
+    def consent(self) -> np.ndarray:
+        """(customers, channels) Boolean."""
+        return bits_of(self.table["consent"].to_numpy(), len(self.book.channels))
+
+    @cached_property
+    def holdout(self) -> np.ndarray:
+        """(customers,) Boolean."""
+        return self._held_out("", self.book.conf.holdout)
+
+    @cached_property
+    def campaign_holdouts(self) -> np.ndarray:
+        """(customers, campaigns) Boolean."""
+        return np.column_stack([self._held_out(c.name, c.holdout) for c in self.book.campaigns])
+
+    @cached_property
+    def history(self) -> History:
+        lists = self.table["history"].combine_chunks()
+        sent = pc.list_flatten(lists)
+        return History(
+            pc.list_parent_indices(lists).to_numpy(),
+            _positions(sent.field("campaign"), self.book.names),
+            _positions(sent.field("channel"), self.book.channels),
+            sent.field("days").to_numpy(),
+        )
+
+    def listed(self, column: str) -> np.ndarray:
+        """(customers, campaigns) Boolean, from a column of campaign names."""
+        lists = self.table[column].combine_chunks()
+        rows, names = pc.list_parent_indices(lists).to_numpy(), pc.list_flatten(lists)
+        marked = np.zeros((len(self), len(self.book.campaigns) + 1), bool)
+        marked[rows, _positions(names, self.book.names)] = True
+        marked[rows[flags(pc.equal(names, ""))]] = True
+        return marked[:, :-1]
+
+    def _held_out(self, campaign: str, share: float) -> np.ndarray:
+        """The same customers on every day; a larger share keeps those of a smaller one."""
+        if not share:
+            return np.zeros(len(self), bool)
+        return keyed.uniform("holdout", key(campaign), self.table["identity"].to_numpy()) < share
+
+
+def bits_of(masks: np.ndarray, width: int) -> np.ndarray:
+    """(rows, width) Boolean, lowest bit first."""
+    as_bytes = np.ascontiguousarray(masks, "<i8").view(np.uint8).reshape(-1, 8)
+    return np.unpackbits(as_bytes, axis=1, count=width, bitorder="little").view(bool)
+
+
+def _positions(texts: pa.Array, names: Sequence[str]) -> np.ndarray:
+    known = {key(name): at for at, name in enumerate(names)}
+    coded = texts.dictionary_encode()
+    positions = [known.get(key(text), -1) for text in coded.dictionary.to_pylist()]
+    return np.array(positions, int)[coded.indices.to_numpy()]

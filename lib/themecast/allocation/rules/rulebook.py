@@ -1,0 +1,180 @@
+"""One day's campaigns and contact policy, and their translation into the solver's terms."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import date
+from decimal import Decimal
+from functools import cached_property
+
+import numpy as np
+
+from themecast import keyed
+from themecast.allocation.solver.problem import UNLIMITED, Rules
+from themecast.config.campaigns import Campaign
+from themecast.config.settings import Settings
+from themecast.errors import ThemecastError
+
+MAX_TANGLED_CAP = 5
+"""Where rules overlap, the search for a customer's best bundle grows steeply with the cap."""
+_FEW_OPTIONS = 16
+
+
+@dataclass(frozen=True)
+class Rulebook:
+    """A campaign has an option for each limited channel, and one for all its other channels."""
+
+    conf: Settings
+    campaigns: tuple[Campaign, ...]
+    """In priority order, as `load_campaigns` gives them."""
+    as_of: date
+    spent: Mapping[str, Decimal] = field(default_factory=dict)
+    """By campaign, on other days."""
+
+    @property
+    def names(self) -> list[str]:
+        return [campaign.name for campaign in self.campaigns]
+
+    @property
+    def channels(self) -> list[str]:
+        return list(self.conf.channels)
+
+    @property
+    def themes(self) -> list[str]:
+        return list(dict.fromkeys(c.theme for c in self.campaigns if c.theme))
+
+    @property
+    def key(self) -> np.ndarray:
+        """The root of the day's draws."""
+        return keyed.bits(self.conf.allocation.seed, self.as_of.toordinal())
+
+    def each(self, setting: str, kind: type = float) -> np.ndarray:
+        """(campaigns,): one setting of every campaign, 0 where it is left out."""
+        return np.array([getattr(c, setting) or 0 for c in self.campaigns], kind)
+
+    @cached_property
+    def running(self) -> np.ndarray:
+        return np.array([campaign.runs_on(self.as_of) for campaign in self.campaigns])
+
+    @cached_property
+    def cooldowns(self) -> np.ndarray:
+        usual = self.conf.caps.cooldown_days
+        return np.array(
+            [usual if c.cooldown_days is None else c.cooldown_days for c in self.campaigns]
+        )
+
+    @cached_property
+    def spacing(self) -> np.ndarray:
+        """(campaigns, campaigns): two are kept more than this many days apart; -1 for no rule."""
+        days = np.full((len(self.campaigns),) * 2, -1)
+        for at, campaign in enumerate(self.campaigns):
+            for other, apart in (
+                dict.fromkeys(campaign.never_with, 0) | campaign.not_within
+            ).items():
+                days[at, self.names.index(other)] = apart
+        return np.maximum(days, days.T)
+
+    @property
+    def reach(self) -> int:
+        """Messages further than this many days from today bear on no rule."""
+        return int(max(7, self.cooldowns.max(), self.spacing.max()))
+
+    def budget_left(self, campaign: Campaign) -> Decimal | None:
+        if campaign.budget is None:
+            return None
+        return max(campaign.budget - self.spent.get(campaign.name, 0), Decimal(0))
+
+    @cached_property
+    def affordable(self) -> np.ndarray:
+        """(campaigns,): the messages that today's share of each budget buys."""
+        messages = np.full(len(self.campaigns), UNLIMITED)
+        for at, campaign in enumerate(self.campaigns):
+            if (
+                self.running[at]
+                and campaign.end
+                and (left := self.budget_left(campaign)) is not None
+            ):
+                days = (campaign.end - self.as_of).days + 1
+                messages[at] = min(left // (campaign.cost * days), UNLIMITED - 1)
+        return messages
+
+    @cached_property
+    def quotas(self) -> np.ndarray:
+        return np.array([UNLIMITED if c.quota is None else c.quota for c in self.campaigns])
+
+    @cached_property
+    def capped_channels(self) -> list[int]:
+        """The channels with a limit for each customer."""
+        return [
+            at for at, channel in enumerate(self.conf.channels.values()) if channel.caps_customers
+        ]
+
+    @cached_property
+    def _options(self) -> list[tuple[int, np.ndarray]]:
+        limits = self.conf.channels.values()
+        limited = np.array([c.capacity is not None or c.caps_customers for c in limits])
+        options = []
+        for at, campaign in enumerate(self.campaigns):
+            allowed = np.isin(self.channels, campaign.channels) & self.running[at]
+            routes = [allowed & ~limited, *np.eye(len(limited), dtype=bool)[allowed & limited]]
+            options += [(at, route) for route in routes if route.any() or len(routes) == 1]
+        return options
+
+    @cached_property
+    def campaign_of(self) -> np.ndarray:
+        """(options,) ascending. Every campaign has at least one."""
+        return np.array([campaign for campaign, _ in self._options])
+
+    @cached_property
+    def routes(self) -> np.ndarray:
+        """(options, channels) Boolean: where each option's message may go."""
+        return np.array([route for _, route in self._options])
+
+    @cached_property
+    def members(self) -> np.ndarray:
+        """(campaigns, options) Boolean."""
+        return np.arange(len(self.campaigns))[:, None] == self.campaign_of
+
+    @cached_property
+    def clashes(self) -> np.ndarray:
+        """(campaigns, campaigns): which cannot reach a customer on the same day."""
+        labels = [
+            {(c.theme, c.theme or c.name), *map(str.casefold, c.groups)} for c in self.campaigns
+        ]
+        shared = np.array([[bool(one & other) for other in labels] for one in labels])
+        return (shared | (self.spacing >= 0)) & np.outer(self.running, self.running)
+
+    @cached_property
+    def rules(self) -> Rules:
+        """Its first resources are the campaigns; channels with a capacity follow."""
+        capacity = [channel.capacity for channel in self.conf.channels.values()]
+        shared = [at for at, messages in enumerate(capacity) if messages is not None]
+        exclusive = _cliques(self.clashes)[:, self.campaign_of]
+        rules = Rules(
+            resources=np.vstack([self.members, self.routes.T[shared]]),
+            most=np.array(
+                [*np.minimum(self.quotas, self.affordable), *(capacity[at] for at in shared)]
+            ),
+            least=np.array([*self.each("minimum", int) * self.running, *(0 for _ in shared)]),
+            exclusive=exclusive[exclusive.sum(axis=1) > 1],
+            channels=self.routes.T[self.capped_channels],
+        )
+        cap = min(self.conf.caps.per_day, self.conf.caps.per_week)
+        if cap > MAX_TANGLED_CAP and rules.tangled.sum() > _FEW_OPTIONS:
+            raise ThemecastError(
+                f"caps.per_day is {self.conf.caps.per_day}, but can be {MAX_TANGLED_CAP} at most "
+                "when so many campaigns are under overlapping rules (groups, never_with and caps "
+                "per channel). Lower it, or drop some of those rules."
+            )
+        return rules
+
+
+def _cliques(clashes: np.ndarray) -> np.ndarray:
+    """(sets, campaigns): sets that all clash with each other, which together cover every clash."""
+    uncovered, cliques = clashes.copy(), []
+    while uncovered.any():
+        clique = np.isin(np.arange(len(clashes)), np.argwhere(uncovered)[0])
+        for other in range(len(clashes)):
+            clique[other] |= clashes[other, clique].all()
+        uncovered &= ~np.outer(clique, clique)
+        cliques.append(clique)
+    return np.array(cliques, bool).reshape(-1, len(clashes))

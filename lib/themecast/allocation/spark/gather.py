@@ -1,0 +1,114 @@
+"""Joins scores, lists and earlier messages into one row of `FACTS` per customer."""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from functools import reduce
+
+from pyspark.errors import AnalysisException, PySparkException
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql.pandas.types import from_arrow_schema
+
+from themecast.allocation.rules.facts import FACTS
+from themecast.allocation.rules.rulebook import Rulebook
+from themecast.config.campaigns import Campaign
+from themecast.errors import ThemecastError, did_you_mean
+from themecast.ingest.text import mask
+
+
+def gather(
+    scores: DataFrame, scored: Sequence[str], parts: Sequence[DataFrame], book: Rulebook
+) -> DataFrame:
+    """A row of `FACTS` for each scored customer.
+
+    Args:
+        scores: `probabilities` for the themes in `scored`; other themes score 0.
+        parts: At most a row per customer, with other columns of `FACTS`.
+    """
+    joined = reduce(lambda rows, part: rows.join(part, "customer_id", "left"), parts, scores)
+    given = {name: F.col(name) for name in joined.columns}
+    everyone = (1 << len(book.channels)) - 1 if book.conf.consent == "everyone" else 0
+    by_theme = [
+        F.col("probabilities")[scored.index(t)] if t in scored else F.lit(0) for t in book.themes
+    ]
+    columns = given | {
+        "identity": F.xxhash64("customer_id"),
+        "probabilities": F.array(*by_theme),
+        "consent": F.coalesce(given.get("consent", F.lit(None)), F.lit(everyone)),
+        "quiet": F.coalesce(given.get("quiet", F.lit(None)), F.lit(0)),
+    }
+    if "fails" in given:  # a customer without features meets no condition
+        columns["fails"] = F.coalesce("fails", F.lit([c.name for c in conditional(book)]))
+    return joined.select(
+        [
+            columns.get(f.name, F.lit(None)).cast(f.dataType).alias(f.name)
+            for f in from_arrow_schema(FACTS)
+        ]
+    )
+
+
+def history(messages: DataFrame, book: Rulebook) -> DataFrame:
+    """Each customer's messages near the day, later ones included."""
+    reach = timedelta(book.reach)
+    days = F.datediff("as_of", F.lit(book.as_of)).alias("days")
+    return (
+        messages.where(F.col("as_of").between(book.as_of - reach, book.as_of + reach))
+        .groupBy("customer_id")
+        .agg(F.collect_list(F.struct("campaign", "channel", days)).alias("history"))
+    )
+
+
+def conversions(outcomes: DataFrame, start: datetime) -> DataFrame:
+    """The campaigns for which each customer was known to have converted when the day began."""
+    known = F.greatest("timestamp", "known_at") < F.lit(start)
+    return (
+        outcomes.where((F.col("kind") == "conversion") & known)
+        .groupBy("customer_id")
+        .agg(F.collect_set("campaign").alias("converted"))
+    )
+
+
+def suppressions(lists: Sequence[DataFrame]) -> DataFrame:
+    """The campaigns that each customer must not get; a blank or `all` stands for every one."""
+    named = F.when(F.lower("campaign") != "all", F.col("campaign")).otherwise("")
+    rows = reduce(lambda rows, more: rows.unionByName(more), lists)
+    return rows.groupBy("customer_id").agg(F.collect_set(named).alias("suppressed"))
+
+
+def conditional(book: Rulebook) -> list[Campaign]:
+    return [c for c in book.campaigns if c.eligibility and c.runs_on(book.as_of)]
+
+
+def failed_conditions(customers: DataFrame, book: Rulebook) -> DataFrame:
+    """The campaigns whose condition each customer does not meet. Null is not met."""
+    names = [F.when(_condition(customers, c), None).otherwise(c.name) for c in conditional(book)]
+    return customers.select("customer_id", F.array_compact(F.array(*names)).alias("fails"))
+
+
+def blame_condition(customers: DataFrame, book: Rulebook) -> None:
+    """After a failed job: raise if the cause is a condition that fails on some customer."""
+    for campaign in conditional(book):
+        try:
+            customers.where(F.expr(campaign.eligibility)).count()
+        except PySparkException as error:
+            raise ThemecastError(
+                f"Campaign {campaign.name!r}: its eligibility fails for some customers "
+                f"({error.getCondition()}). Compare text with text and numbers with numbers, and "
+                "use try_cast or try_divide where a value may not suit."
+            ) from None
+
+
+def _condition(customers: DataFrame, campaign: Campaign) -> Column:
+    try:
+        condition = F.expr(campaign.eligibility)
+        _ = customers.where(condition).schema  # Spark Connect analyses only when asked
+    except AnalysisException as error:
+        cause = mask(str(error).strip().splitlines()[0].split(" SQLSTATE")[0])
+        if unknown := (error.getMessageParameters() or {}).get("objectName", "").strip("`"):
+            hint = did_you_mean(unknown, customers.columns)
+            cause = f"There is no {unknown!r}.{hint} There are {', '.join(customers.columns)}."
+        raise ThemecastError(
+            f"Campaign {campaign.name!r}: its eligibility, `{campaign.eligibility}`, is not a SQL "
+            f"condition that can run. {cause}"
+        ) from None
+    return condition

@@ -1,0 +1,81 @@
+"""From the customers' facts to audited rows: on the driver if they fit its core, else in Spark."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial, reduce
+from operator import add
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from themecast.allocation.night import Night, plan_night
+from themecast.allocation.records import Tally, record
+from themecast.allocation.rules.audit import check_totals
+from themecast.allocation.rules.facts import Facts
+from themecast.allocation.rules.rulebook import Rulebook
+from themecast.allocation.rules.screening import screen
+from themecast.allocation.solver.problem import InMemory
+from themecast.allocation.spark.population import InSpark, write_whole
+from themecast.errors import ThemecastError
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+
+@dataclass(frozen=True)
+class Planned:
+    """A night that has passed its audit."""
+
+    night: Night
+    tally: Tally
+    decisions: DataFrame | pa.Table
+    messages: DataFrame | pa.Table
+
+    def __post_init__(self) -> None:
+        book, tally = self.night.book, self.tally
+        paused = {
+            name for name, short in zip(book.names, self.night.shortfalls, strict=True) if short
+        }
+        breaches = tally.breaches + check_totals(tally.by_campaign, tally.by_channel, book, paused)
+        if breaches:
+            found = ", ".join(f"{rule} ({count:,})" for rule, count in breaches.items())
+            raise ThemecastError(
+                f"The plan for {book.as_of} breaks these rules: {found}. Nothing was published. "
+                "This is a fault in themecast; please report it with your settings."
+            )
+
+
+def plan(
+    facts: DataFrame, size: int, book: Rulebook, policy_version: str, scratch: Callable[[], Path]
+) -> Planned:
+    """Plan the night for `size` customers. `scratch` gives a folder that the workers share."""
+    if size <= book.conf.allocation.core_size:
+        return plan_here(facts.toArrow(), book, policy_version)
+
+    population = InSpark.lay_out(facts, size, book, scratch())
+    night = plan_night(population, book)
+    folders = {name: scratch() for name in ("decisions", "messages")}
+
+    def conclude(table: pa.Table, number: int) -> Tally:
+        records = record(Facts(table, book), number, night, policy_version)
+        for name, folder in folders.items():
+            write_whole(
+                folder / f"{number}.parquet", partial(pq.write_table, getattr(records, name))
+            )
+        return records.tally
+
+    tally = reduce(add, population.map_facts(conclude))
+    decisions, messages = (facts.sparkSession.read.parquet(str(path)) for path in folders.values())
+    return Planned(night, tally, decisions, messages)
+
+
+def plan_here(table: pa.Table, book: Rulebook, policy_version: str) -> Planned:
+    """Plan the night for rows of `FACTS`, without Spark."""
+    facts = Facts(table, book)
+    night = plan_night(InMemory([screen(facts, 0).block]), book)
+    records = record(facts, 0, night, policy_version)
+    return Planned(night, records.tally, records.decisions, records.messages)

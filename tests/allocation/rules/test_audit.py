@@ -1,0 +1,89 @@
+"""A plan made under loose rules is audited under stricter ones."""
+
+from dataclasses import replace
+from datetime import timedelta
+
+import pyarrow as pa
+import pytest
+
+from tests.allocation.world import DAY, campaign, facts, night, rulebook, sent
+from themecast.allocation.rules.audit import check_customers, check_totals
+from themecast.allocation.rules.facts import Facts
+from themecast.errors import ThemecastError
+
+LOOSE = {"channels": ["sms", "email"], "send_windows": {"noon": "12:00-13:00"}}
+SCORES = [[0.5, 0.5]]
+
+
+@pytest.fixture(scope="module")
+def planned():
+    return night(
+        rulebook([campaign("a", channels="sms"), campaign("b", channels="sms")], **LOOSE), SCORES
+    )
+
+
+@pytest.mark.parametrize(
+    ("rule", "of_a", "policy", "fact"),
+    [
+        (None, {}, {}, {"history": [sent("a", 0), sent("a", -8), sent("b", 8)]}),
+        ("dates", {"end": DAY - timedelta(1)}, {}, {}),
+        ("channels", {"channels": "email"}, {}, {}),
+        ("minimum score", {"min_score": 0.6}, {}, {}),
+        ("cost", {"cost": 6}, {}, {}),
+        ("quota", {"quota": 0}, {}, {}),
+        ("minimum", {"minimum": 2}, {}, {}),
+        ("budget", {"cost": 1, "budget": 1.9, "end": DAY + timedelta(1)}, {}, {}),
+        ("never_with", {"never_with": "b"}, {}, {}),
+        ("not_within", {"not_within": {"b": 0}}, {}, {}),
+        ("daily cap", {}, {"caps": {"per_day": 1}}, {}),
+        ("weekly cap", {}, {"caps": {"per_week": 2}}, {"history": [sent("gone", 6)]}),
+        ("daily cap of sms", {}, {"channels": {"sms": {"per_day": 1}}}, {}),
+        ("weekly cap of sms", {}, {"channels": {"sms": {"per_week": 1}}}, {}),
+        ("channel capacity", {}, {"channels": {"sms": {"capacity": 1}}}, {}),
+        ("quiet hours", {}, {"quiet_hours": "11:00-14:00"}, {}),
+        ("send window", {}, {"send_windows": {"noon": "13:00-14:00"}}, {}),
+        ("quiet hours", {}, {}, {"quiet": 0b11 << 24}),
+        ("consent", {}, {}, {"consent": 0b10}),
+        ("eligibility", {}, {}, {"fails": ["a"]}),
+        ("suppression", {}, {}, {"suppressed": [""]}),
+        ("suppression", {}, {}, {"suppressed": ["B"]}),
+        ("converted", {}, {}, {"converted": ["a"]}),
+        ("cool-down", {}, {}, {"history": [sent("a", -7)]}),
+    ],
+)
+def test_each_broken_rule_is_found(planned, rule, of_a, policy, fact):
+    book = rulebook([campaign("a", **of_a), campaign("b")], **LOOSE | policy)
+    known = facts(book, SCORES, **{name: {0: value} for name, value in fact.items()})
+
+    found = check_customers(planned.messages, planned.decisions, known, book)
+    found += check_totals(planned.tally.by_campaign, planned.tally.by_channel, book, set())
+
+    assert list(found) == ([rule] if rule else [])
+
+
+@pytest.mark.parametrize(
+    ("rule", "shared"), [("one per theme", {"theme": "T"}), ("one per group", {"groups": "g"})]
+)
+def test_two_messages_of_one_kind_are_found(planned, rule, shared):
+    book = rulebook([campaign("a", **shared), campaign("b", **shared)], **LOOSE)
+    known = facts(book, [[0.5] * len(book.themes)])
+
+    assert list(check_customers(planned.messages, planned.decisions, known, book)) == [rule]
+
+
+def test_messages_to_holdouts_are_found(planned):
+    book = planned.night.book
+    held_out = pa.table({"holdout": [True], "campaign_holdouts": [["b"]]})
+
+    found = check_customers(
+        planned.messages, held_out, Facts(facts(book, SCORES), book).table, book
+    )
+
+    assert found == {"holdout": 2, "campaign holdout": 1}
+
+
+def test_a_plan_with_a_breach_is_refused(planned):
+    stricter = rulebook([campaign("a", quota=0), campaign("b")], **LOOSE)
+
+    with pytest.raises(ThemecastError, match=r"quota \(1\). Nothing was published"):
+        replace(planned, night=replace(planned.night, book=stricter))

@@ -1,0 +1,90 @@
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from themecast import keyed
+from themecast.allocation.solver.choice import as_matrix, best_bundles
+from themecast.allocation.solver.counts import apportion
+from themecast.allocation.solver.problem import Block, InMemory, Rules
+from themecast.allocation.solver.search import Effort, solve
+
+
+def population(values, cap=2, blocks=4):
+    parts = np.array_split(np.arange(len(values)), blocks)
+    return InMemory(
+        [
+            Block.numbered(
+                n,
+                keyed.bits(rows),
+                values[rows],
+                np.full(len(rows), cap),
+                np.zeros((len(rows), 0), int),
+            )
+            for n, rows in enumerate(parts)
+        ]
+    )
+
+
+@given(st.integers(0, 10**6))
+def test_the_best_bundle_under_overlapping_sets_matches_enumeration(seed):
+    random = np.random.default_rng(seed)
+    exclusive, channels = random.random((4, 8)) < 0.3, random.integers(3, size=8) == [[0], [1]]
+    rules = replace(Rules.of_quotas(np.ones(8, int)), exclusive=exclusive, channels=channels)
+    gains, cap, room = (
+        random.normal(0.5, 1, (30, 8)),
+        random.integers(1, 5, 30),
+        random.integers(1, 3, (30, 2)),
+    )
+
+    picks, totals = best_bundles(gains, cap, room, rules)
+
+    every = np.array(list(product([0, 1], repeat=8)))
+    every = every[(every @ exclusive.T <= 1).all(axis=1)]
+    for row, chosen in enumerate(as_matrix(picks, 8)):
+        legal = every[
+            (every.sum(axis=1) <= cap[row]) & (every @ channels.T <= room[row]).all(axis=1)
+        ]
+        assert chosen.tolist() in legal.tolist()
+        assert gains[row] @ chosen == pytest.approx(totals[row])
+        assert totals[row] == pytest.approx((legal @ gains[row]).max())
+
+
+def test_at_the_time_limit_the_plan_is_legal_and_its_gap_is_honest():
+    values, quotas = np.random.default_rng(0).random((40_000, 8)), np.arange(1, 9) * 1_500
+    everyone, rules = population(values), Rules.of_quotas(quotas)
+
+    hurried = solve(everyone, rules, Effort(core_size=400, deadline=0))
+
+    chosen = np.concatenate(everyone.map(hurried.plan.choose))
+    assert hurried.timed_out
+    assert (chosen.sum(axis=0) <= quotas).all()
+    assert chosen.sum(axis=1).max() <= 2
+    assert hurried.value == pytest.approx(values[chosen].sum())
+    assert hurried.value < solve(everyone, rules, Effort()).value < hurried.bound
+    assert 0 < hurried.gap < 0.25
+
+
+def test_the_driver_holds_no_more_than_the_core_and_still_meets_minimums():
+    values = np.random.default_rng(1).random((30_000, 4)) * [1, 5, 9, 9]
+    rules = replace(Rules.of_quotas(np.full(4, 20_000)), least=np.array([12_000, 9_000, 0, 0]))
+
+    priced = solve(population(values), rules, Effort(core_size=4_000))
+
+    assert len(priced.plan.core_ids) <= 4_000
+    assert priced.sent[0] == 12_000
+    assert priced.value == pytest.approx(solve(population(values), rules, Effort()).value, rel=3e-5)
+    assert priced.gap <= 3e-5
+
+
+@given(st.lists(st.integers(0, 10**7), min_size=1).filter(any), st.floats(0, 1))
+def test_shares_add_up_and_none_exceeds_its_weight(weights, share):
+    total = int(share * sum(weights))
+
+    shares = apportion(total, np.array(weights))
+
+    assert shares.sum() == total
+    assert ((shares >= 0) & (shares <= weights)).all()

@@ -1,0 +1,88 @@
+from itertools import product
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+
+from benchmarks.allocation import SHAPES, make_problem, whole_flow
+from themecast.allocation import allocate
+from themecast.errors import ThemecastError
+
+
+def brute_force(values, quotas, caps):
+    plans = np.array(list(product([False, True], repeat=values.size))).reshape(-1, *values.shape)
+    legal = (plans.sum(axis=1) <= quotas).all(axis=1) & (plans.sum(axis=2) <= caps).all(axis=1)
+    return (plans[legal] * np.nan_to_num(values, nan=-1e9)).sum(axis=(1, 2)).max()
+
+
+@given(
+    arrays(float, (4, 3), elements=st.sampled_from([np.nan, -1, 0, 1, 2]) | st.floats(0.01, 9)),
+    arrays(int, 3, elements=st.integers(0, 4)),
+    arrays(int, 4, elements=st.integers(0, 3)),
+    st.sampled_from([1e-12, 1, 1e12]),
+)
+def test_small_problems_match_brute_force_at_any_scale(values, quotas, caps, scale):
+    chosen = allocate(values * scale, quotas, caps)
+
+    assert (chosen.sum(axis=0) <= quotas).all()
+    assert (chosen.sum(axis=1) <= caps).all()
+    assert (values[chosen] > 0).all()
+    assert values[chosen].sum() == pytest.approx(brute_force(values, quotas, caps))
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_past_the_core_it_matches_min_cost_flow_on_the_whole_problem(shape):
+    values, quotas = make_problem(shape, 60_000, 6)
+
+    chosen = allocate(values, quotas, 2)
+
+    assert (chosen.sum(axis=0) <= quotas).all()
+    assert chosen.sum(axis=1).max() <= 2
+    assert values[chosen].sum() == pytest.approx(
+        values[whole_flow(values, quotas, 2)].sum(), rel=3e-5
+    )
+
+
+def test_a_rare_audience_a_quota_of_one_and_a_closed_campaign_are_served_exactly():
+    values = np.random.default_rng(0).random((80_000, 4))
+    values[5:, 0] = np.nan
+
+    chosen = allocate(values, [3, 1, 0, np.inf], 4)
+
+    assert chosen.sum(axis=0).tolist() == [3, 1, 0, 80_000]
+    assert chosen[values[:, 1].argmax(), 1]
+    assert chosen[np.argsort(values[:5, 0])[2:], 0].all()
+
+
+@pytest.mark.parametrize("shape", [(0, 3), (3, 0), (3, 3), (60_000, 2)])
+def test_nobody_eligible_gives_an_empty_plan(shape):
+    chosen = allocate(np.full(shape, np.nan), np.ones(shape[1]), 2)
+
+    assert (chosen.shape, chosen.dtype, chosen.any()) == (shape, bool, False)
+
+
+def test_the_values_are_left_as_they_were():
+    values = np.asfortranarray([[1, np.nan], [-2, 3]], dtype=np.float32)
+
+    assert allocate(values, [1, 1], [0, 1]).tolist() == [[False, False], [False, True]]
+    np.testing.assert_array_equal(values, [[1, np.nan], [-2, 3]])
+
+
+@pytest.mark.parametrize(
+    ("values", "quotas", "cap", "cause"),
+    [
+        ([1, 2], [1], 1, "customers × campaigns"),
+        ([[1, 2]], [1], 1, "one per campaign"),
+        ([[1, 2]], [1, 1], [1, 1], "one per customer"),
+        ([[1, 2]], [1, -1], 1, "whole numbers"),
+        ([[1, 2]], [1, np.nan], 1, "whole numbers"),
+        ([[1, 2]], [1, 1], 1.5, "whole numbers"),
+        ([[1, np.inf]], [1, 1], 1, "infinity"),
+        ([["a", 2]], [1, 1], 1, "must hold numbers"),
+    ],
+)
+def test_bad_input_is_named(values, quotas, cap, cause):
+    with pytest.raises(ThemecastError, match=cause):
+        allocate(values, quotas, cap)

@@ -1,0 +1,205 @@
+from dataclasses import replace
+from datetime import timedelta
+from decimal import Decimal
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.allocation.reference import best_value
+from tests.allocation.world import (
+    DAY,
+    bundles,
+    campaign,
+    night,
+    random_night,
+    reasons,
+    rulebook,
+    sent,
+)
+from themecast.allocation.rules.reasons import Reason
+from themecast.allocation.spark.planning import plan_here
+from themecast.allocation.summary import campaign_rows, summary_lines
+
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+
+SEEDS = st.integers(0, 10**6)
+
+
+def paused_in(planned):
+    return {
+        name
+        for name, short in zip(planned.night.book.names, planned.night.shortfalls, strict=True)
+        if short
+    }
+
+
+def rows_of(planned):
+    return campaign_rows(planned.night, planned.tally, "test", [])
+
+
+@settings(max_examples=100)
+@given(SEEDS, st.integers(1, 14))
+def test_with_every_rule_the_plan_matches_a_plain_cp_sat_model(seed, customers):
+    book, facts = random_night(seed, customers)
+
+    planned = plan_here(facts, book, "test")
+
+    paused, messages = paused_in(planned), planned.messages.to_pylist()
+    value = sum(float(m["expected_value"]) for m in messages if not m["mandatory"])
+    assert value == pytest.approx(best_value(book, facts, planned, paused), abs=1e-4)
+    assert value - 1e-4 <= planned.night.optimum.bound <= value + 1e-4
+    rank = {name: len(book.names) - at for at, name in enumerate(book.names)}
+    urgency = sum(rank[m["campaign"]] + m["score"] / 2 for m in messages if m["mandatory"])
+    assert urgency == pytest.approx(
+        best_value(book, facts, planned, paused, mandatory=True), abs=1e-4
+    )
+    for stopped in (c for c in book.campaigns if c.name in paused):
+        fewer = paused - {stopped.name}
+        assert best_value(book, facts, planned, fewer, mandatory=stopped.mandatory) is None
+
+
+@given(SEEDS, st.sampled_from([0.1, 0.5, 1.0]))
+def test_exploration_keeps_every_rule_and_pauses_no_further_campaign(seed, share):
+    book, facts = random_night(seed, 30, exploration=share)
+    without = replace(book, conf=book.conf.model_copy(update={"exploration": 0}))
+
+    planned = plan_here(facts, book, "test")  # raises unless it passes the audit
+
+    assert paused_in(planned) == paused_in(plan_here(facts, without, "test"))
+    assert all(0 < chance <= 1 for chance in planned.decisions["propensity"].to_pylist())
+    assert not planned.tally.reasons[:, Reason.NOT_REACHED].any()
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_prices_and_a_small_core_come_within_a_thousandth_of_the_whole_solve(seed):
+    book, facts = random_night(seed, 500)
+    small = book.conf.allocation.model_copy(update={"core_size": 400})
+
+    whole = plan_here(facts, book, "test").night
+    priced = plan_here(
+        facts, replace(book, conf=book.conf.model_copy(update={"allocation": small})), "test"
+    ).night
+
+    assert list(priced.shortfalls > 0) == list(whole.shortfalls > 0)
+    assert priced.optimum.value == pytest.approx(whole.optimum.value, rel=1e-3)
+
+
+def test_the_order_of_the_rows_changes_nothing():
+    book, facts = random_night(3, 200, exploration=0.3)
+
+    first = plan_here(facts, book, "test")
+    second = plan_here(facts.take(np.random.default_rng(0).permutation(200)), book, "test")
+
+    assert first.messages.equals(second.messages)
+    assert first.decisions.equals(second.decisions)
+
+
+def test_a_campaign_short_of_its_minimum_is_paused_and_named_and_the_others_go_out():
+    book = rulebook([campaign("a", minimum=5), campaign("b")])
+
+    planned = night(book, [[0.5, 0.5]] * 3 + [[0, 0.5]] * 3)
+
+    assert bundles(planned) == [["b"]] * 6
+    assert [row[0] for row in reasons(planned)] == [Reason.PAUSED] * 3 + [Reason.BELOW_COST] * 3
+    assert "a: PAUSED tonight, 2 short of its minimum of 5" in summary_lines(rows_of(planned))
+
+
+def test_of_two_minimums_that_do_not_both_fit_the_less_valuable_is_paused():
+    campaigns = [campaign("a", minimum=4), campaign("b", minimum=4, value=20)]
+
+    planned = night(rulebook(campaigns, caps={"per_day": 1}), [[0.5, 0.5]] * 6)
+
+    assert list(planned.night.shortfalls) == [2, 0]
+    assert bundles(planned) == [["b"]] * 6
+
+
+def test_a_minimum_that_needs_everyone_is_met_even_when_everyone_is_explored():
+    book = rulebook([campaign("a", minimum=8), campaign("b", value=50)], exploration=1)
+
+    assert all("a" in bundle for bundle in bundles(night(book, [[0.1, 0.9]] * 8)))
+
+
+def test_mandatory_messages_use_up_the_cap_first_and_reach_holdouts():
+    notice = {"name": "notice", "mandatory": True, "cost": 1}
+    campaigns = [campaign("a"), campaign("b", value=20), notice]
+
+    assert bundles(night(rulebook(campaigns), [[0.5, 0.5]])) == [["b", "notice"]]
+    assert bundles(night(rulebook(campaigns, holdout=1), [[0.5, 0.5]])) == [["notice"]]
+    full_week = {0: [sent("old", -day) for day in range(1, 6)]}
+    assert bundles(night(rulebook(campaigns), [[0.5, 0.5]], history=full_week)) == [[]]
+
+
+def test_a_budget_is_paced_over_the_days_that_are_left():
+    paced = campaign("a", cost=0.1, budget=10, end=DAY + timedelta(9))
+
+    [row] = rows_of(night(rulebook([paced], spent={"a": Decimal(7)}), [0.5] * 20))
+
+    assert (row["sent"], row["limited_by"]) == (3, "budget")
+    assert (row["spend"], row["budget_left"]) == (Decimal("0.3"), Decimal("2.7"))
+
+
+@pytest.mark.parametrize("overlapping", [False, True])
+def test_one_more_unit_of_budget_or_quota_gains_the_reported_price(overlapping):
+    scores = np.random.default_rng(5).random((60, 4))
+
+    def rows(budget, quota):
+        campaigns = [
+            campaign("a", cost=1, budget=budget, end=DAY),
+            campaign("b", quota=quota, never_with=["a", "c"] if overlapping else []),
+            campaign("c", quota=40),
+            campaign("d", quota=35),
+        ]
+        return rows_of(night(rulebook(campaigns), scores))
+
+    def total(rows):
+        return float(sum(row["expected_value"] for row in rows))
+
+    before = rows(budget=20, quota=10)
+
+    assert before[0]["budget_price"] > 0
+    assert total(rows(21, 10)) - total(before) == pytest.approx(before[0]["budget_price"], abs=1e-4)
+    assert total(rows(20, 11)) - total(before) == pytest.approx(before[1]["price"], abs=1e-4)
+
+
+def test_the_gain_over_priority_order_is_what_the_first_campaign_wastes():
+    book = rulebook([campaign("a", quota=1), campaign("b", quota=1)], caps={"per_day": 1})
+
+    planned = night(book, [[0.5, 0.9], [0.4, 0.1]])
+
+    assert bundles(planned) == [["b"], ["a"]]
+    assert planned.night.priority_order_value == pytest.approx(5 + 1)
+    assert planned.night.optimum.value == pytest.approx(9 + 4)
+
+
+@given(SEEDS)
+def test_each_funnel_runs_from_the_audience_down_to_the_messages(seed):
+    book, facts = random_night(seed, 20, exploration=0.2)
+
+    for row in rows_of(plan_here(facts, book, "test")):
+        assert row["audience"] - sum(step["lost"] for step in row["funnel"]) == row["sent"]
+        assert row["funnel"][-1]["left"] == row["sent"]
+
+
+def test_each_loss_to_a_shared_limit_has_its_own_reason():
+    campaigns = [
+        campaign("best", value=100, channels="sms"),
+        campaign("rival", theme="BEST"),
+        campaign("texted", channels="sms"),
+        campaign("closed", quota=0),
+        campaign("broke", cost=1, budget=0, end=DAY),
+        campaign("pushed", channels="push"),
+    ]
+    channels = {"email": {}, "sms": {"per_day": 1}, "push": {"capacity": 0}}
+
+    assert reasons(night(rulebook(campaigns, channels=channels), [[0.5] * 5])) == [
+        [
+            Reason.SENT,
+            Reason.EXCLUSION,
+            Reason.CHANNEL_CAP,
+            Reason.QUOTA,
+            Reason.BUDGET,
+            Reason.CHANNEL_CAPACITY,
+        ]
+    ]
