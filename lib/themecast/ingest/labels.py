@@ -127,7 +127,9 @@ def tidy_codes(categories: pa.Array) -> pa.Array:
     """Categories with an MCC written one way: 742, 0742 and 742.0 all become 0742."""
 
     def convert(found: pa.Array) -> pa.Array:
-        whole = pc.replace_substring_regex(found, r"^(\d+)[.,]0+$|^(\d),(\d{3})$", r"\1\2\3")
+        whole = pc.replace_substring_regex(
+            found, r"^(\d)[,.' \x{202f}](\d{3})$|^(\d+)[.,]0+$", r"\1\2\3"
+        )
         return pc.replace_substring_regex(whole, r"^0*(7(?:4[234]|63|80))$", r"0\1")
 
     return by_value(categories, convert)

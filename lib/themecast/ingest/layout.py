@@ -62,6 +62,8 @@ def table_layout(name: str, columns: Sequence[str], fields: Sequence[Field]) -> 
 def possible_headers(export: Export, source: Source) -> list[Layout]:
     """Each of a file's first lines, split each way, with no field placed yet."""
     path = export.paths[0]
+    if not export.size:
+        raise ThemecastError(f"{path} is empty. Export it again, or remove it.")
     if is_read_whole(export, source) and export.size > MAX_WHOLE_BYTES:
         raise ThemecastError(
             f"{path} is over {MAX_WHOLE_BYTES // 10**6} MB, the limit for a workbook or a UTF-16 "
@@ -77,7 +79,7 @@ def possible_headers(export: Export, source: Source) -> list[Layout]:
             head = _head(path, stream, source.encoding)
             found = list(_json_header(path, head) if export.format == "jsonl" else _rows(head))
     if not any(any(layout.header) for layout in found):
-        raise ThemecastError(f"{path} is empty. Export it again, or remove it.")
+        raise ThemecastError(f"{path} has no header. Export it again, or remove it.")
     return found
 
 

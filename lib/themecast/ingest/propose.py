@@ -1,7 +1,7 @@
 """Proposes a column map for an export, from its header's wording and its first rows. No Spark."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
@@ -49,25 +49,18 @@ _WORDINGS = {
 }
 
 
-@dataclass(frozen=True)
-class Proposal:
-    header: list[str]
-    columns: dict[str, str]
-    """Ours: theirs, for the fields that were recognised."""
-
-
-def propose_columns(export: Export, source: Source) -> Proposal:
-    """Choose the line that reads most like a header, then columns whose cells bear it out."""
+def propose_columns(export: Export, source: Source) -> dict[str, str]:
+    """Ours: theirs, from the line that reads most like a header and the cells below it."""
     layout = max(possible_headers(export, source), key=_likeness)
     header = [name for name in layout.header if key(name)]
     everything = replace(layout, positions={name: layout.header.index(name) for name in header})
     plan = Plan(export, everything, tuple(map(Field, header)), source, "UTC")
     chunks = (records for records in plan.read_here() if len(records.lines))
     cells = next((records.cells for records in islice(chunks, 1)), {})
-    return match_columns(header, {name: column[:5000] for name, column in cells.items()})
+    return _match(header, {name: column[:5000] for name, column in cells.items()})
 
 
-def match_columns(header: list[str], cells: dict[str, pa.Array]) -> Proposal:
+def _match(header: list[str], cells: dict[str, pa.Array]) -> dict[str, str]:
     """Give each field the likeliest column whose cells, if there are any, suit it."""
     columns: dict[str, str] = {}
     for field, patterns in _WORDINGS.items():
@@ -79,11 +72,11 @@ def match_columns(header: list[str], cells: dict[str, pa.Array]) -> Proposal:
         )
         if found := next((n for n in likely if n not in cells or _suits(field, cells[n])), None):
             columns[field] = found
-    return Proposal(header, columns)
+    return columns
 
 
 def _likeness(layout: Layout) -> tuple[int, int]:
-    return len(match_columns(list(layout.header), {}).columns), sum(map(bool, layout.header))
+    return len(_match(list(layout.header), {})), sum(map(bool, layout.header))
 
 
 def _suits(field: str, cells: pa.Array) -> bool:

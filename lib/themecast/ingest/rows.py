@@ -112,7 +112,7 @@ class Rows:
             if expected:
                 unread = missing & ~self.is_blank(field.name)
                 self.reject(unread, f"{field.name} is no {expected}", field.name)
-            self.reject(missing & field.required, f"{field.name} is empty")
+            self.reject(missing & field.required, f"{field.name} has no value")
         return values
 
     def _ids(self, name: str, cells: pa.Array) -> pa.Array:

@@ -57,17 +57,19 @@ def number_text(number: float) -> str | None:
 
 
 def tidy_ids(cells: pa.Array) -> tuple[pa.Array, np.ndarray]:
-    """Ids as text, and where a spreadsheet has rounded them, as in 1.23457E+15."""
+    """Ids as text (1,001 and 1001.0 are 1001), and where they were rounded, as in 1.2E+15."""
     ids = tidy(cells)
     if pa.types.is_integer(cells.type):
         return ids, np.zeros(len(ids), bool)
     if flags(pc.less_equal(pc.binary_length(ids), 4)).any():
         missing = pa.array(sorted(NO_VALUE - {"na"}))
         ids = _blank_where(ids, pc.is_in(pc.ascii_lower(ids), missing))
-    if not flags(pc.match_substring(ids, ".")).any():
+    if not flags(pc.match_substring_regex(ids, "[.,]")).any():
         return ids, np.zeros(len(ids), bool)
-    rounded = flags(pc.match_substring_regex(ids, r"^\d\.\d+[eE]\+\d+$"))
-    return pc.replace_substring_regex(ids, r"^(\d+)\.0+$", r"\1"), rounded
+    rounded = flags(pc.match_substring_regex(ids, r"^\d[.,]\d+[eE]\+\d+$"))
+    is_grouped = pc.match_substring_regex(ids, r"^[1-9]\d{0,2}(,\d{3})+(\.00?)?$")
+    ids = pc.if_else(is_grouped, pc.replace_substring(ids, ",", ""), ids)
+    return pc.replace_substring_regex(ids, r"^(\d+)[.,]00?$", r"\1"), rounded
 
 
 def card_numbers(ids: pa.Array) -> tuple[np.ndarray, int, int]:

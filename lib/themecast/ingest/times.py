@@ -22,8 +22,8 @@ _LAST = 47_482 * _DAY  # 2100; later and earlier "dates" are placeholders, such 
 _EPOCH = date(1970, 1, 1).toordinal()
 _SPREADSHEET_EPOCH = 25_569
 _CLOCK = (
-    r"(?i)^(?P<day>.+?)(?:[T ,_:]+(?P<hour>\d\d?):(?P<minute>\d\d)"
-    r"(?::(?P<second>\d\d)(?:[.,](?P<fraction>\d+))?)? ?(?:(?P<half>[AP])\.?M\.?)?"
+    r"(?i)^(?P<day>.+?)(?:[T ,_:]+(?P<hour>\d\d?)[:.](?P<minute>\d\d)"
+    r"(?:[:.](?P<second>\d\d)(?:[.,](?P<fraction>\d+))?)? ?(?:(?P<half>[AP])\.?M\.?)?"
     r" ?(?P<zone>Z|(?:UTC|GMT)?[+-]\d\d?(?::?\d\d)?|UTC|GMT)?)?$"
 )
 
@@ -128,11 +128,12 @@ def _read_day(text: str) -> dict[str, int]:
     if re.fullmatch(r"\d{8}", text):
         year_first = _numeric_day(text[:4], text[4:6], text[6:])
         return year_first or _numeric_day(text[:2], text[2:4], text[4:])
-    if not re.fullmatch(r"\d{8}T?\d{6}|(?=.*[^\W\d]{3})(?=.*\d)[\w ,./-]{6,40}", text):
+    names_month = any(map(parser.parserinfo().month, re.findall(r"[A-Za-z]+", text)))
+    if not re.fullmatch(r"[\w ,./-]{6,40}" if names_month else r"\d{8}T?\d{6}", text):
         return {}
     try:  # a part that the text lacks comes from the default, so two defaults disagree
         one, other = (
-            parser.parse(text, datetime(year, year - 2000, year - 2000), ignoretz=True)
+            parser.parse(text, default=datetime(year, year - 2000, year - 2000), ignoretz=True)
             for year in (2001, 2003)
         )
     except (ValueError, OverflowError):

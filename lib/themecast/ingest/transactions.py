@@ -131,7 +131,7 @@ class Feed:
         if "known_at" in cells and values["known_at"].null_count:
             # It would come again once posted, and without an id it would then count twice.
             pending = flags(values["known_at"].is_null()) & flags(ids.is_null())
-            rows.reject(pending, "known_at is empty")
+            rows.reject(pending, "known_at has no value")
         amounts = self._signed(rows)
         currency, rates = self._currencies(rows)
         rows.reject(np.abs(amounts * rates) >= _LARGEST_AMOUNT, "amount is too large", "amount")

@@ -13,6 +13,7 @@ from themecast.config.load import validate
 from themecast.config.sources import TransactionSource
 from themecast.errors import ThemecastError
 from themecast.ingest.files import Export, find_exports
+from themecast.ingest.guards import check_load
 from themecast.ingest.labels import Labeller, tidy_codes
 from themecast.ingest.plan import Plan, plan_for
 from themecast.ingest.propose import propose_columns
@@ -23,9 +24,7 @@ from themecast.ingest.survey import (
     evidence,
     survey,
     tally_block,
-    with_likely_reading,
 )
-from themecast.ingest.text import mask
 from themecast.ingest.themes import UNKNOWN
 from themecast.ingest.transactions import FIELDS, Feed
 from themecast.steps.base import StepResult
@@ -46,6 +45,13 @@ _COLUMN_NOTES = {
     "currency": "optional",
     "direction": "optional; debit or credit, where amounts have no sign",
 }
+_OPTION_NOTES = {
+    "date_format": ("DD/MM/YYYY", "for files that do not show whether the day comes first"),
+    "decimal": (".", "for files that do not show what 1.234 means"),
+    "spending": ("negative", "the sign of a purchase"),
+    "encoding": ("cp1252", "for text files that are not UTF-8"),
+    "currency": ("USD", "for feeds with several; add exchange_rates, such as {EUR: 1.08}"),
+}
 _TEMPLATE = """\
 # Relative paths start at this file's folder.
 workspace: ./workspace  # where tables and models go
@@ -55,39 +61,47 @@ transactions:
   columns:  # ours: theirs; a list allows several spellings
 {columns}
 {options}
+
 timezone: UTC  # days, and times without an offset, are in this zone
 themes: {themes}  # builtin (from MCCs), as_given, merchants, or a CSV map
 sensitive_themes: exclude  # or allow, or a list of classes to allow, such as [health]
 
-# An example, so that the first night runs. Before you send its messages, name your own campaigns
-# and replace `everyone` with the file or table of the customers who have agreed to be contacted.
-consent: everyone
-campaigns:
-  - {{name: example, theme: {theme}, value: 10.0, quota: 100}}  # per conversion; per day
+# Nights predict themes as they are. To choose messages too, name the customers who have agreed to
+# be contacted, and your campaigns (value is per conversion, quota per day).
+# consent: consent.csv  # a file or table, or `everyone`
+# campaigns:
+#   - {{name: example, theme: {theme}, value: 10.0, quota: 100}}
 """
 
 
-def init(directory: str | Path, sample: str | Path, date_format: str | None = None) -> StepResult:
-    """Write `themecast.yaml` in a folder, for an export or a folder of them. Spark is not needed."""
+def init(
+    directory: str | Path,
+    sample: str | Path,
+    date_format: str | None = None,
+    encoding: str | None = None,
+) -> StepResult:
+    """Write `themecast.yaml` in a folder, for an export or a folder of them. Needs no Spark."""
     target = Path(directory) / SETTINGS_FILE
     if target.exists():
         raise ThemecastError(f"{target} exists already. Remove it, or choose another folder.")
-    given = {"path": str(sample), "date_format": date_format}
+    options = {"date_format": date_format, "encoding": encoding}
+    given = {"path": str(sample), **{name: value for name, value in options.items() if value}}
     source = validate(TransactionSource, given, source="init")
     exports = find_exports(source)
     columns = _spellings(exports, source)
-    lacking = [f.name for f in FIELDS if (f.required or f.is_mapped) and f.name not in columns]
-    options, themes, theme, next_day = {"date_format": date_format}, "builtin", "Hotels", None
-    if not lacking:
-        found = _sample(exports[-1], source.model_copy(update={"columns": columns}))
-        options = _options(found, date_format)
-        themes, theme = _themes(found)
-        next_day = _day_after(found)
+    themes, theme, next_day, open_question = "builtin", "Hotels", None, None
+    try:
+        found = _sample(exports, source.model_copy(update={"columns": columns}))
+        options = _options(found) | {name: value for name, value in options.items() if value}
+        (themes, theme), next_day = _themes(found), _day_after(found)
+        check_load([found], source.model_copy(update=options), None)
+    except ThemecastError as error:
+        open_question = error
 
     text = _TEMPLATE.format(
         path=_quoted(_seen_from(target.parent, source.path[0])),
         columns="\n".join(_column_lines(columns)),
-        options="".join(f"  {name}: {_quoted(v)}\n" for name, v in options.items() if v),
+        options="\n".join(_option_lines(options)),
         themes=themes,
         theme=_quoted(theme),
     )
@@ -96,12 +110,8 @@ def init(directory: str | Path, sample: str | Path, date_format: str | None = No
         target.write_text(text, encoding="utf-8")
     except OSError as error:
         raise ThemecastError(f"Cannot write {target}: {error.strerror}.") from None
-    if lacking:
-        header = ", ".join(repr(mask(name)) for name in propose_columns(exports[0], source).header)
-        raise ThemecastError(
-            f"Wrote {target}, but no column looks like {' or '.join(lacking)}. The export has "
-            f"{header}. Name the right ones under `columns` there."
-        )
+    if open_question:
+        raise ThemecastError(f"Wrote {target}, but it will not run yet. {open_question}")
     lines = [f"Wrote {target}. Check these columns:"]
     lines += [f"  {ours}: {', '.join(theirs)}" for ours, theirs in columns.items()]
     lines.append(f"Then run: themecast nightly --conf {target} --as-of {next_day or date.today()}")
@@ -115,7 +125,7 @@ def _spellings(exports: Sequence[Export], source: TransactionSource) -> dict[str
             f"{exports[0].name} is a Delta table, and init reads files. Give it one of the "
             "table's Parquet files, then put the table's folder under `path`."
         )
-    proposals = [propose_columns(export, source).columns for export in exports]
+    proposals = [propose_columns(export, source) for export in exports]
     return {
         field.name: tuple(dict.fromkeys(found[field.name] for found in proposals))
         for field in FIELDS
@@ -123,8 +133,9 @@ def _spellings(exports: Sequence[Export], source: TransactionSource) -> dict[str
     }
 
 
-def _sample(export: Export, source: TransactionSource) -> Surveyed:
-    """A survey of the export's first half million rows."""
+def _sample(exports: Sequence[Export], source: TransactionSource) -> Surveyed:
+    """A survey of the first half million rows of the largest export."""
+    plans = [plan_for(export, source, FIELDS) for export in exports]
     inspect = Feed(source, Labeller.of("builtin")).inspect
 
     def count_categories(rows: Rows) -> None:
@@ -134,19 +145,18 @@ def _sample(export: Export, source: TransactionSource) -> Surveyed:
     def run(plans: Sequence[Plan]) -> Iterator[BlockTally]:
         for plan in plans:
             head = islice(plan.read_here(), _SAMPLE_CHUNKS)
-            yield tally_block(plan, (export.name, 0), head, count_categories)
+            yield tally_block(plan, (plan.export.name, 0), head, count_categories)
 
-    return survey(with_likely_reading([plan_for(export, source, FIELDS)]), run)[0]
+    return survey([max(plans, key=lambda plan: plan.export.size)], run)[0]
 
 
-def _options(found: Surveyed, date_format: str | None) -> dict[str, Any]:
+def _options(found: Surveyed) -> dict[str, Any]:
     """What this export shows, written down so that a later small file need not show it."""
     tally, answers = found.tally, evidence(found.tally)
     rows = tally.counts["rows"]
-    if tally.counts["order"] and len(answers["order"]) == 1:
-        date_format = date_format or _DATE_FORMATS[min(answers["order"])]
+    shows_order = tally.counts["order"] and len(answers["order"]) == 1
     return {
-        "date_format": date_format,
+        "date_format": _DATE_FORMATS[min(answers["order"])] if shows_order else None,
         "decimal": min(answers["decimal"]) if len(answers["decimal"]) == 1 else None,
         "spending": "negative" if rows["refunds"] > rows["purchases"] else None,
     }
@@ -177,6 +187,12 @@ def _column_lines(columns: dict[str, tuple[str, ...]]) -> Iterator[str]:
         theirs = columns.get(ours, ())
         value = _quoted(theirs[0] if len(theirs) == 1 else theirs) if theirs else "..."
         yield f"    {'' if theirs else '# '}{ours}: {value}  # {note}"
+
+
+def _option_lines(options: dict[str, Any]) -> Iterator[str]:
+    for name, (example, note) in _OPTION_NOTES.items():
+        value = options.get(name)
+        yield f"  {'' if value else '# '}{name}: {_quoted(value or example)}  # {note}"
 
 
 def _seen_from(folder: Path, place: str) -> str:
