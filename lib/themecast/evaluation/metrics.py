@@ -74,7 +74,7 @@ def _add_ranking(sums: np.ndarray, probabilities: np.ndarray, targets: np.ndarra
 
 
 def _bin(probability: np.ndarray) -> np.ndarray:
-    return np.clip(probability * BINS, 0, BINS - 1).astype(np.int64)
+    return np.minimum(np.clip(probability, 0, 1) * BINS, BINS - 1).astype(np.int64)
 
 
 def weight_of(sums: np.ndarray) -> np.ndarray:

@@ -10,12 +10,17 @@ from themecast.evaluation.tally import ALL, HISTORY_EDGES, Estimate, Slice, Tall
 _KINDS = ("all", "week", "history", "new")
 _BY_SLICE = ("top1", "top3", "mrr", "ndcg", "log_loss", "calibration")
 
-
-def titles(window_days: int) -> dict[str, str]:
-    """Each metric's name in print."""
-    names = ("top-1", "top-3", "top-5", "MRR", "NDCG", "log loss", "calibration error")
-    window = (f"{window_days}-day Brier score", f"{window_days}-day calibration error")
-    return dict(zip(METRICS, (*names, *window), strict=True))
+TITLES = {
+    "top1": "top-1",
+    "top3": "top-3",
+    "top5": "top-5",
+    "mrr": "MRR",
+    "ndcg": "NDCG",
+    "log_loss": "log loss",
+    "calibration": "calibration error",
+    "window_brier": "Brier score",
+    "window_calibration": "calibration error",
+}
 
 
 def records(tally: Tally) -> list[dict[str, str | float]]:
@@ -30,13 +35,12 @@ def records(tally: Tally) -> list[dict[str, str | float]]:
 
 def lines(tally: Tally, window_days: int) -> list[str]:
     """The overall metrics, then a table by week, by history length and for new themes."""
-    title = titles(window_days)
     out = [f"{tally.cases():,.0f} cases; 95% intervals, resampled by customer"]
     for metric in METRICS:
-        digits = 5 if metric.startswith("window") else 4
+        digits, prefix = (5, f"{window_days}-day ") if metric.startswith("window") else (4, "")
         value, low, high = (f"{number:.{digits}f}" for number in tally.estimate(metric))
-        out.append(f"  {title[metric]:<26}{value:<9}[{low}, {high}]")
-    out += ["", f"{'':<27}{'cases':>9}" + "".join(f"  {title[m]:<13}" for m in _BY_SLICE)]
+        out.append(f"  {prefix + TITLES[metric]:<26}{value:<9}[{low}, {high}]")
+    out += ["", f"{'':<27}{'cases':>9}" + "".join(f"  {TITLES[m]:<13}" for m in _BY_SLICE)]
     for part in _slices(tally):
         if part != ALL:
             cells = "".join(f"  {_cell(tally.estimate(metric, part)):<13}" for metric in _BY_SLICE)

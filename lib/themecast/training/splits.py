@@ -1,21 +1,11 @@
 """Rolling time splits. Days are counted from 1970 in the configured time zone."""
 
 from dataclasses import dataclass
-from datetime import date, timedelta
 
 from themecast.errors import ThemecastError
+from themecast.features.events import day_date
 
-_EPOCH = date(1970, 1, 1)
-
-
-def day_number(day: date) -> int:
-    """Days since 1970."""
-    return (day - _EPOCH).days
-
-
-def day_date(number: int) -> date:
-    """The inverse of `day_number`."""
-    return _EPOCH + timedelta(days=int(number))
+WEEK = 7
 
 
 @dataclass(frozen=True)
@@ -40,8 +30,19 @@ def fitting_split(first_day: int, end: int, validation_days: int, window_days: i
     days, needed = end - first_day, 2 * window_days + 1
     if days < needed:
         raise ThemecastError(
-            f"Too little history to train: there are {max(days, 0)} days of transactions before "
-            f"{day_date(end)}, and {needed} are needed. Load older transactions or use a later day."
+            f"Too little history to train. Fitting needs {needed} days of purchases before "
+            f"{day_date(end)}, where the days held out for judging begin, and has {max(days, 0)}. "
+            "Load older transactions, or use a later day."
         )
     held_out = max(window_days, min(validation_days, days // 4))
     return Split(start=first_day, train_end=end - held_out, end=end)
+
+
+def horizon(window_days: int) -> int:
+    """How many days after a cutoff it takes to judge both of a model's probabilities."""
+    return max(WEEK, window_days)
+
+
+def held_out_cutoffs(end: int, weeks: int, window_days: int) -> list[int]:
+    """The latest weekly cutoffs that can be judged with the days before `end`, oldest first."""
+    return [end - horizon(window_days) - WEEK * week for week in reversed(range(weeks))]
