@@ -125,7 +125,9 @@ def test_attributes_are_those_known_at_the_cutoff():
 def test_a_function_of_the_users_own_sees_one_window_and_may_not_change_unnoticed(tmp_path):
     file = tmp_path / "mine.py"
     file.write_text("def middle(purchases):\n    return purchases.amount.median()\n")
-    declared = Features(aggregates=[{"type": "python", "function": f"{file}:middle", "windows": [5]}])
+    declared = Features(
+        aggregates=[{"type": "python", "function": f"{file}:middle", "windows": [5]}]
+    )
     spends = [(0, 1, 900), (6, 1, 1), (7, 1, 2), (8, 1, 9), (0, 2, 5)]
     rows = [("a", (START + d) * DAY, t, 0, a * 1000, START + d + 1, NEVER) for d, t, a in spends]
     histories = ledger_of(rows, declared=declared).at(np.array([0]), START + 10)

@@ -58,7 +58,9 @@ class FeatureColumns:
         for d in self.definitions:
             cells = pa.array(values[d.name], from_pandas=True)
             cells = cells.cast(_ARROW_TYPES[_sql_type(d)], safe=False)
-            columns[d.name] = pa.ListArray.from_arrays(offsets, cells) if d.per == "theme" else cells
+            columns[d.name] = (
+                pa.ListArray.from_arrays(offsets, cells) if d.per == "theme" else cells
+            )
         for field in self.sequence_fields:
             last = histories.events.last(self.retention.length)
             columns[f"sequence_{field}"] = pa.ListArray.from_arrays(

@@ -1,4 +1,4 @@
-"""Features in Spark: DataFrames in, DataFrames out, with one shuffle by customer."""
+"""Features in Spark: DataFrames in, DataFrames out."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -10,7 +10,7 @@ from themecast.features.columns import FeatureColumns
 from themecast.features.definitions import Definition
 from themecast.features.events import DAY, MILLS
 from themecast.features.ledger import NEVER
-from themecast.features.partitions import nightly_features, requested_features
+from themecast.features.partitions import RESTART, requested_features
 
 EVENT_COLUMNS = ("time", "theme", "merchant", "mills")
 
@@ -26,7 +26,7 @@ def purchase_rows(versions: DataFrame, allowed: Column, timezone: str) -> DataFr
         _clock("timestamp", timezone).alias("time"),
         F.when(is_purchase, F.col("theme_id")).otherwise(0).alias("theme"),
         F.col("merchant_id").alias("merchant"),
-        (F.col("amount") * MILLS).cast("long").alias("mills"),
+        _mills("amount").alias("mills"),
         *_visibility(timezone),
     )
 
@@ -40,23 +40,9 @@ def attribute_rows(versions: DataFrame, timezone: str) -> DataFrame:
     return rows.where(F.col("known") < F.col("until"))
 
 
-def nightly(
-    rows: DataFrame, state: DataFrame | None, columns: FeatureColumns, as_of: int, partitions: int
-) -> DataFrame:
-    """One row per customer: features at `as_of`, and the state for the next night.
-
-    Args:
-        rows: The ledger rows that are visible at `as_of` and not yet in the state.
-        state: `customer_id`, `events` and `summary` from an earlier night.
-    """
-    rows = rows.drop("known", "until")
-    if state is not None:
-        stored = state.select("customer_id", "events", "summary")
-        rows = rows.unionByName(stored, allowMissingColumns=True)
-    return rows.repartition(partitions, "customer_id").mapInArrow(
-        partial(nightly_features, columns=columns, as_of=as_of),
-        f"customer_id string, {_attributes_ddl(rows)} {columns.ddl}, events binary, summary binary",
-    )
+def restart_rows(customers: DataFrame) -> DataFrame:
+    """Ledger rows that tell a night to forget these customers' state."""
+    return customers.select("customer_id", *_no_event()).withColumn("theme", F.lit(RESTART))
 
 
 def for_spine(
@@ -82,11 +68,7 @@ def by_theme(features: DataFrame, definitions: Sequence[Definition]) -> DataFram
     """One row per row of features and theme that has history."""
     arrays = [d.name for d in definitions if d.per == "theme"]
     zipped = F.arrays_zip(F.col("themes").alias("theme"), *arrays)
-    others = [
-        F.col(_quoted(name))
-        for name in features.columns
-        if name not in ("themes", *arrays)
-    ]
+    others = [F.col(_quoted(name)) for name in features.columns if name not in ("themes", *arrays)]
     return features.select(*others, F.inline(zipped))
 
 
@@ -105,6 +87,11 @@ def as_maps(
         return F.map_from_arrays(F.concat("themes", absent), values).alias(d.name)
 
     return features.withColumns({d.name: column(d) for d in definitions})
+
+
+def _mills(name: str) -> Column:
+    """Exact below four trillion, and several times quicker than Spark's decimal arithmetic."""
+    return F.rint(F.col(name).cast("double") * MILLS).cast("long")
 
 
 def _clock(name: str, timezone: str) -> Column:

@@ -11,30 +11,39 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from themecast.features.columns import FeatureColumns
+from themecast.features.events import EVENT
 from themecast.features.histories import Histories
 from themecast.features.ledger import Ledger, events_of
 from themecast.features.ragged import offsets_of, run_starts
 
 CHUNK_EVENTS = 150_000
+RESTART = -1
+_NO_IDS = pa.array([], pa.string())
 _STATE = pa.schema({"events": pa.binary(), "summary": pa.binary()})
 
 
 def nightly_features(
-    batches: Iterable[pa.RecordBatch], columns: FeatureColumns, as_of: int
+    rows: pa.Table | None, state: pa.Table | None, columns: FeatureColumns, as_of: int
 ) -> Iterator[pa.RecordBatch]:
     """A row of features and state for each customer.
 
-    The input has ledger rows that are visible at `as_of`, and maybe each customer's stored
-    `events` and `summary` from an earlier night, which those rows are not yet part of.
+    Args:
+        rows: Ledger rows that are visible at `as_of` and not yet in the state. Those with theme
+            RESTART drop their customer's state, and the customer too unless other rows follow.
+        state: `customer_id`, `events` and `summary` from an earlier night.
     """
-    if not (parts := list(batches)):
+    if state is None:
+        state = pa.table({"customer_id": _NO_IDS} | _nulls(0))
+    if rows is None:
+        rows = pa.table(
+            dict.fromkeys(EVENT.names or (), np.zeros(0, int)) | {"customer_id": _NO_IDS}
+        )
+    restarts = pc.equal(rows["theme"], RESTART)
+    if pc.any(restarts).as_py():
+        dropped = pc.is_in(state["customer_id"], rows["customer_id"].filter(restarts))
+        state, rows = state.filter(pc.invert(dropped)), rows.filter(pc.invert(restarts))
+    if not len(state) + len(rows):
         return
-    rows = pa.Table.from_batches(parts)
-    state = pa.table({"customer_id": pa.array([], pa.string())} | _nulls(0))
-    if "events" in rows.column_names:
-        is_state = pc.is_valid(rows["events"])
-        state = rows.select(state.column_names).filter(is_state)
-        rows = rows.drop_columns(_STATE.names).filter(pc.invert(is_state))
 
     # Customers are numbered as they first appear, so stored rows keep their places.
     everyone = pa.concat_arrays([*state["customer_id"].chunks, *rows["customer_id"].chunks])
@@ -51,7 +60,7 @@ def nightly_features(
         carried["attributes"] = attributes.combine_chunks()
 
     events = events_of(rows)
-    del parts, rows, everyone
+    del rows, everyone
     sizes = np.bincount(customers, minlength=len(ids)) + columns.retention.length // 4
     bounds = _chunk_bounds(sizes)
     chunk_of = np.repeat(np.arange(len(bounds) - 1, dtype=np.uint16), np.diff(bounds))[customers]

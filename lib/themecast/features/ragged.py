@@ -71,7 +71,9 @@ class Ragged:
     def to_binary(self) -> pa.Array:
         ends = (self.offsets * self.values.itemsize).astype(np.int32, casting="same_kind")
         data = np.ascontiguousarray(self.values).view(np.uint8)
-        return pa.Array.from_buffers(pa.binary(), len(self), [None, *map(pa.py_buffer, (ends, data))])
+        return pa.Array.from_buffers(
+            pa.binary(), len(self), [None, *map(pa.py_buffer, (ends, data))]
+        )
 
     def __len__(self) -> int:
         return len(self.offsets) - 1

@@ -1,7 +1,9 @@
 """What every step returns, and the decorator that records it in `runs`."""
 
 import json
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime
 from functools import wraps
@@ -10,6 +12,7 @@ from inspect import signature
 from time import perf_counter
 from typing import Any, Concatenate, ParamSpec
 
+from themecast.errors import ThemecastError
 from themecast.workspace import Workspace
 from themecast.workspace.runs import Run
 
@@ -48,7 +51,7 @@ def step(name: str) -> Callable[[Step[P]], Step[P]]:
         @wraps(function)
         def run(workspace: Workspace, /, *args: P.args, **kwargs: P.kwargs) -> StepResult:
             started = perf_counter()
-            with workspace.tracking() as lineage:
+            with workspace.tracking() as lineage, workers_errors_unwrapped():
                 workspace.runs.of(name)  # refuses a newer format before anything is written
                 result = function(workspace, *args, **kwargs)
             result = replace(result, seconds=round(perf_counter() - started, 3))
@@ -78,3 +81,14 @@ def step(name: str) -> Callable[[Step[P]], Step[P]]:
 def fingerprint(inputs: Any) -> str:
     """A short text that changes when a step's inputs do, so that a rerun can tell."""
     return sha256(json.dumps(inputs, sort_keys=True, default=repr).encode()).hexdigest()[:16]
+
+
+@contextmanager
+def workers_errors_unwrapped() -> Iterator[None]:
+    """Raise a worker's ThemecastError as itself, not as text inside Spark's stack trace."""
+    try:
+        yield
+    except Exception as error:
+        if found := re.search(r"themecast\.errors\.ThemecastError: (.+)", str(error)):
+            raise ThemecastError(found[1]) from error
+        raise

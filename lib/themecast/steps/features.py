@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
 
 from themecast.errors import ThemecastError
+from themecast.features.columns import FeatureColumns
 from themecast.features.events import day_number
+from themecast.features.partitions import nightly_features
 from themecast.steps.base import StepResult, fingerprint, step
 from themecast.steps.customers import attribute_versions, latest_customer_load
 from themecast.steps.ingest import labelling, latest_load
@@ -21,6 +26,7 @@ from themecast.steps.ledger import (
     transaction_versions,
 )
 from themecast.workspace import Workspace
+from themecast.workspace.buckets import Stored, replace_days
 from themecast.workspace.runs import Run
 from themecast.workspace.tables import Column
 from themecast.workspace.tables.features import CUSTOMER_FEATURES, with_features
@@ -31,26 +37,24 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 STORED_CUSTOMERS_PER_TASK = 50_000
+STATE_COLUMNS = ("customer_id", "events", "summary")
 
 
 @dataclass(frozen=True)
 class _Work:
-    """What tonight starts from, and the transactions to add to it."""
+    """The transactions to add to the state that tonight starts from."""
 
-    state: DataFrame | None
     transactions: DataFrame
-    partitions: int
+    buckets: int
     description: str
+    restarts: DataFrame | None = None
+    """Customers whose state is dropped. Their whole histories are among the transactions."""
 
 
 @step("features")
 def features(workspace: Workspace, as_of: date, *, rebuild: bool = False) -> StepResult:
     """Write every customer's features for one day. `rebuild` ignores the stored state."""
-    from pyspark.sql import functions as F
-
-    from themecast.features import frames
-
-    details = {
+    details: dict[str, Any] = {
         "state": _state_settings(workspace),
         "load": latest_load(workspace),
         "customer_load": latest_customer_load(workspace),
@@ -58,8 +62,15 @@ def features(workspace: Workspace, as_of: date, *, rebuild: bool = False) -> Ste
     }
     details["basis"] = fingerprint(details)
     done = workspace.runs.latest("features", as_of)
-    if done and not rebuild and done.details["basis"] == details["basis"] and _stands(workspace, done):
+    if (
+        done
+        and not rebuild
+        and done.details["basis"] == details["basis"]
+        and _stands(workspace, done)
+    ):
         return StepResult.repeat(done)
+
+    from themecast.features import frames
 
     log.info("Building features for %s", as_of)
     columns, attributes = feature_columns(workspace), attribute_versions(workspace)
@@ -67,20 +78,39 @@ def features(workspace: Workspace, as_of: date, *, rebuild: bool = False) -> Ste
     work = _since(workspace, previous, as_of) if previous else _from_scratch(workspace, as_of)
     if attributes is not None:
         attributes = _visible(workspace, attributes, as_of)
-    rows = rows_of(workspace, work.transactions, attributes)
-    built = frames.nightly(rows, work.state, columns, day_number(as_of), work.partitions)
+    rows = rows_of(workspace, work.transactions, attributes).drop("known", "until")
+    if work.restarts is not None:
+        rows = rows.unionByName(frames.restart_rows(work.restarts), allowMissingColumns=True)
+    inputs: dict[str, DataFrame | Stored] = {"rows": rows}
+    if previous and previous.as_of:
+        inputs["state"] = Stored(CUSTOMER_FEATURES, previous.as_of, STATE_COLUMNS)
 
     declared = [Column(*described) for described in columns.described()]
     if kind := frames.attributes_type(rows):
         declared.insert(0, Column("attributes", kind, "The customer's attributes on that day"))
-    customers = workspace.replace_day(
-        with_features(declared), as_of, built.withColumn("basis", F.lit(details["basis"]))
-    ).rows
+    table = with_features(declared)
+    kernel = partial(_build, columns, day_number(as_of), details["basis"], table.arrow_schema)
+    written = replace_days(workspace, kernel, inputs, [table], as_of, work.buckets)
+    customers = written.rows[table.name]
     return StepResult(
         [f"Features for {customers:,} customers, {work.description}."],
         {"customers": customers},
-        details | {"columns": [column.name for column in declared]},
+        details | {"columns": [column.name for column in declared], "buckets": work.buckets},
     )
+
+
+def _build(
+    columns: FeatureColumns,
+    as_of: int,
+    basis: str,
+    schema: pa.Schema,
+    bucket: Mapping[str, pa.Table],
+) -> Iterator[tuple[str, pa.RecordBatch]]:
+    for batch in nightly_features(bucket.get("rows"), bucket.get("state"), columns, as_of):
+        if "attributes" in schema.names and "attributes" not in batch.schema.names:
+            nobody = pa.nulls(len(batch), schema.field("attributes").type)
+            batch = batch.append_column("attributes", nobody)
+        yield CUSTOMER_FEATURES.name, batch.append_column("basis", pa.repeat(basis, len(batch)))
 
 
 def built_for(workspace: Workspace, as_of: date) -> Run:
@@ -95,6 +125,12 @@ def built_for(workspace: Workspace, as_of: date) -> Run:
     if not run.counts["customers"]:
         raise ThemecastError(f"No transaction was known before {as_of}. Give a later --as-of.")
     return run
+
+
+def stored_histories(workspace: Workspace, as_of: date) -> Stored:
+    """The columns of a day's features from which `Histories.from_columns` reads."""
+    attributes = {"attributes"}.intersection(built_for(workspace, as_of).details["columns"])
+    return Stored(CUSTOMER_FEATURES, as_of, (*STATE_COLUMNS, *attributes))
 
 
 def customer_view(workspace: Workspace, as_of: date, themes: Sequence[str]) -> DataFrame:
@@ -122,11 +158,7 @@ def _declared(workspace: Workspace) -> str:
 
 def _stands(workspace: Workspace, run: Run) -> bool:
     """Whether the table still holds what the run wrote: a later one may have died unrecorded."""
-    assert run.as_of
-    if workspace.version(CUSTOMER_FEATURES) == run.outputs[CUSTOMER_FEATURES.name]:
-        return True
-    row = workspace.read_day(CUSTOMER_FEATURES, run.as_of).select("basis").first()
-    return row is not None and row.basis == run.details["basis"]
+    return workspace.has_rows(CUSTOMER_FEATURES, as_of=run.as_of, basis=run.details["basis"])
 
 
 def _previous_night(workspace: Workspace, as_of: date) -> Run | None:
@@ -146,7 +178,7 @@ def _visible(workspace: Workspace, versions: DataFrame, as_of: date) -> DataFram
 
 def _from_scratch(workspace: Workspace, as_of: date) -> _Work:
     visible = _visible(workspace, transaction_versions(workspace), as_of)
-    return _Work(None, visible, ledger_partitions(workspace), "from the whole history")
+    return _Work(visible, ledger_partitions(workspace), "from the whole history")
 
 
 def _since(workspace: Workspace, previous: Run, as_of: date) -> _Work:
@@ -170,14 +202,15 @@ def _since(workspace: Workspace, previous: Run, as_of: date) -> _Work:
     ).unionByName(withdrawn.select("customer_id", F.lit(True).alias("reread")))
     changed, awkward = changes.agg(F.count("*"), F.count_if("reread")).collect()[0]
 
-    state = workspace.read_day(CUSTOMER_FEATURES, previous.as_of)
+    # The same buckets as last night let each task read its own file, so they change seldom.
     size = previous.counts["customers"] / STORED_CUSTOMERS_PER_TASK + changed / ROWS_PER_TASK
-    partitions = workspace.partitions(size)
-    if awkward:
-        reread = changes.where("reread").select("customer_id").distinct()
-        state = state.join(reread, "customer_id", "left_anti")
-        new = new.join(reread, "customer_id", "left_anti").unionByName(
-            visible.join(reread, "customer_id", "left_semi")
-        )
-        partitions = max(partitions, ledger_partitions(workspace))
-    return _Work(state, new, partitions, f"from {changed:,} rows since {previous.as_of}")
+    buckets, wanted = previous.details["buckets"], workspace.partitions(size)
+    buckets = buckets if wanted <= 1.5 * buckets else wanted
+    description = f"from {changed:,} rows since {previous.as_of}"
+    if not awkward:
+        return _Work(new, buckets, description)
+    reread = changes.where("reread").select("customer_id").distinct()
+    rows = new.join(reread, "customer_id", "left_anti").unionByName(
+        visible.join(reread, "customer_id", "left_semi")
+    )
+    return _Work(rows, buckets, description, reread)

@@ -62,19 +62,28 @@ class Store:
         return self._spark().read.format("delta").load(self.path(table))
 
     def collect(
-        self, table: Table, columns: Sequence[str] | None, equal: Mapping[str, Any]
+        self,
+        table: Table,
+        columns: Sequence[str] | None,
+        equal: Mapping[str, Any],
+        limit: int | None = None,
     ) -> pa.Table:
         if not self.exists(table):
             return table.rows([]).select(columns or table.arrow_schema.names)
-        return self._collect(table, columns, equal)
+        return self._collect(table, columns, equal, limit)
 
     def _collect(
-        self, table: Table, columns: Sequence[str] | None, equal: Mapping[str, Any]
+        self,
+        table: Table,
+        columns: Sequence[str] | None,
+        equal: Mapping[str, Any],
+        limit: int | None,
     ) -> pa.Table:
         rows = self.read(table)
         for name, value in equal.items():
             rows = rows.where(rows[name] == value)
-        return rows.select(*columns or "*").toArrow()
+        rows = rows.select(*columns or "*")
+        return (rows.limit(limit) if limit else rows).toArrow()
 
     def last_commit(self, table: Table) -> Commit:
         history = self._spark().sql(f"DESCRIBE HISTORY {self.sql_name(table)} LIMIT 1")
@@ -122,7 +131,11 @@ class LocalStore(Store):
         return any(Path(self.path(table), "_delta_log").glob("[0-9]*.json"))
 
     def _collect(
-        self, table: Table, columns: Sequence[str] | None, equal: Mapping[str, Any]
+        self,
+        table: Table,
+        columns: Sequence[str] | None,
+        equal: Mapping[str, Any],
+        limit: int | None,
     ) -> pa.Table:
         from deltalake import DeltaTable
 
@@ -130,7 +143,8 @@ class LocalStore(Store):
         for name, value in equal.items():
             wanted &= pc.field(name) == value
         files = DeltaTable(self.path(table)).to_pyarrow_dataset()
-        return files.to_table(list(columns) if columns else None, filter=wanted)
+        rows = files.scanner(list(columns) if columns else None, filter=wanted)
+        return rows.head(limit) if limit else rows.to_table()
 
     def last_commit(self, table: Table) -> Commit:
         from deltalake import DeltaTable

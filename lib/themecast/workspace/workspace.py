@@ -82,6 +82,12 @@ class Workspace:
         """The table's quoted name, for SQL. After a MERGE or DELETE, call `wrote`."""
         return self._store.sql_name(table)
 
+    def local_path(self, table: Table, *, to_read: bool = False) -> str | None:
+        """The table's folder, if it is a local one. To be read, it must exist too."""
+        if isinstance(self._store, LocalStore) and (not to_read or self._note_read(table)):
+            return self._store.path(table)
+        return None
+
     def version(self, table: Table) -> int | None:
         return self._store.last_commit(table).version if self.exists(table) else None
 
@@ -98,6 +104,10 @@ class Workspace:
         """The rows whose columns equal these values, on the driver. For few rows only."""
         self._note_read(table)
         return self._store.collect(table, columns, equal)
+
+    def has_rows(self, table: Table, **equal: Any) -> bool:
+        """Whether any row's columns equal these values."""
+        return len(self._store.collect(table, [table.columns[0].name], equal, limit=1)) > 0
 
     def append(self, table: Table, rows: DataFrame | pa.Table) -> Commit:
         return self._write(table, rows, "append", None)

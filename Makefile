@@ -1,0 +1,37 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: setup demo test lint lock java
+
+setup: java .venv/.installed
+
+demo: setup
+	$(BIN)/themecast demo
+
+test: setup
+	$(BIN)/pytest
+
+lint: .venv/.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+lock: .venv/.installed
+	$(BIN)/uv pip compile --quiet --all-extras --universal --python-version 3.11 \
+		--no-header --no-annotate pyproject.toml --output-file requirements.lock
+
+java:
+	@"$${JAVA_HOME:+$$JAVA_HOME/bin/}java" -version 2>&1 | grep -Eq 'version "(1[7-9]|[2-9][0-9])' || { \
+		echo "themecast needs Java 17 or later. Install it (on Debian: apt install openjdk-17-jre-headless), or set JAVA_HOME." >&2; \
+		exit 1; }
+
+.venv/.installed: requirements.lock pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || { \
+		echo "themecast needs Python 3.11 or later. Install it, or name it: make PYTHON=python3.12 …" >&2; \
+		exit 1; }
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --disable-pip-version-check uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --requirement requirements.lock
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --no-deps --editable .
+	touch $@

@@ -1,0 +1,201 @@
+"""The `themecast` command. It parses arguments and prints, nothing else."""
+
+import logging
+import sys
+from collections.abc import Callable, Sequence
+from functools import wraps
+from inspect import Parameter, signature
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+import themecast
+from themecast.errors import ThemecastError
+
+app = typer.Typer(
+    help="Nightly features, next-spend predictions and messages from card transactions.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+Conf = Annotated[str, Option(metavar="FILE", help="The settings.")]
+AsOf = Annotated[str | None, Option(metavar="DAY", help="As 2025-03-31. The default is today.")]
+Customer = Annotated[str, Option(help="The customer's id.")]
+Out = Annotated[str | None, Option(metavar="FILE", help="The Parquet file to write.")]
+Replace = Annotated[bool, Option("--replace", help="Decide again a day that is published.")]
+Verbose = Annotated[bool, Option("--verbose", help="Show Spark's log, and tracebacks.")]
+
+
+def command(run: Callable[..., object]) -> Callable[..., None]:
+    """Register a command that prints its result and takes --verbose."""
+
+    @wraps(run)
+    def printing(verbose: bool, **arguments: Any) -> None:
+        _show_progress(verbose)
+        try:
+            print(run(**arguments))
+        except ThemecastError as error:
+            if verbose:
+                raise
+            print(f"Error: {error}", file=sys.stderr)
+            raise typer.Exit(1) from None
+
+    own = signature(run)
+    verbose = Parameter("verbose", Parameter.KEYWORD_ONLY, default=False, annotation=Verbose)
+    printing.__annotations__ = run.__annotations__ | {"verbose": Verbose}
+    vars(printing)["__signature__"] = own.replace(parameters=[*own.parameters.values(), verbose])
+    return app.command()(printing)
+
+
+@command
+def demo(workspace: Annotated[str, Option(metavar="DIR")] = "demo") -> object:
+    """Simulate a bank and run its first nights."""
+    return themecast.Themecast.demo(workspace)
+
+
+@command
+def init(
+    directory: Annotated[str, Argument(metavar="DIR")],
+    sample: Annotated[str, Option("--from", metavar="FILE", help="An export of transactions.")],
+    date_format: Annotated[str | None, Option(help="Where day and month are ambiguous.")] = None,
+    encoding: Annotated[str | None, Option(help="Where the file is not UTF-8.")] = None,
+) -> object:
+    """Propose commented settings for your own export."""
+    return themecast.Themecast.init(directory, sample, date_format, encoding)
+
+
+@command
+def nightly(
+    conf: Conf,
+    as_of: AsOf = None,
+    replace: Replace = False,
+    allow_stale: Annotated[bool, Option("--allow-stale", help="Run on a silent feed.")] = False,
+) -> object:
+    """Ingest, build features, train when due, score and decide."""
+    return themecast.Themecast(conf).nightly(as_of, replace=replace, allow_stale=allow_stale)
+
+
+@command
+def ingest(conf: Conf) -> object:
+    """Load new and changed files."""
+    return themecast.Themecast(conf).ingest()
+
+
+@command
+def features(
+    conf: Conf,
+    as_of: AsOf = None,
+    rebuild: Annotated[bool, Option("--rebuild", help="Start from the whole history.")] = False,
+    spine: Annotated[str | None, Option(metavar="FILE", help="Rows of customer_id, as_of.")] = None,
+    out: Out = None,
+    wide: Annotated[bool, Option("--wide", help="One row per spine row, not per theme.")] = False,
+) -> object:
+    """Build a day's features, or with --spine those of any customers and days."""
+    return themecast.Themecast(conf).features(
+        as_of, rebuild=rebuild, spine=spine, out=out, wide=wide
+    )
+
+
+@command
+def train(
+    conf: Conf,
+    as_of: AsOf = None,
+    model: Annotated[str | None, Option(help="Train this challenger alone.")] = None,
+) -> object:
+    """Train challengers, and promote one that passes the gate."""
+    return themecast.Themecast(conf).train(as_of, model=model)
+
+
+@command
+def rollback(conf: Conf) -> object:
+    """Make the previous champion the champion again."""
+    return themecast.Themecast(conf).rollback()
+
+
+@command
+def backtest(
+    conf: Conf,
+    cutoffs: Annotated[str, Option(metavar="D1,D2,…", help="The days on which to predict.")],
+    model: Annotated[str, Option(help="transformer, xgboost or frequency.")] = "transformer",
+    out: Out = None,
+) -> object:
+    """Fit before the first cutoff, then predict and judge at each."""
+    return themecast.Themecast(conf).backtest(cutoffs, model, out)
+
+
+@command
+def score(
+    conf: Conf,
+    as_of: AsOf = None,
+    afresh: Annotated[bool, Option("--afresh", help="Reuse nothing from earlier runs.")] = False,
+) -> object:
+    """Predict each customer's next themes."""
+    return themecast.Themecast(conf).score(as_of, afresh=afresh)
+
+
+@command
+def decide(
+    conf: Conf,
+    as_of: AsOf = None,
+    replace: Replace = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Show what would change.")] = False,
+) -> object:
+    """Choose and publish the day's messages."""
+    return themecast.Themecast(conf).decide(as_of, replace=replace, dry_run=dry_run)
+
+
+@command
+def explain(conf: Conf, customer: Customer, as_of: AsOf = None) -> object:
+    """Say why a customer got, or did not get, each message."""
+    return themecast.Themecast(conf).explain(customer, as_of)
+
+
+@command
+def why(
+    conf: Conf,
+    customer: Customer,
+    as_of: AsOf = None,
+    theme: Annotated[str | None, Option(help="The default is the likeliest.")] = None,
+) -> object:
+    """Show which past transactions moved a customer's prediction."""
+    return themecast.Themecast(conf).why(customer, as_of, theme)
+
+
+@command
+def embeddings(conf: Conf, as_of: AsOf = None) -> object:
+    """Write customer and theme embeddings as tables."""
+    return themecast.Themecast(conf).embeddings(as_of)
+
+
+@command
+def merchants(
+    conf: Conf,
+    as_of: AsOf = None,
+    top: Annotated[int, Option(min=1, help="Merchants per customer.")] = 10,
+    new_only: Annotated[bool, Option("--new-only", help="Only those not yet visited.")] = False,
+) -> object:
+    """Recommend merchants from a large catalogue."""
+    return themecast.Themecast(conf).merchants(as_of, top=top, new_only=new_only)
+
+
+def _show_progress(verbose: bool) -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%H:%M:%S"))
+    ours = logging.getLogger("themecast")
+    ours.handlers, ours.propagate = [handler], False
+    ours.setLevel(logging.DEBUG if verbose else logging.INFO)
+    # PySpark logs each failed query, stack trace and all, before it raises.
+    for name in ("SQLQueryContextLogger", "DataFrameQueryContextLogger"):
+        logging.getLogger(name).disabled = not verbose
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Returns on success rather than exit, which a Databricks task would take for a failure."""
+    try:
+        app(arguments, prog_name="themecast")
+    except SystemExit as stop:
+        if stop.code:
+            raise

@@ -1,0 +1,13 @@
+# The settings of themecast's demo: a simulated bank.
+workspace: .
+transactions: exports/*.csv
+customers: customers.csv
+consent: everyone
+models:
+  transformer: {epochs: 4}   # few, so that the demo is quick
+campaigns:
+  - {name: hotel-cashback, theme: Hotels, value: 12.0, quota: 60}
+  - {name: lounge-pass, theme: Airlines, value: 20.0, quota: 40}
+  - {name: dining-points, theme: Restaurants, value: 3.0, quota: 150}
+  - {name: grocery-boost, theme: Groceries, value: 2.0, quota: 200}
+  - {name: fuel-saver, theme: Fuel, value: 2.5, quota: 120}

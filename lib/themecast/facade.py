@@ -1,0 +1,179 @@
+"""The Python interface: one method per command. Steps are imported when first used."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from datetime import date, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, overload
+from zoneinfo import ZoneInfo
+
+from themecast.config.settings import Settings, load_settings
+from themecast.errors import ThemecastError, did_you_mean
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame, SparkSession
+
+    from themecast.steps.base import StepResult
+
+Day = date | str | None
+"""A date, its ISO spelling, or None for today in the configured time zone."""
+
+
+class Themecast:
+    """A workspace and its settings. A method's result prints as the command's summary.
+
+    Args:
+        conf: The path of a settings file, or a dictionary of the same shape.
+        spark: A session with Delta. Left out, the running one is used, or a local one starts.
+    """
+
+    def __init__(
+        self, conf: str | Path | dict[str, Any] | Settings, spark: SparkSession | None = None
+    ) -> None:
+        self.conf = load_settings(conf)
+        from themecast.workspace import Workspace
+
+        self._workspace = Workspace(self.conf, spark)
+
+    @staticmethod
+    def init(
+        directory: str | Path,
+        sample: str | Path,
+        date_format: str | None = None,
+        encoding: str | None = None,
+    ) -> StepResult:
+        """Propose commented settings for an export."""
+        from themecast.steps.init import init
+
+        return init(directory, sample, date_format, encoding)
+
+    @staticmethod
+    def demo(workspace: str | Path = "demo") -> StepResult:
+        """Simulate a bank in a folder, and run its first nights."""
+        from themecast.steps.demo import demo
+
+        return demo(Path(workspace))
+
+    def nightly(
+        self, as_of: Day = None, *, replace: bool = False, allow_stale: bool = False
+    ) -> StepResult:
+        """Ingest, build features, train when due, score and decide."""
+        from themecast.steps.nightly import nightly
+
+        return nightly(self._workspace, self._day(as_of), replace=replace, allow_stale=allow_stale)
+
+    def ingest(self) -> StepResult:
+        """Load new and changed files."""
+        from themecast.steps.ingest import ingest
+
+        return ingest(self._workspace)
+
+    @overload
+    def features(self, as_of: Day = None, *, rebuild: bool = False) -> StepResult: ...
+    @overload
+    def features(self, *, spine: DataFrame, wide: bool = False) -> DataFrame: ...
+    @overload
+    def features(self, *, spine: str | Path, out: str | Path, wide: bool = False) -> StepResult: ...
+
+    def features(
+        self,
+        as_of: Day = None,
+        *,
+        rebuild: bool = False,
+        spine: DataFrame | str | Path | None = None,
+        out: str | Path | None = None,
+        wide: bool = False,
+    ) -> StepResult | DataFrame:
+        """Build a day's features, or serve them for a spine: a DataFrame, or a file and `out`."""
+        from themecast.steps.features import features
+        from themecast.steps.spine import spine_features, spine_to_file
+
+        if isinstance(spine, str | Path) != (out is not None):
+            raise ThemecastError("A spine file and --out go together. Give both.")
+        if spine is None:
+            return features(self._workspace, self._day(as_of), rebuild=rebuild)
+        if isinstance(spine, str | Path):
+            return spine_to_file(self._workspace, spine, str(out), wide=wide)
+        return spine_features(self._workspace, spine, wide=wide)
+
+    def train(self, as_of: Day = None, *, model: str | None = None) -> StepResult:
+        """Train challengers, and promote one that passes the gate."""
+        from themecast.steps.train import train
+
+        return train(self._workspace, self._day(as_of), model=model)
+
+    def rollback(self) -> StepResult:
+        """Make the previous champion the champion again."""
+        from themecast.steps.rollback import rollback
+
+        return rollback(self._workspace)
+
+    def backtest(
+        self,
+        cutoffs: Sequence[Day] | str,
+        model: str = "transformer",
+        out: str | Path | None = None,
+    ) -> StepResult:
+        """Fit before the first cutoff, then predict and judge at each."""
+        from themecast.steps.backtest import backtest
+
+        days = filter(str.strip, cutoffs.split(",")) if isinstance(cutoffs, str) else cutoffs
+        return backtest(self._workspace, [self._day(day) for day in days], model, out)
+
+    def score(self, as_of: Day = None, *, afresh: bool = False) -> StepResult:
+        """Predict each customer's next themes."""
+        from themecast.steps.score import score
+
+        return score(self._workspace, self._day(as_of), afresh=afresh)
+
+    def decide(
+        self, as_of: Day = None, *, replace: bool = False, dry_run: bool = False
+    ) -> StepResult:
+        """Choose and publish the day's messages."""
+        from themecast.steps.decide import decide
+
+        return decide(self._workspace, self._day(as_of), replace=replace, dry_run=dry_run)
+
+    def explain(self, customer: str, as_of: Day = None) -> StepResult:
+        """Why a customer got, or did not get, each campaign's message."""
+        from themecast.steps.explain import explain
+
+        return explain(self._workspace, self._day(as_of), str(customer))
+
+    def why(self, customer: str, as_of: Day = None, theme: str | None = None) -> StepResult:
+        """Which past transactions moved a customer's prediction."""
+        from themecast.steps.attribution import why
+
+        return why(self._workspace, self._day(as_of), str(customer), theme)
+
+    def embeddings(self, as_of: Day = None) -> StepResult:
+        """Write customer and theme embeddings as tables."""
+        from themecast.steps.embeddings import embeddings
+
+        return embeddings(self._workspace, self._day(as_of))
+
+    def merchants(self, as_of: Day = None, *, top: int = 10, new_only: bool = False) -> StepResult:
+        """Recommend merchants from a large catalogue."""
+        from themecast.steps.merchants import merchants
+
+        return merchants(self._workspace, self._day(as_of), top=top, new_only=new_only)
+
+    def table(self, name: str) -> DataFrame:
+        """One of the workspace's tables, such as `messages`."""
+        from themecast.workspace.tables.all import TABLES
+
+        if name not in TABLES:
+            raise ThemecastError(f"There is no table {name!r}.{did_you_mean(name, TABLES)}")
+        return self._workspace.read(TABLES[name])
+
+    def _day(self, day: Day) -> date:
+        if day is None:
+            return datetime.now(ZoneInfo(self.conf.timezone)).date()
+        try:
+            found = date.fromisoformat(str(day).strip().removesuffix(" 00:00:00"))
+        except ValueError:
+            raise ThemecastError(f"{str(day)!r} is no day. Write one as 2025-03-31.") from None
+        if not 1971 <= found.year <= 2105:
+            raise ThemecastError(f"{found} is out of range. Give a day from 1971 to 2105.")
+        return found

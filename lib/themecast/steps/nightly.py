@@ -1,0 +1,50 @@
+"""`themecast nightly`: every step of one night, in one session."""
+
+from datetime import date
+
+from themecast.steps import decide, train
+from themecast.steps.base import StepResult
+from themecast.steps.features import built_for, features
+from themecast.steps.freshness import check_feed
+from themecast.steps.ingest import check_sources, ingest
+from themecast.steps.score import score
+from themecast.workspace import Workspace
+
+
+def nightly(
+    workspace: Workspace, as_of: date, *, replace: bool = False, allow_stale: bool = False
+) -> StepResult:
+    """Ingest, build features, train when due, score and decide. Each step records itself."""
+    conf = workspace.conf
+    check_sources(conf)
+    if conf.campaigns:
+        decide.check_settings(conf)
+
+    results = {"ingest": ingest(workspace)}
+    if not allow_stale:
+        check_feed(workspace, as_of)
+    results["features"] = features(workspace, as_of)
+    built_for(workspace, as_of)
+    if train.is_due(workspace, as_of):
+        results["train"] = train.train(workspace, as_of)
+    results["score"] = score(workspace, as_of)
+    if conf.campaigns:
+        results["decide"] = decide.decide(workspace, as_of, replace=replace)
+    else:
+        results["decide"] = StepResult(["No campaigns are set, so no messages."], changed=False)
+
+    seconds = sum(result.seconds for result in results.values())
+    lines = [f"The night of {as_of}, in {seconds:.0f} s"]
+    for name, result in results.items():
+        lines += [f"  {'' if n else name:<9}{line}" for n, line in enumerate(result.lines)]
+    return StepResult(
+        lines,
+        {
+            f"{name}.{key}": n
+            for name, result in results.items()
+            for key, n in result.counts.items()
+        },
+        {name: result.details for name, result in results.items()},
+        any(result.changed for result in results.values()),
+        seconds,
+    )
