@@ -38,6 +38,11 @@ def check_settings(conf: Settings) -> tuple[Campaign, ...]:
             "The settings do not say who has consented, so no message can be sent. Add "
             "`consent: FILE` with those who have, or `consent: everyone`."
         )
+    if not conf.campaigns:
+        raise ThemecastError(
+            "The settings have no campaigns. Under `campaigns`, name a file of them or list "
+            "some, such as `- {name: hotel-cashback, theme: Hotels, value: 12, quota: 500}`."
+        )
     if isinstance(conf.consent, ConsentSource):
         check_consent(conf.consent, list(conf.channels))
     for source in conf.suppression:

@@ -59,10 +59,9 @@ def load_campaigns(conf: Settings) -> tuple[Campaign, ...]:
     else:
         source = "settings"
         placed = [(source, campaign) for campaign in conf.campaigns]
-    if not 0 < len(placed) <= MAX_CAMPAIGNS:
+    if conf.campaigns and not 0 < len(placed) <= MAX_CAMPAIGNS:
         raise ThemecastError(
-            f"{source}: there are {len(placed):,} campaigns. Give between 1 and {MAX_CAMPAIGNS} "
-            "under `campaigns`, such as `- {name: hotel-cashback, theme: Hotels, value: 12}`."
+            f"{source}: there are {len(placed):,} campaigns. Give between 1 and {MAX_CAMPAIGNS}."
         )
     names = _spellings((place, campaign.name) for place, campaign in placed)
     channels = _spellings(("settings: channels", name) for name in conf.channels)

@@ -68,7 +68,11 @@ def best_bundles(
     rows = rows[rules.tangled[first[rows]]]
     left = gains.take(rows, axis=0)
     left[np.arange(len(rows)), first[rows]] = -np.inf
-    hopeful = _ceiling(left, cap[rows], rules) > totals[rows] if rows.size else rows > 0
+    hopeful = (
+        _ceiling(left, np.minimum(cap[rows], slots), rules) > totals[rows]
+        if rows.size
+        else rows > 0
+    )
     if hopeful.any():
         rows = rows[hopeful]
         others, total = best_bundles(left[hopeful], cap[rows], channel_caps[rows], rules)
@@ -81,12 +85,17 @@ def best_bundles(
 
 def _ceiling(gains: np.ndarray, cap: np.ndarray, rules: Rules) -> np.ndarray:
     """No bundle gains more than the best options of the `cap` best exclusive sets."""
-    ungrouped, best = np.ones(rules.options, bool), []
+    by_option, ungrouped, best = np.maximum(gains.T, 0, order="C"), np.ones(rules.options, bool), []
     for members in rules.exclusive:
-        best.append(gains[:, members & ungrouped].max(axis=1, initial=0, keepdims=True))
+        best.append(by_option[members & ungrouped].max(axis=0, initial=0))
         ungrouped &= ~members
-    ranked = -np.sort(-np.hstack([*best, np.maximum(gains[:, ungrouped], 0)]), axis=1)
-    return (ranked * (np.arange(ranked.shape[1]) < cap[:, None])).sum(axis=1)
+    leaders, total = np.zeros((cap.max(), len(cap))), np.zeros(len(cap))
+    for candidate in (*best, *by_option[ungrouped]):  # an insertion sort of all rows at once
+        for leader in leaders:
+            candidate, leader[:] = np.minimum(leader, candidate), np.maximum(leader, candidate)
+    for place, leader in enumerate(leaders):
+        total += leader * (place < cap)
+    return total
 
 
 def best_option(gains: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

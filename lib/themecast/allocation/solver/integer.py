@@ -18,11 +18,11 @@ _NUDGE = 1e-5
 """Added to each maximum, so that its dual is the gain from one more, not the loss from one less."""
 _ROUNDING = 2e-3
 _LEAST_SECONDS = 5.0
+_GLOP = "use_dual_simplex:true perturb_costs_in_dual_simplex:true"
 # One worker and a limit on work rather than on time give the same answer on every run.
-_CP_SAT = (
-    "num_workers:1 max_deterministic_time:5 linearization_level:2 "
-    "absolute_gap_limit:1e-7 mip_wanted_precision:1e-9"
-)
+_CP_SAT = "num_workers:1 linearization_level:2 mip_wanted_precision:1e-9 "
+_TO_THE_END = "max_deterministic_time:10 absolute_gap_limit:1e-6"
+_TO_POLISH = "max_deterministic_time:0.5 absolute_gap_limit:1e-3"
 
 
 @dataclass(frozen=True)
@@ -35,22 +35,20 @@ class _Programme:
     low: np.ndarray
     high: np.ndarray
 
-    def solve(self, deadline: float, *, whole: bool) -> ortools.ModelSolverHelper | None:
+    def solve(self, deadline: float, search: str = "") -> ortools.ModelSolverHelper | None:
+        """The linear relaxation; or, given CP-SAT's `search` limits, whole numbers."""
         model: Any = ortools.ModelBuilderHelper()
         model.fill_model_from_sparse_data(
             0 * self.upper, self.upper, self.gains, self.low, self.high, self.matrix
         )
         model.set_maximize(True)
-        solver = ortools.ModelSolverHelper("sat" if whole else "glop")
+        for variable in range(len(self.gains) if search else 0):
+            model.set_var_integrality(variable, True)
+        solver = ortools.ModelSolverHelper("sat" if search else "glop")
+        solver.set_solver_specific_parameters(_CP_SAT + search if search else _GLOP)
         solver.set_time_limit_in_seconds(min(max(deadline - monotonic(), _LEAST_SECONDS), 1e6))
-        if whole:
-            solver.set_solver_specific_parameters(_CP_SAT)
-            for variable in range(len(self.gains)):
-                model.set_var_integrality(variable, True)
-        else:
-            solver.set_solver_specific_parameters("use_dual_simplex:true")
         solver.solve(model)
-        found = solver.has_solution() if whole else solver.status() == ortools.SolveStatus.OPTIMAL
+        found = solver.has_solution() if search else solver.status() == ortools.SolveStatus.OPTIMAL
         return solver if found else None
 
     def given(self, values: np.ndarray, free: np.ndarray) -> "_Programme":
@@ -68,7 +66,7 @@ def solve_integer(block: Block, rules: Rules, penalty: float, deadline: float) -
     unit = values.mean()
     programme = _programme(block, rules, rows, options, values / unit, penalty / unit)
     nudge = np.where(np.arange(len(programme.high)) < len(rules.most), _NUDGE, 0)
-    relaxed = replace(programme, high=programme.high + nudge).solve(deadline, whole=False)
+    relaxed = replace(programme, high=programme.high + nudge).solve(deadline)
     if relaxed is None:
         return None
     worth = np.maximum(relaxed.dual_values()[: len(rules.most)], 0)
@@ -84,7 +82,8 @@ def solve_integer(block: Block, rules: Rules, penalty: float, deadline: float) -
         np.minimum.at(doubt, rows, np.where(loss > 0, loss, np.inf))
         free = np.append(np.isin(rows, rows[split]), np.ones(len(rules.most), bool))
         free[np.argsort(doubt[rows], kind="stable")[:_FREE_VARIABLES]] = True
-        if exact := programme.given(whole, free).solve(deadline, whole=True):
+        search = _TO_THE_END if free.all() else _TO_POLISH
+        if exact := programme.given(whole, free).solve(deadline, search):
             whole[free] = exact.variable_values().round()
             bound = min(bound, exact.best_objective_bound()) if free.all() else bound
 

@@ -56,7 +56,7 @@ def solve(population: Population, rules: Rules, effort: Effort) -> Solution:
     """The most valuable plan that keeps every maximum and comes closest to the minimums."""
     entries = _WHOLE_FLOW if rules.is_flow else _WHOLE_PROGRAMME
     whole = population.size <= min(effort.core_size, entries // rules.options)
-    size = min(effort.core_size // 2, 4_000 + 400 * rules.options)
+    size = min(effort.core_size // 2, 4_000 + 400 * rules.options if rules.is_flow else 8_000)
     rate = 1.0 if whole else size / 2 / population.size
     samples, tops = zip(*population.map(partial(_survey, rate)), strict=True)
     sample, highest = Sample.join(samples), np.max(tops, axis=0)
