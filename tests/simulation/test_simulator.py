@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from themecast.errors import ThemecastError
+from themecast.ingest.themes import builtin_map
 from themecast.simulation import ORDER_MATTERS, Bank, customers, transactions
 from themecast.simulation.spark import customers_frame, transactions_frame
 
@@ -114,3 +115,8 @@ def test_shuffling_moves_rows_only_within_their_day():
 def test_impossible_settings_are_refused_by_name():
     with pytest.raises(ThemecastError, match="rows_per_customer"):
         Bank(days=1, rows_per_customer=1_000)
+
+
+def test_the_categories_reach_nearly_all_of_the_builtin_themes():
+    codes = transactions(Bank(customers=500))["category"].unique().to_pylist()
+    assert len({builtin_map().label(code).theme for code in codes}) >= 80

@@ -7,12 +7,10 @@ from dataclasses import replace
 from datetime import date
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory, TemporaryFile
 
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from themecast.config.base import is_uri
 from themecast.errors import ThemecastError
 from themecast.evaluation import report
 from themecast.evaluation.tally import Tally
@@ -22,6 +20,7 @@ from themecast.models.files import from_files, to_files
 from themecast.models.vocabulary import Vocabulary
 from themecast.steps.base import StepResult, step
 from themecast.steps.ingest import ingest
+from themecast.steps.out_file import check_out, gather
 from themecast.steps.shards import Purchases, ShardedLedger, check_workers
 from themecast.training.recipes import recipe_of
 from themecast.training.replay import PREDICTIONS, Judge, prediction_rows, with_history
@@ -48,7 +47,7 @@ def backtest(
         raise ThemecastError("Give at least one cutoff, such as --cutoffs 2025-06-02.")
     recipe = recipe_of(model, conf)
     if out is not None:
-        _check_out(out)
+        check_out(out)
     if conf.transactions:
         ingest(workspace)
     check_workers(workspace)
@@ -71,7 +70,7 @@ def backtest(
     if unjudged := [str(day_date(day)) for day in days if day not in judged]:
         lines.append(f"Not judged, for want of {reach} days of later rows: {', '.join(unjudged)}.")
     if out is not None and parts:
-        _gather(parts, Path(out))
+        gather(parts.iterdir(), PREDICTIONS, Path(out))
         lines.append(f"Wrote {rows:,} predictions to {out}.")
     details = {"model": model, "figures": fitted.card.figures, "metrics": report.records(tally)}
     return StepResult(lines, {"cases": round(tally.cases()), "predictions": rows}, details)
@@ -115,26 +114,3 @@ def _replay(
                     ids = ledger.customer_ids.take(customers)
                     writer.write_table(prediction_rows(day, ids, themes, prediction))
     return tally, rows
-
-
-def _check_out(out: str | Path) -> None:
-    if is_uri(str(out)) or Path(out).is_dir():
-        raise ThemecastError(f"--out must name a local file, and {out} is none. Add a file name.")
-    try:
-        Path(out).parent.mkdir(parents=True, exist_ok=True)
-        TemporaryFile(dir=Path(out).parent).close()
-    except OSError as error:
-        raise ThemecastError(
-            f"Cannot write {out}: {error.strerror}. Choose another --out."
-        ) from None
-
-
-def _gather(parts: Path, out: Path) -> None:
-    """Join the shards' files into one, which appears whole or not at all."""
-    with TemporaryDirectory(dir=out.parent) as folder:
-        draft = Path(folder) / out.name
-        with pq.ParquetWriter(draft, PREDICTIONS) as writer:
-            for part in sorted(parts.iterdir()):
-                for batch in pq.ParquetFile(part).iter_batches(1_000_000):
-                    writer.write_batch(batch)
-        draft.replace(out)

@@ -31,9 +31,9 @@ def champion(workspace: Workspace, as_of: date) -> Champion:
         if later := store.history.champion():
             fault += f": {later} was trained on {later.origin.as_of} and has seen later rows"
         raise ThemecastError(f"{fault}. Run `themecast train --as-of {as_of}`.")
-    if fault := store.misfit(version):
+    if misfit := store.misfit(version):
         raise ThemecastError(
-            f"The champion, {version}, no longer fits: {fault}. "
+            f"The champion, {version}, no longer fits: {misfit}. "
             f"Run `themecast train --as-of {as_of}`, or undo the change."
         )
     return Champion(version.number, store.registry.files(version))
@@ -68,8 +68,9 @@ class ModelStore:
 
     def publish(self) -> None:
         """Bring `model_moves` up to date with the registry."""
-        if len(self._workspace.collect(MODEL_MOVES, ["move"])) != len(self.history.moves):
-            self._workspace.overwrite(MODEL_MOVES, MODEL_MOVES.rows(_move_rows(self.history)))
+        rows = _move_rows(self.history)
+        if self._workspace.collect(MODEL_MOVES).sort_by("move").to_pylist() != rows:
+            self._workspace.overwrite(MODEL_MOVES, MODEL_MOVES.rows(rows))
 
     def basis(self) -> dict[str, Any]:
         """The settings that give a model's themes and probabilities their meaning."""

@@ -18,11 +18,10 @@ from themecast.models.base import is_fallback
 from themecast.models.files import from_files
 from themecast.steps.base import StepResult, step, workers_errors_unwrapped
 from themecast.steps.champion import ModelStore
-from themecast.steps.features import built_for
+from themecast.steps.features import stored_histories
 from themecast.steps.ledger import feature_columns
 from themecast.training.history import Version
 from themecast.workspace import Workspace
-from themecast.workspace.tables.features import CUSTOMER_FEATURES
 from themecast.workspace.tables.training import CUSTOMER_EMBEDDINGS, THEME_EMBEDDINGS
 
 if TYPE_CHECKING:
@@ -34,16 +33,14 @@ def embeddings(workspace: Workspace, as_of: date) -> StepResult:
     """Write a day's embeddings, from its features and the champion or the newest transformer."""
     from pyspark.sql import functions as F
 
-    stored = {"customer_id", "events", "summary"}
-    stored |= {"attributes"}.intersection(built_for(workspace, as_of).details["columns"])
+    stored = stored_histories(workspace, as_of)
     store = ModelStore(workspace)
     version = _transformer(store, as_of)
     files = store.registry.files(version)
 
     embed = partial(_embed, files, feature_columns(workspace), day_number(as_of))
     rows = (
-        workspace.read_day(CUSTOMER_FEATURES, as_of)
-        .select(*sorted(stored))
+        stored.frame(workspace)
         .mapInArrow(embed, "customer_id string, embedding array<float>")
         .withColumn("model_version", F.lit(version.number))
     )

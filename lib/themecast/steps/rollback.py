@@ -15,9 +15,9 @@ def rollback(workspace: Workspace) -> StepResult:
     if previous is None:
         fault = f"{current} has no predecessor" if current else "there is no champion yet"
         raise ThemecastError(f"Nothing to roll back: {fault}.")
-    if fault := store.misfit(previous):
+    if misfit := store.misfit(previous):
         raise ThemecastError(
-            f"Cannot roll back to {previous}: {fault}. Undo that change first, or run "
+            f"Cannot roll back to {previous}: {misfit}. Undo that change first, or run "
             "`themecast train`."
         )
     day, undone = store.present(), store.history.alias

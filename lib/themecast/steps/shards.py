@@ -11,7 +11,7 @@ from functools import reduce
 from math import ceil
 from operator import add
 from time import perf_counter
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -40,8 +40,6 @@ DRIVER_SHARDS = 2
 """Up to this many shards are worked through on the driver, which has the models loaded."""
 MAX_TASKS = 64
 """Each task returns one set of sums, of a megabyte or so per model, to the driver."""
-
-Sums = TypeVar("Sums", bound=Any)
 
 
 @dataclass(frozen=True)
@@ -124,12 +122,12 @@ class ShardedLedger:
         log.info("Trained %s in %.0f s", recipe.model, perf_counter() - started)
         return model
 
-    def total(self, work: Callable[[Ledger, int], Sequence[Sums]]) -> list[Sums]:
+    def total(self, work: Callable[[Ledger, int], Sequence[Any]]) -> list[Any]:
         """Run `work` on each shard (later rows included) and its number; add up each result."""
         paths, names = self.paths, self.theme_names
         retention = self._workspace.conf.features.retention()
 
-        def of_shards(first: int, step: int) -> list[Sums]:
+        def of_shards(first: int, step: int) -> list[Any]:
             return _added(
                 work(Ledger.from_arrow(pq.read_table(paths[number]), names, retention), number)
                 for number in range(first, len(paths), step)
@@ -158,5 +156,5 @@ def check_workers(workspace: Workspace) -> None:
         check_slots(workspace.spark, workspace.conf.models)
 
 
-def _added(results: Iterable[Sequence[Sums]]) -> list[Sums]:
+def _added(results: Iterable[Sequence[Any]]) -> list[Any]:
     return list(reduce(lambda left, right: list(map(add, left, right)), results))

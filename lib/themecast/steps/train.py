@@ -90,7 +90,7 @@ def _holder(store: ModelStore, as_of: date) -> Version | None:
 
 def _candidates(conf: Settings, holder: Version | None) -> list[str]:
     """The models to train. Baselines are left out once they have been beaten."""
-    names = list(dict.fromkeys(conf.training.models))
+    names: list[str] = list(dict.fromkeys(conf.training.models))
     if holder is None or holder.origin.recipe.model in BASELINES:
         return names
     return [name for name in names if name not in BASELINES] or names

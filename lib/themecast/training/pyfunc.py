@@ -66,11 +66,11 @@ def _signature(files: Mapping[str, bytes]) -> Any:
     from mlflow.types.schema import AnyType
 
     # MLflow's own types refuse times with a zone, and whole numbers that may be missing.
-    required = {"customer_id": "string", "theme": "string"}
+    required: dict[str, Any] = {"customer_id": "string", "theme": "string"}
     required |= dict.fromkeys(("timestamp", "amount"), AnyType())
     attributes = (attribute.name for attribute in card_of(files).attributes)
     optional = dict.fromkeys(("known_at", "merchant_id", "sensitive", *attributes))
-    inputs = [ColSpec(kind, name) for name, kind in required.items()]
+    inputs: list[Any] = [ColSpec(kind, name) for name, kind in required.items()]
     inputs += [
         ColSpec(AnyType(), name, required=False) for name in optional if name not in required
     ]

@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import asdict
-from typing import get_args
+from typing import Any, get_args
 
 from themecast.config.models import Models
 from themecast.config.settings import Settings
@@ -17,7 +17,7 @@ def recipe_of(model: str, conf: Settings) -> Recipe:
     if model not in (names := get_args(ModelName)):
         raise ThemecastError(f"There is no model {model!r}. Choose from {', '.join(names)}.")
     settings = {"models": conf.models.recipe(model)}
-    features = {
+    features: dict[str, dict[str, Any]] = {
         "xgboost": {"definitions": [asdict(each) for each in conf.features.definitions()]},
         "transformer": {"length": conf.features.sequence.length},
     }

@@ -58,6 +58,7 @@ class Registry:
         self._embedded = None if settings.tracking_uri or settings.registry_uri else folder
         self.tracking_uri = settings.tracking_uri or f"sqlite:///{folder}/mlflow.db"
         self._registry_uri = settings.registry_uri or self.tracking_uri
+        self._downloaded: dict[str, dict[str, bytes]] = {}
 
     def history(self) -> History:
         """The registry as it is now."""
@@ -88,16 +89,11 @@ class Registry:
                     "`champion` alias in MLflow."
                 )
             return pyfunc.read_files(saved)
-        with self._mlflow(), tempfile.TemporaryDirectory() as folder:
-            from mlflow.artifacts import download_artifacts
-
-            downloaded = download_artifacts(
-                f"models:/{self._name}/{version.number}",
-                dst_path=folder,
-                tracking_uri=self.tracking_uri,
-                registry_uri=self._registry_uri,
-            )
-            return pyfunc.read_files(Path(downloaded))
+        if version.run_id not in self._downloaded:
+            with self._mlflow() as client, tempfile.TemporaryDirectory() as folder:
+                copy = client.download_artifacts(version.run_id, "model", folder)
+                self._downloaded[version.run_id] = pyfunc.read_files(Path(copy))
+        return self._downloaded[version.run_id]
 
     def register(
         self,
@@ -149,7 +145,7 @@ class Registry:
                 return History({})
             found = client.search_model_versions(f"name = '{self._name}'")
         versions = [
-            Version(str(v.version), v.run_id, _ORIGIN.validate_json(v.tags[_ORIGIN_TAG]))
+            Version(str(v.version), str(v.run_id), _ORIGIN.validate_json(v.tags[_ORIGIN_TAG]))
             for v in found
             if _ORIGIN_TAG in v.tags
         ]
