@@ -52,8 +52,8 @@ class XGBoostSettings(Section):
 class TwoTowerSettings(Fitting):
     """Merchant retrieval."""
 
-    width: int = Field(64, ge=4, le=1024)
-    merchants: int = Field(50_000, ge=1, le=1_000_000)
+    width: int = Field(32, ge=4, le=1024)
+    merchants: int = Field(20_000, ge=1, le=1_000_000)
     """The catalogue holds this many of the commonest merchants."""
 
 

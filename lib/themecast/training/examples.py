@@ -10,8 +10,8 @@ import numpy as np
 
 from themecast.features.ledger import NEVER
 from themecast.training.labels import Labels
-from themecast.training.workers import Worker
 from themecast.training.shards import Shards
+from themecast.training.workers import Worker
 
 SPACING = 4
 """Days between a customer's latest cutoffs."""

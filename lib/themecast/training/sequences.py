@@ -80,7 +80,7 @@ class NextThemeTask:
         columns = self.card.vocabulary.columns(batch.histories.theme_names)
         targets, bought = map(move, batch.outcomes.dense(columns, len(self.card.vocabulary)))
         surprise = weights.sum(1, keepdim=True).log() - weights.log()
-        in_window = (odds.log1p() - odds.log() * bought).sum(1)
+        in_window = ((odds + 1).log() - odds.log() * bought).sum(1)
         loss = (surprise * targets.float()).sum() + _WINDOW_LOSS * (
             in_window * move(batch.weights)
         ).sum()
@@ -110,12 +110,15 @@ def batches(
     as_known = np.argsort(keys, kind="stable")
     stops = np.searchsorted(keys[as_known], pack(cutoffs.customers, cutoffs.as_of), "right")
 
+    # Where a sequence starts must not depend on later purchases, or positions would foretell them.
     # Sequences overlap, so that no example is left with only a few of its purchases.
-    shift = rng.integers(length, size=len(ledger))[cutoffs.customers]
-    firsts = run_starts(pack(cutoffs.customers, (stops + shift) // (length - length // 5), 32))
+    stride, origins = length - length // 5, ledger.events.offsets[cutoffs.customers]
+    excess = stops - origins - length
+    shift = rng.integers(stride, size=len(ledger))[cutoffs.customers]
+    starts = origins + (excess > 0) * (excess + (shift - excess) % stride)
+    firsts = run_starts(starts)
     counts = np.diff(firsts, append=len(stops))
-    ends = stops[firsts + counts - 1]
-    starts = np.maximum(ends - length, ledger.events.offsets[cutoffs.customers[firsts]])
+    starts, ends = starts[firsts], stops[firsts + counts - 1]
 
     order = rng.permutation(len(firsts))
     cuts = run_starts((offsets_of(counts[order])[:-1]) // size)[1:]

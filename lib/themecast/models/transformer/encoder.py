@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from themecast.features.events import DAY
 from themecast.features.ragged import Ragged
 from themecast.models.transformer.inputs import (
     AMOUNT_BUCKETS,
@@ -24,6 +25,8 @@ _GAP_UNIT = 169
 """Seconds. Its doublings then fall just past half a day, a day, two days, four and so on."""
 _TOKENS = {"cpu": 2048, "cuda": 1 << 19}
 """Per bucket: few enough to stay in a core's cache, or enough to fill a GPU."""
+_MAX_SEQUENCES = 32_768
+"""CUDA's fused attention takes fewer than 65,536."""
 
 
 class Bucket(NamedTuple):
@@ -40,8 +43,8 @@ class Bucket(NamedTuple):
 class Encoder(nn.Module):
     """A causal, pre-norm transformer, pooled by reading its output at a history's last purchase.
 
-    The weights are those of a stock `nn.TransformerEncoder`. Only the arithmetic differs: the
-    last layer is computed just where it is read.
+    The weights are those of a stock `nn.TransformerEncoder`. The last layer is computed just
+    where it is read, and takes `time_bias` as its attention mask.
     """
 
     def __init__(
@@ -114,6 +117,13 @@ class Encoder(nn.Module):
         summed = F.embedding_bag(pick(tokens, at.flatten()), self.embeddings, mode="sum")
         return summed.unflatten(0, at.shape)
 
+    def time_bias(self, seconds: Tensor) -> Tensor:
+        """(..., heads, length) terms of the last layer's scores, from (..., length) intervals.
+
+        Each head learns how fast its attention fades with time, after TiSASRec.
+        """
+        return (seconds.abs() / DAY + 1).log().unsqueeze(-2) * (-2 * self.slopes[:, None])
+
     def _inner_layers(self, x: Tensor) -> Tensor:
         for layer in list(self.stack.layers)[:-1]:
             attention = layer.self_attn
@@ -139,8 +149,8 @@ class Encoder(nn.Module):
         query = torch.einsum("nhd,hdw->nhw", query.unflatten(1, (heads, -1)), to_key)
         scores = query.reshape(sequences, -1, width) @ normed.mT * (width // heads) ** -0.5
         unseen = torch.arange(length, device=x.device) > reads[:, :, None]
-        apart = ((times.gather(1, reads)[:, :, None] - times[:, None]).abs() / 86400).log1p()
-        scores = scores.unflatten(1, (-1, heads)) - apart[:, :, None] * self.slopes[:, None] * 2
+        apart = times.gather(1, reads)[:, :, None] - times[:, None]
+        scores = scores.unflatten(1, (-1, heads)) + self.time_bias(apart)
         weights = scores.masked_fill(unseen[:, :, None], -torch.inf).softmax(-1)
         mixed = (weights.flatten(1, 2) @ normed).view(-1, heads, width)
         mixed = torch.einsum("nhw,hdw->nhd", mixed, to_value).flatten(1) + value_bias
@@ -153,7 +163,9 @@ def buckets(events: Records, reads: Ragged) -> Iterator[Bucket]:
     order = np.argsort(-events.lengths, kind="stable")[: np.count_nonzero(events.lengths)]
     while len(order):
         longest = int(events.lengths[order[0]])
-        padding = np.cumsum(longest - events.lengths[order[: max(1, budget // longest)]])
+        padding = np.cumsum(
+            longest - events.lengths[order[: np.clip(budget // longest, 1, _MAX_SEQUENCES)]]
+        )
         rows, order = np.split(order, [np.searchsorted(padding, budget // 8, "right")])
         counts = reads.lengths[rows, None]
         slots = reads.offsets[rows, None] + np.minimum(np.arange(counts.max()), counts - 1)

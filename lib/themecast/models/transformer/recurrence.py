@@ -70,7 +70,7 @@ def summary_signals(inputs: Inputs, pairs: Pairs, popularity: Tensor) -> Signals
     )
     as_of, prior = pick(inputs.as_of, rows), pick(popularity, pairs.columns)
     since, known_for = as_of - last, as_of - first
-    halvings = (since[:, None] / since.new_tensor(MODEL_HALF_LIVES)).clamp_(max=60)
+    halvings = torch.stack([since / days for days in MODEL_HALF_LIVES], 1).clamp_(max=60)
     decayed = pick(inputs.themes["decayed"], pairs.order)[:, : len(MODEL_HALF_LIVES)]
     decayed = decayed * torch.exp2(-halvings)
     once, repeated = (visits == 1).float(), visits > 1
@@ -91,17 +91,17 @@ def summary_signals(inputs: Inputs, pairs: Pairs, popularity: Tensor) -> Signals
         since.log() / 2 - 1.5,
         known_for.log() / 2 - 2,
         (behind == 0).float(),
-        behind.log1p() / 2 - 1,
-        usual_gap.log1p() / 2 - 1,
-        last_gap.log1p() / 2 - 1,
+        (behind + 1).log() / 2 - 1,
+        (usual_gap + 1).log() / 2 - 1,
+        (last_gap + 1).log() / 2 - 1,
         ((since + 1) / (usual_gap + 1)).log() / 2 * repeated,
         _near(since, 29),
         _near(since + 2, last_gap) * (last_gap > 5),
-        (mills / MILLS).clamp_(min=0).log1p() / 2 - 2.5,
+        (mills / MILLS).clamp_(min=0).add_(1).log() / 2 - 2.5,
     ]
     return Signals(
-        torch.cat([shares.log() / 3 + 1, decayed.log1p(), torch.stack(signals).T], 1),
-        torch.cat([totals.log1p(), idle.log()[:, None], tenure.log()[:, None] - 2], 1) / 2 - 1,
+        torch.cat([shares.log() / 3 + 1, (decayed + 1).log(), torch.stack(signals).T], 1),
+        torch.cat([(totals + 1).log(), idle.log()[:, None], tenure.log()[:, None] - 2], 1) / 2 - 1,
         shares,
     )
 
@@ -155,7 +155,7 @@ class IntervalAttention(nn.Module):
             self.by_counts,
             (self.by_recency + self.by_amount).flatten(0, 1),
         ]
-        return sum_by(sum_of_rows(tables, entries).exp_(), pair, len(pairs.keys))
+        return sum_by(_sum_of_rows(tables, entries).exp_(), pair, len(pairs.keys))
 
     def _entries(self, inputs: Inputs, pairs: Pairs) -> tuple[Tensor, list[Tensor]]:
         """Each purchase's pair, and its row in each table of factors."""
@@ -163,7 +163,7 @@ class IntervalAttention(nn.Module):
         rows, day = events.rows, days_of(events)
         active_day = _changes(rows << 16 | day).cumsum(0) - 1
         days_back = pick(active_day, pick(events.offsets[1:], rows) - 1) - active_day
-        that_day = pick(torch.bincount(active_day), active_day)
+        that_day = _total(torch.ones_like(day), active_day)
 
         # From here on, a customer's purchases at one merchant in one theme lie together.
         series = (rows << 16 | pick(inputs.ranks, events["theme"])) << 16 | events[
@@ -174,8 +174,8 @@ class IntervalAttention(nn.Module):
         is_first = _changes(series)
         is_last, opens = is_first.roll(-1), is_first | _changes(day)
         visit, number = opens.cumsum(0) - 1, is_first.cumsum(0) - 1
-        gap = pick(((day - day.roll(1)) * ~is_first)[opens], visit).clamp_(max=_OLDEST)
-        earlier_visits = visit - pick(visit[is_first], number)
+        gap = _total((day - day.roll(1)) * ~is_first, visit).clamp_(max=_OLDEST)
+        earlier_visits = visit - _total(visit * is_first, number)
         same_amount = opens & ~is_first & ~_changes(mills)
         is_monthly = (gap >= _MONTHLY[0]) & (gap <= _MONTHLY[1])
 
@@ -194,10 +194,11 @@ class IntervalAttention(nn.Module):
             pick(days_back, order).clamp_(max=_RECENT_DAYS - 1) * AMOUNT_BUCKETS
             + amount_buckets(mills),
         ]
-        return pick(torch.searchsorted(pairs.keys, series[is_first] >> 16), number), entries
+        return torch.searchsorted(pairs.keys, series >> 16), entries
 
 
-def sum_of_rows(tables: list[Tensor], entries: list[Tensor]) -> Tensor:
+def _sum_of_rows(tables: list[Tensor], entries: list[Tensor]) -> Tensor:
+    """The fused lookup is the quicker one, but its backward pass is much the slower."""
     if torch.is_grad_enabled():
         return sum(map(pick, tables[1:], entries[1:]), pick(tables[0], entries[0]))
     firsts = np.cumsum([0, *map(len, tables[:-1])]).tolist()
@@ -205,8 +206,13 @@ def sum_of_rows(tables: list[Tensor], entries: list[Tensor]) -> Tensor:
     return F.embedding_bag(at, torch.cat(tables), mode="sum")
 
 
+def _total(values: Tensor, groups: Tensor) -> Tensor:
+    """Each value's group's sum. No shape depends on the data, so a GPU never has to be waited for."""
+    return pick(sum_by(values, groups, len(values)), groups)
+
+
 def _changes(values: Tensor) -> Tensor:
     """Whether each value differs from the one before; the first does."""
     changed = values != values.roll(1)
-    changed[:1] = True
+    changed[:1].fill_(True)
     return changed
