@@ -27,19 +27,24 @@ _FORMATS: dict[str, Format] = {
     **dict.fromkeys((".parquet", ".pq"), "parquet"),
 }
 _HIDDEN = (".", "_", "~$")
-_PART = re.compile(r"(/[^/=]+=[^/]*)*/part-\d{5}-[^/]*$|(/[^/=]+=[^/]*)+/[^/]*\.parquet$")
+_PART = re.compile(r"(?:/[^/=]+=[^/]*)*/part-\d{5,}-([0-9a-f-]{36}|tid-\d+)[^/]*$")
 
 
 @dataclass(frozen=True)
 class Export:
-    """One file, one table, or the part files that one job wrote."""
+    """One file, one table, or the part files that one Spark job wrote."""
 
     name: str
     format: Format
     paths: tuple[str, ...] = ()
     stamp: str | None = None
     """Changes when the content does. Only Spark can tell for a catalog table."""
-    size: int = 0
+    sizes: tuple[int, ...] = ()
+    """The bytes in each of `paths`."""
+
+    @property
+    def size(self) -> int:
+        return sum(self.sizes)
 
 
 def find_exports(source: Source) -> list[Export]:
@@ -66,7 +71,9 @@ def open_file(path: str) -> Iterator[IO[bytes]]:
     """A file's bytes, gunzipped where its name says so."""
     files, inner = filesystem(path)
     try:
-        with files.open(inner, "rb", compression="infer") as stream:
+        with files.open(
+            inner, "rb", compression="gzip" if path.lower().endswith(".gz") else None
+        ) as stream:
             yield stream
     except (BadGzipFile, ZlibError, EOFError):
         raise ThemecastError(f"{path} is damaged or cut short. Copy or export it again.") from None
@@ -99,7 +106,7 @@ def _exports_at(place: str) -> list[Export]:
     for path, details in _matches(files, inner).items():
         if path.lower().endswith(".zip"):
             raise ThemecastError(f"{full(path)} is a zip archive. Unzip it; gzip is read as it is.")
-        groups[path if path == inner else _PART.sub("", path)][full(path)] = details
+        groups[path if path == inner else _PART.sub(r"/part-*-\1", path)][full(path)] = details
     if not groups:
         raise ThemecastError(
             f"There is no file to read at {place}. Check the path: a relative one starts at the "
@@ -111,7 +118,7 @@ def _exports_at(place: str) -> list[Export]:
             _FORMATS.get(_suffix(min(parts)), "csv"),
             tuple(sorted(parts)),
             _stamp(parts),
-            sum(details["size"] for details in parts.values()),
+            tuple(parts[path]["size"] for path in sorted(parts)),
         )
         for name, parts in groups.items()
     ]

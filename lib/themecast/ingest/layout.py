@@ -9,18 +9,16 @@ from datetime import date, datetime
 from itertools import islice
 from typing import IO, Any
 
-import pyarrow as pa
-import pyarrow.dataset
 from python_calamine import CalamineError, CalamineWorkbook
 
 from themecast.config.sources import Source
 from themecast.errors import ThemecastError, did_you_mean
 from themecast.ingest.fields import Field
-from themecast.ingest.files import Export, filesystem, open_file
+from themecast.ingest.files import Export, open_file
+from themecast.ingest.parquet import column_names
 from themecast.ingest.text import key, mask, number_text
 
-MAX_WHOLE_BYTES = 100_000_000
-"""For a workbook or a UTF-16 file, which one task has to hold."""
+MAX_WORKBOOK_BYTES = 100_000_000
 _HEAD_BYTES = 1 << 18
 _HEAD_LINES = 50
 
@@ -33,8 +31,11 @@ class Layout:
     header_line: int = 0
     delimiter: str = ","
     sheet: str = ""
-    schema: pa.Schema | None = None
-    """Of a Parquet file."""
+
+    @property
+    def columns(self) -> dict[str, str]:
+        """Ours: theirs."""
+        return {name: self.header[at] for name, at in self.positions.items()}
 
 
 def find_layout(export: Export, source: Source, fields: Sequence[Field]) -> Layout:
@@ -64,14 +65,13 @@ def possible_headers(export: Export, source: Source) -> list[Layout]:
     path = export.paths[0]
     if not export.size:
         raise ThemecastError(f"{path} is empty. Export it again, or remove it.")
-    if is_read_whole(export, source) and export.size > MAX_WHOLE_BYTES:
+    if export.format == "excel" and export.size > MAX_WORKBOOK_BYTES:
         raise ThemecastError(
-            f"{path} is over {MAX_WHOLE_BYTES // 10**6} MB, the limit for a workbook or a UTF-16 "
-            "file. Export it as UTF-8 CSV or Parquet."
+            f"{path} is over {MAX_WORKBOOK_BYTES // 10**6} MB, the limit for a workbook, which one "
+            "task has to hold. Export it as CSV or Parquet."
         )
     if export.format == "parquet":
-        schema = parquet_dataset(export).schema.remove_metadata()
-        return [Layout(tuple(schema.names), {}, schema=schema)]
+        return [Layout(tuple(column_names(path)), {})]
     with open_file(path) as stream:
         if export.format == "excel":
             found = list(_sheet_headers(path, stream, source.sheet))
@@ -83,27 +83,15 @@ def possible_headers(export: Export, source: Source) -> list[Layout]:
     return found
 
 
-def is_read_whole(export: Export, source: Source) -> bool:
-    """Whether the export cannot be cut into lines before it is decoded."""
-    is_wide = export.format in ("csv", "jsonl") and "\n".encode(source.encoding) != b"\n"
-    return export.format == "excel" or is_wide
-
-
-def parquet_dataset(export: Export) -> pyarrow.dataset.Dataset:
-    files, root = filesystem(export.name)
-    paths = [filesystem(path)[1] for path in export.paths]
-    partitions = {"partitioning": "hive", "partition_base_dir": root} if paths != [root] else {}
-    try:
-        return pyarrow.dataset.dataset(paths, filesystem=files, **partitions)
-    except (pa.ArrowInvalid, OSError):
-        raise ThemecastError(
-            f"{export.name} is damaged, unreadable or not Parquet. Copy or export it again."
-        ) from None
+def is_wide(encoding: str) -> bool:
+    """Whether text cannot be cut into lines before it is decoded, as with UTF-16."""
+    return "\n".encode(encoding) != b"\n"
 
 
 def sheet_rows(book: CalamineWorkbook, sheet: str, rows: int | None = None) -> Iterator[list[str]]:
     """A sheet's rows from its first, with numbers and dates as text that reads one way only."""
-    for row in book.get_sheet_by_name(sheet).to_python(skip_empty_area=False, nrows=rows):
+    cells = book.get_sheet_by_name(sheet, load_merged_cells=False)
+    for row in cells.to_python(skip_empty_area=False, nrows=rows):
         yield [cell_text(cell) for cell in row]
 
 

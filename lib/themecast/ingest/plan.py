@@ -1,21 +1,15 @@
 """How one export is read. A survey of the whole export settles what its head cannot."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import IO
-
-import pyarrow as pa
 
 from themecast.config.sources import Source, field_order
-from themecast.errors import ThemecastError
-from themecast.ingest import records
 from themecast.ingest.fields import Field, as_mapped
-from themecast.ingest.files import Export, open_file
-from themecast.ingest.layout import Layout, find_layout, not_decodable, parquet_dataset
-from themecast.ingest.records import Records
+from themecast.ingest.files import Export
+from themecast.ingest.layout import Layout, find_layout
 
 Block = tuple[str, int]
-"""The part of an export that one task reads: a path and a first byte."""
+"""The part of an export that one task reads: a path, and a first byte or a row group."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +32,7 @@ class Plan:
     reading: Reading = Reading()
     has_long_ids: bool = False
     """Earlier exports had ids as long as card numbers that were none."""
+    block_bytes: int = 8 << 20
     in_one_block: bool = False
     """Set where a cell's line break fell on the edge between two blocks."""
     lines_before: dict[Block, int] = field(default_factory=dict)
@@ -45,31 +40,6 @@ class Plan:
     def place(self, line: int) -> str:
         unit = "line" if self.export.format in ("csv", "jsonl") else "row"
         return f"{self.export.name}, {unit} {line:,}"
-
-    def split_lines(self, chunks: Iterable[pa.Array], from_top: bool) -> Iterator[Records]:
-        if self.export.format == "jsonl":
-            return records.from_json_lines(chunks, self.layout)
-        return records.from_csv_lines(chunks, self.layout, self.layout.header_line * from_top)
-
-    def split_stream(self, stream: IO[bytes]) -> Iterator[Records]:
-        if self.export.format == "excel":
-            return records.from_sheet(stream, self.layout)
-        return self.split_lines(records.stream_lines(stream, self.source.encoding), from_top=True)
-
-    def read_here(self) -> Iterator[Records]:
-        """The export's rows, read by this process."""
-        if self.export.format == "parquet":
-            names = [self.layout.header[at] for at in self.layout.positions.values()]
-            batches = parquet_dataset(self.export).to_batches(columns=list(dict.fromkeys(names)))
-            ours = list(self.layout.positions)
-            yield from records.from_batches(b.select(names).rename_columns(ours) for b in batches)
-            return
-        for path in self.export.paths:
-            with open_file(path) as stream:
-                try:
-                    yield from self.split_stream(stream)
-                except UnicodeError:
-                    raise ThemecastError(f"{path} {not_decodable(self.source.encoding)}.") from None
 
 
 def stated_reading(source: Source) -> dict[str, str]:

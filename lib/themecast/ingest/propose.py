@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from themecast.config.sources import Source
+from themecast.ingest.blocks import read_all
 from themecast.ingest.fields import Field
 from themecast.ingest.files import Export
 from themecast.ingest.layout import Layout, possible_headers
@@ -54,8 +55,8 @@ def propose_columns(export: Export, source: Source) -> dict[str, str]:
     layout = max(possible_headers(export, source), key=_likeness)
     header = [name for name in layout.header if key(name)]
     everything = replace(layout, positions={name: layout.header.index(name) for name in header})
-    plan = Plan(export, everything, tuple(map(Field, header)), source, "UTC")
-    chunks = (records for records in plan.read_here() if len(records.lines))
+    plan = Plan(export, everything, tuple(map(Field, header)), source, "UTC", block_bytes=1 << 20)
+    chunks = (records for records in read_all(plan) if len(records.lines))
     cells = next((records.cells for records in islice(chunks, 1)), {})
     return _match(header, {name: column[:5000] for name, column in cells.items()})
 

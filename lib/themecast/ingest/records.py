@@ -1,7 +1,6 @@
 """Splits lines, sheets and batches into the cells that we want, keeping each row's place."""
 
 import csv
-import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -61,13 +60,6 @@ def from_sheet(stream: IO[bytes], layout: Layout) -> Iterator[Records]:
         yield Records(_columns(chunk, layout), lines, seen := seen + len(chunk), {})
 
 
-def stream_lines(stream: IO[bytes], encoding: str) -> Iterator[pa.Array]:
-    """A text file's lines, a chunk at a time, as Spark's text reader gives them."""
-    text = io.TextIOWrapper(stream, encoding)
-    while chunk := list(islice(text, CHUNK_ROWS)):
-        yield pc.utf8_ltrim(pc.utf8_rtrim(pa.array(chunk), "\n"), "\ufeff")
-
-
 def from_json_lines(chunks: Iterable[pa.Array], layout: Layout) -> Iterator[Records]:
     seen, keys = 0, [key(name) for name in layout.header]
     places: dict[str, int] = {}
@@ -92,7 +84,7 @@ def from_csv_lines(chunks: Iterable[pa.Array], layout: Layout, skip: int) -> Ite
     seen, pending = 0, pa.array([], pa.string())
     for chunk in chunks:
         dropped = min(max(skip - seen, 0), len(chunk))
-        lines = pa.concat_arrays([pending, chunk[dropped:]])
+        lines = pa.concat_arrays([pending, chunk[dropped:]]) if len(pending) else chunk[dropped:]
         records = _split(lines, seen + dropped, layout, more_follow=True)
         seen, pending = records.last_line, lines[records.last_line - seen - dropped :]
         yield records
@@ -102,12 +94,9 @@ def from_csv_lines(chunks: Iterable[pa.Array], layout: Layout, skip: int) -> Ite
 
 def _split(lines: pa.Array, seen: int, layout: Layout, more_follow: bool) -> Records:
     """Arrow splits the lines that are one regular row each, and Python's `csv` the others."""
-    delimiter, width = f"[{layout.delimiter}]", len(layout.header)
-    cell = f'(?:"(?:[^"]|"")*"|[^"{layout.delimiter}]*)'
-    is_regular = flags(
-        pc.match_substring_regex(lines, f"^{cell}" + f"{delimiter}{cell}" * (width - 1) + "$")
-    )
-    is_regular = is_regular & (pc.binary_length(lines).to_numpy() > 0)
+    if cells := _cells_if_all_regular(lines, layout):
+        return Records(cells, seen + 1 + np.arange(len(lines)), seen + len(lines), {}, lines)
+    is_regular = _is_regular(lines, layout)
     rows, starts, texts, faults, end, used = [], [], [], [], len(lines), 0
     for start in np.flatnonzero(~is_regular).tolist():
         if start < used:
@@ -123,8 +112,8 @@ def _split(lines: pa.Array, seen: int, layout: Layout, more_follow: bool) -> Rec
         faults.append(fault)
         texts.append("\n".join(lines[start:used].to_pylist()))
     is_regular[end:] = False
-    regular = lines if is_regular.all() else lines.filter(is_regular)
-    cells, places = _regular_cells(regular, layout), np.flatnonzero(is_regular)
+    regular, places = lines.filter(is_regular), np.flatnonzero(is_regular)
+    cells = _parse(_joined(regular), layout) if len(regular) else _columns([], layout)
     if not rows:
         return Records(cells, seen + 1 + places, seen + end, {}, regular)
     places = np.concatenate([places, starts])
@@ -137,16 +126,40 @@ def _split(lines: pa.Array, seen: int, layout: Layout, more_follow: bool) -> Rec
     return Records(cells, seen + 1 + places[order], seen + end, malformed, text)
 
 
-def _regular_cells(lines: pa.Array, layout: Layout) -> dict[str, pa.Array]:
-    if not len(lines):
-        return _columns([], layout)
-    text = pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "\n")[0].as_buffer()
+def _is_regular(lines: pa.Array, layout: Layout) -> np.ndarray:
+    cell = f'(?:"(?:[^"]|"")*"|[^"{layout.delimiter}]*)'
+    row = f"[{layout.delimiter}]".join([cell] * len(layout.header))
+    is_filled = pc.binary_length(lines).to_numpy() > 0
+    return flags(pc.match_substring_regex(lines, f"^{row}$")) & is_filled
+
+
+def _cells_if_all_regular(lines: pa.Array, layout: Layout) -> dict[str, pa.Array] | None:
+    """The usual case, at half the cost of looking at each line first."""
+    if not (len(lines) and _is_regular(lines[-1:], layout)[0]):
+        return None
+    text = _joined(lines)
+    quotes = np.flatnonzero(np.frombuffer(text, np.uint8) == ord('"'))
+    before = np.frombuffer(text, np.uint8)[quotes - 1]
+    if (before == ord(" ")).any():  # Arrow would take an opening quote after a space for text
+        return None
+    try:
+        cells = _parse(text, layout)
+    except pa.ArrowInvalid:
+        return None
+    return cells if all(len(column) == len(lines) for column in cells.values()) else None
+
+
+def _joined(lines: pa.Array) -> pa.Buffer:
+    return pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "\n")[0].as_buffer()
+
+
+def _parse(text: pa.Buffer, layout: Layout) -> dict[str, pa.Array]:
     wanted = sorted({f"f{position}" for position in layout.positions.values()})
     table = pyarrow.csv.read_csv(
         pa.BufferReader(text),
         pyarrow.csv.ReadOptions(
             use_threads=False,
-            block_size=text.size + 1,
+            block_size=text.size + 2,
             column_names=[f"f{position}" for position in range(len(layout.header))],
         ),
         pyarrow.csv.ParseOptions(delimiter=layout.delimiter),

@@ -162,10 +162,7 @@ class Rows:
             return
         text = {name: tidy(column.take(suspects)).fill_null("") for name, column in cells.items()}
         blank = [~flags(pc.match_substring_regex(cell, r"[\pL\pN]")) for cell in text.values()]
-        headers = [
-            flags(pc.equal(cell, layout.header[layout.positions[name]]))
-            for name, cell in text.items()
-        ]
+        headers = [flags(pc.equal(cell, layout.columns[name])) for name, cell in text.items()]
         totals = [flags(pc.match_substring_regex(cell, _TOTAL)) for cell in text.values()]
         dated = [
             flags(pc.match_substring_regex(text[field.name], r"\d\d\D+\d"))

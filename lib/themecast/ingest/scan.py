@@ -1,19 +1,13 @@
-"""Has Spark read exports, and runs a kernel on each block of rows in its workers."""
+"""Has Spark's workers read exports, a block each, and run a kernel on their rows."""
 
-import gzip
-import io
 import pickle
-import re
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial, reduce
-from itertools import groupby, pairwise
-from operator import itemgetter
-from urllib.parse import unquote
+from math import ceil
 
 import pyarrow as pa
-import pyarrow.compute as pc
+from pyspark import TaskContext
 from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
@@ -22,11 +16,12 @@ from pyspark.sql.types import StructType
 
 from themecast.config.sources import Source
 from themecast.errors import ThemecastError
+from themecast.ingest.blocks import blocks_of, read_block
 from themecast.ingest.fields import Field, as_mapped
 from themecast.ingest.files import Export, digest
-from themecast.ingest.layout import Layout, is_read_whole, table_layout
+from themecast.ingest.layout import table_layout
 from themecast.ingest.plan import Block, Plan, plan_for
-from themecast.ingest.records import CHUNK_ROWS, Records, from_batches
+from themecast.ingest.records import Records, from_batches
 from themecast.ingest.rows import Rows
 from themecast.ingest.survey import (
     BlockTally,
@@ -39,6 +34,9 @@ from themecast.ingest.survey import (
 
 Kernel = Callable[[Plan, Block, Iterator[Records]], Iterable[pa.RecordBatch]]
 
+_TASK_BYTES = 256 << 20
+_ROW_BYTES = 50
+
 
 def survey_exports(
     spark: SparkSession, plans: Sequence[Plan], inspect: Inspect | None = None
@@ -49,15 +47,7 @@ def survey_exports(
         yield pa.record_batch({"tally": [pickle.dumps(tally_block(plan, block, chunks, inspect))]})
 
     def run(pending: Sequence[Plan]) -> list[BlockTally]:
-        try:
-            found = scan(spark, pending, kernel, "tally binary").collect()
-        except Exception as error:  # the JVM's own errors arrive unwrapped
-            if not (failed := re.search(r"FAILED_READ_FILE.*? file (\S+?)\.?\s", str(error))):
-                raise
-            raise ThemecastError(
-                f"{unquote(failed[1]).removeprefix('file://')} is damaged, cut short or still "
-                "being written. Copy or export it again."
-            ) from None
+        found = scan(spark, pending, kernel, "tally binary").collect()
         return [pickle.loads(row.tally) for row in found]
 
     return survey(with_likely_reading(plans), run)
@@ -66,17 +56,10 @@ def survey_exports(
 def scan(
     spark: SparkSession, plans: Sequence[Plan], kernel: Kernel, schema: str | StructType
 ) -> DataFrame:
-    """The rows that `kernel` makes of the exports. Files that are alike share one reader."""
-    groups: dict[object, list[Plan]] = defaultdict(list)
-    for plan in plans:
-        if plan.in_one_block or plan.export.paths != (plan.export.name,):
-            groups[plan.export.name].append(plan)
-        else:
-            groups[is_read_whole(plan.export, plan.source), str(plan.layout.schema)].append(plan)
-    parts = [
-        _read(spark, group).mapInArrow(partial(_run, group, kernel), schema)
-        for group in groups.values()
-    ]
+    """The rows that `kernel` makes of the exports."""
+    files = [plan for plan in plans if plan.export.paths]
+    parts = [_scan_table(spark, plan, kernel, schema) for plan in plans if not plan.export.paths]
+    parts += [_scan_files(spark, files, kernel, schema)] if files else []
     return reduce(lambda rows, more: rows.union(more), parts)
 
 
@@ -143,103 +126,37 @@ def open_table(spark: SparkSession, export: Export) -> DataFrame:
     return table
 
 
-def _read(spark: SparkSession, plans: Sequence[Plan]) -> DataFrame:
-    """`_path` and `_start` of each row's block, then its line, its file or a column per field."""
-    first = plans[0]
-    export, layout = first.export, first.layout
-    # Spark takes every path for a pattern.
-    paths = [re.sub(r"([\\*?\[\]{}])", r"\\\1", p) for plan in plans for p in plan.export.paths]
-    path, start = F.col("_metadata.file_path"), F.col("_metadata.file_block_start")
+def _scan_files(
+    spark: SparkSession, plans: Sequence[Plan], kernel: Kernel, schema: str | StructType
+) -> DataFrame:
+    """Workers read the bytes themselves: passing lines through the JVM costs more than parsing."""
+    blocks = [(plan, block) for plan in plans for block in blocks_of(plan)]
+    size = sum(plan.export.size for plan in plans)
+    tasks = min(len(blocks), ceil(size / _TASK_BYTES))
+    one_per_core = len(blocks) > 1 and tasks < 8
+    # Spark judges a result's size by its input's, and would broadcast one that comes from a few
+    # block numbers. So the input has about a row per row, of which one per block is kept.
+    step = max(size // _ROW_BYTES // max(len(blocks), 1), 1)
+    numbers = spark.range(len(blocks) * step, numPartitions=None if one_per_core else tasks or 1)
+
+    def run(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for batch in batches:
+            for number in batch["id"].to_pylist():
+                plan, block = blocks[number // step]
+                yield from kernel(plan, block, read_block(plan, block))
+
+    return numbers.where(F.col("id") % step == 0).mapInArrow(run, schema)
+
+
+def _scan_table(
+    spark: SparkSession, plan: Plan, kernel: Kernel, schema: str | StructType
+) -> DataFrame:
+    def run(batches: Iterable[pa.RecordBatch]) -> Iterable[pa.RecordBatch]:
+        task = TaskContext.get()
+        return kernel(plan, ("", task.partitionId() if task else 0), from_batches(batches))
+
     cells = [
-        F.col("`{}`".format(layout.header[at].replace("`", "``"))).alias(name)
-        for name, at in layout.positions.items()
+        F.col("`{}`".format(theirs.replace("`", "``"))).alias(ours)
+        for ours, theirs in plan.layout.columns.items()
     ]
-    if not export.paths:
-        rows, path, start = open_table(spark, export), F.lit(""), F.spark_partition_id()
-    elif layout.schema is not None:
-        # Spark has no type for nanoseconds, in which pandas writes times.
-        if any(getattr(kind, "unit", "") == "ns" for kind in layout.schema.types):
-            spark.conf.set("spark.sql.legacy.parquet.nanosAsLong", "true")
-        base = {} if export.paths == (export.name,) else {"basePath": export.name}
-        rows = spark.read.options(**base).parquet(*paths)
-    elif is_read_whole(export, first.source):
-        rows, start, cells = (
-            spark.read.format("binaryFile").load(paths),
-            F.lit(0),
-            [F.col("content")],
-        )
-    else:
-        rows, cells = spark.read.text(paths), [F.col("value").cast("binary")]
-    start = F.lit(0) if first.in_one_block else start
-    rows = rows.select(path.alias("_path"), start.alias("_start"), *cells)
-    return rows.coalesce(1) if first.in_one_block else rows
-
-
-def _run(
-    plans: Sequence[Plan], kernel: Kernel, batches: Iterable[pa.RecordBatch]
-) -> Iterator[pa.RecordBatch]:
-    by_path = {_bare(path): plan for plan in plans for path in plan.export.paths}
-    for block, parts in groupby(_by_block(batches), itemgetter(0)):
-        plan = plans[0] if len(plans) == 1 else by_path[_bare(unquote(block[0]))]
-        yield from kernel(plan, block, _records(plan, block, _gathered(p for _, p in parts)))
-
-
-def _bare(path: str) -> str:
-    return re.sub(r"^(\w+:)?/*", "", path)
-
-
-def _by_block(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[Block, pa.RecordBatch]]:
-    for batch in batches:
-        paths, starts = batch["_path"], batch["_start"]
-        cells = batch.drop_columns(["_path", "_start"])
-        edges = [0, len(batch)]
-        if len(batch) and (paths[0], starts[0]) != (paths[-1], starts[-1]):
-            changes = pc.or_(
-                pc.not_equal(paths[1:], paths[:-1]), pc.not_equal(starts[1:], starts[:-1])
-            )
-            edges[1:1] = [at + 1 for at in pc.indices_nonzero(changes).to_pylist()]
-        for low, high in pairwise(edges):
-            if high > low:
-                yield (paths[low].as_py(), starts[low].as_py()), cells[low:high]
-
-
-def _gathered(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    """Spark's small batches joined into large ones, in which more values repeat."""
-    held, rows = [], 0
-    for batch in batches:
-        held.append(batch)
-        rows += len(batch)
-        if rows >= CHUNK_ROWS:
-            yield pa.concat_batches(held)
-            held, rows = [], 0
-    if held:
-        yield pa.concat_batches(held)
-
-
-def _records(plan: Plan, block: Block, batches: Iterator[pa.RecordBatch]) -> Iterator[Records]:
-    if is_read_whole(plan.export, plan.source):
-        content = next(batches)["content"][0].as_py()
-        content = gzip.decompress(content) if block[0].lower().endswith(".gz") else content
-        return plan.split_stream(io.BytesIO(content))
-    if plan.export.format in ("csv", "jsonl"):
-        lines = (_decoded(batch.column(0), plan.source.encoding) for batch in batches)
-        return plan.split_lines(lines, from_top=block[1] == 0)
-    return from_batches(_with_nanoseconds(batch, plan.layout) for batch in batches)
-
-
-def _decoded(lines: pa.Array, encoding: str) -> pa.Array:
-    if encoding != "utf-8":
-        return pa.array([line.decode(encoding) for line in lines.to_pylist()], pa.string())
-    try:
-        return lines.cast(pa.string())
-    except pa.ArrowInvalid as error:
-        raise UnicodeError from error
-
-
-def _with_nanoseconds(batch: pa.RecordBatch, layout: Layout) -> pa.RecordBatch:
-    """The batch with the times that Spark has read as plain integers made times again."""
-    for number, (name, at) in enumerate(layout.positions.items()):
-        stored = layout.schema.types[at] if layout.schema else pa.null()
-        if pa.types.is_timestamp(stored) and pa.types.is_int64(batch[name].type):
-            batch = batch.set_column(number, name, batch[name].cast(stored))
-    return batch
+    return open_table(spark, plan.export).select(cells).mapInArrow(run, schema)

@@ -1,7 +1,7 @@
 """Reads a small table that someone typed, such as campaigns or a map of themes, without Spark."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from themecast.config.sources import Source
 from themecast.errors import ThemecastError, did_you_mean
+from themecast.ingest.blocks import read_all
 from themecast.ingest.fields import Field
 from themecast.ingest.files import Export, find_exports
 from themecast.ingest.plan import plan_for
@@ -52,10 +53,11 @@ def _read(export: Export, source: Source, fields: Sequence[Field], others: str) 
         for at, name in enumerate(plan.layout.header)
         if others == "refuse" and key(name) and at not in plan.layout.positions.values()
     ]
-    [found] = survey([plan_for(export, source, [*fields, *map(Field, unknown)])], run_here)
+    plan = plan_for(export, source, [*fields, *map(Field, unknown)])
+    [found] = survey([replace(plan, in_one_block=True)], run_here)
     found.refuse_any_rejection()
     table = []
-    for records in found.plan.read_here():
+    for records in read_all(found.plan):
         rows = Rows(records, found.plan)
         for at in np.flatnonzero(rows.good):
             values = {name: cells[at].as_py() for name, cells in rows.values.items()}

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, replace
 from itertools import islice
 
 from themecast.errors import ThemecastError
-from themecast.ingest.layout import not_decodable
+from themecast.ingest.blocks import blocks_of, read_all, read_block
 from themecast.ingest.plan import Block, Plan, Reading, stated_reading
 from themecast.ingest.records import OPEN_QUOTE, Records
 from themecast.ingest.rows import CARD_NUMBER, Rows
@@ -17,6 +17,7 @@ from themecast.ingest.times import possible_orders
 Inspect = Callable[[Rows], None]
 """Runs a caller's own checks on some rows, and adds to their tally."""
 
+_HEAD_BYTES = 1 << 20
 _TOO_MANY_FOR_CHANCE = 10
 _QUESTIONS = {
     "order": "the file does not show whether the day or the month comes first. Write dates like "
@@ -32,6 +33,7 @@ class BlockTally:
     block: Block
     lines: int
     tally: Tally
+    unreadable: str | None = None
 
 
 @dataclass(frozen=True)
@@ -83,15 +85,16 @@ def tally_block(
             tally.add(rows.counted())
             tally.counts["rows"]["open"] += OPEN_QUOTE in records.malformed.values()
             lines = records.last_line
-    except UnicodeError:
-        tally.counts["rows"]["undecodable"] = 1
+    except ThemecastError as error:  # raised by the driver, where Spark does not wrap it
+        return BlockTally(plan.export.name, block, lines, tally, str(error))
     return BlockTally(plan.export.name, block, lines, tally)
 
 
 def run_here(plans: Sequence[Plan], inspect: Inspect | None = None) -> Iterator[BlockTally]:
     """Survey small exports in this process."""
     for plan in plans:
-        yield tally_block(plan, (plan.export.name, 0), plan.read_here(), inspect)
+        for block in blocks_of(plan):
+            yield tally_block(plan, block, read_block(plan, block), inspect)
 
 
 def survey(
@@ -112,7 +115,9 @@ def with_likely_reading(plans: Sequence[Plan]) -> list[Plan]:
     """The plans with the reading that the first file's head suggests, to spare a second pass."""
     head = Tally()
     for plan in islice((plan for plan in plans if plan.export.format == "csv"), 1):
-        head = tally_block(plan, ("", 0), islice(plan.read_here(), 1), None).tally
+        head = tally_block(
+            plan, ("", 0), islice(read_all(replace(plan, block_bytes=_HEAD_BYTES)), 1), None
+        ).tally
     likely = {topic: min(answers) for topic, answers in evidence(head).items() if len(answers) == 1}
     return [replace(p, reading=Reading(**likely | stated_reading(p.source))) for p in plans]
 
@@ -131,6 +136,8 @@ def evidence(tally: Tally) -> dict[str, set[str]]:
 def _added_up(plan: Plan, blocks: Sequence[BlockTally]) -> Surveyed:
     tally, lines_before, lines = Tally(), {}, 0
     for block in blocks:
+        if block.unreadable:
+            raise ThemecastError(block.unreadable)
         lines_before[block.block] = lines
         tally.add(block.tally, lines)
         lines += block.lines
@@ -139,8 +146,6 @@ def _added_up(plan: Plan, blocks: Sequence[BlockTally]) -> Surveyed:
 
 def _corrected(found: Surveyed) -> Plan:
     plan, tally = found.plan, found.tally
-    if tally.counts["rows"]["undecodable"]:
-        raise ThemecastError(f"{plan.export.name} {not_decodable(plan.source.encoding)}.")
     if tally.counts["rows"]["open"] and len(plan.lines_before) > len(plan.export.paths):
         return replace(plan, in_one_block=True)
     reading, stated = asdict(plan.reading), stated_reading(plan.source)

@@ -107,13 +107,6 @@ class Feed:
             }
             yield pa.record_batch([columns[name] for name in ACCEPTED.names], schema=ACCEPTED)
 
-    def ids(self, plan: Plan, block: Block, chunks: Iterator[Records]) -> Iterator[pa.RecordBatch]:
-        """Every transaction id, of bad rows too; far cheaper than checking the rows."""
-        for records in chunks:
-            if "transaction_id" in records.cells:
-                ids, _ = tidy_ids(records.cells["transaction_id"])
-                yield pa.record_batch({"transaction_id": ids.drop_null()})
-
     def check(self, rows: Rows) -> None:
         self._checked(rows)
 

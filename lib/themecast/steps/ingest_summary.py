@@ -46,12 +46,12 @@ def summary(surveyed: Sequence[Surveyed], accepted: int, corrected: int) -> Step
 
 def facts(found: Surveyed, labeller: Labeller) -> dict[str, Any]:
     """What `loads` keeps about a file."""
-    plan, layout = found.plan, found.plan.layout
+    plan = found.plan
     return {
         "labelling": labeller.stamp,
         "spans": found.tally.spans,
         "currencies": sorted(found.tally.counts["currencies"]),
-        "columns": {name: key(layout.header[at]) for name, at in layout.positions.items()},
+        "columns": {name: key(theirs) for name, theirs in plan.layout.columns.items()},
         "timezone": plan.timezone,
         "spending": getattr(plan.source, "spending", None) or "positive",
     }
@@ -59,10 +59,11 @@ def facts(found: Surveyed, labeller: Labeller) -> dict[str, Any]:
 
 def settings_changes(log: LoadLog, conf: Settings) -> list[str]:
     """A warning if stored rows were read under settings that would now read them otherwise."""
-    source, changed = conf.transactions, set()
-    for was in (entry["facts"] for entry in log.finished if entry["file"] and source):
-        assert source
-        now = {"timezone": conf.timezone, "spending": source.spending or "positive"}
+    source, changed = conf.transactions, set[str]()
+    if source is None:
+        return []
+    now = {"timezone": conf.timezone, "spending": source.spending or "positive"}
+    for was in (entry["facts"] for entry in log.finished if entry["file"]):
         changed |= {name for name in now if now[name] != was[name]}
         changed |= {
             f"columns.{name}"

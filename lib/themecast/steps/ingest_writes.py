@@ -12,7 +12,9 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from themecast.errors import ThemecastError
+from themecast.ingest import ids
 from themecast.ingest.labels import MAX_THEMES, Labeller
+from themecast.ingest.plan import Plan
 from themecast.ingest.repeats import versions, without_repeats
 from themecast.ingest.scan import scan, scan_numbered
 from themecast.ingest.survey import Surveyed, total
@@ -72,11 +74,8 @@ def find_changes(
     rows_repeat = near or any(_overlap(*pair, _TIMES) for pair in combinations(lacking_ids, 2))
     spans = [found.tally.spans for found in surveyed]
     near_ids = [new for new in spans if any(_overlap(new, old, [_ID]) for old in stored)]
-    current = _within(workspace.read(TRANSACTIONS), near_ids, [_ID]) if near_ids else None
     with_id = total(surveyed, "with_id")
-    ids_repeat = with_id and _ids_repeat(
-        scan(workspace.spark, plans, feed.ids, f"{_ID} string"), current
-    )
+    ids_repeat = with_id and _ids_repeat(workspace, plans, near_ids)
     if not (rows_repeat or ids_repeat):
         return Changes(rows)
 
@@ -148,12 +147,16 @@ def _within(rows: DataFrame, spans: Sequence[Spans], columns: Sequence[str]) -> 
     return rows if spans else rows.limit(0)
 
 
-def _ids_repeat(incoming: DataFrame, stored: DataFrame | None) -> bool:
-    hashes = incoming.select(F.xxhash64(_ID).alias("hash"))
-    if stored is not None:
-        held = stored.select(F.xxhash64(_ID).alias("hash"))
-        hashes = hashes.union(held.join(hashes, "hash", "left_semi"))
-    return not hashes.groupBy("hash").count().where("count > 1").isEmpty()
+def _ids_repeat(workspace: Workspace, plans: Sequence[Plan], near: Sequence[Spans]) -> bool:
+    """Whether an id comes twice in the files, or is stored already."""
+    buckets = scan(workspace.spark, plans, ids.hash_buckets, "bucket long, hashes binary")
+    gathered = buckets.groupBy("bucket").agg(F.collect_list("hashes").alias("hashes"))
+    repeats = gathered.mapInArrow(ids.repeats_in, "repeats boolean")
+    if near:
+        incoming = scan(workspace.spark, plans, ids.id_column, f"{_ID} string")
+        stored = _within(workspace.read(TRANSACTIONS), near, [_ID])
+        repeats = repeats.union(stored.join(incoming, _ID, "left_semi").select(F.lit(True)))
+    return repeats.count() > 0
 
 
 def _counted(added: DataFrame | None, found: DataFrame, most_reused: float) -> Changes:

@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
 from itertools import islice
 from pathlib import Path
@@ -12,6 +13,7 @@ from themecast.config.base import is_uri
 from themecast.config.load import validate
 from themecast.config.sources import TransactionSource
 from themecast.errors import ThemecastError
+from themecast.ingest.blocks import read_all
 from themecast.ingest.files import Export, find_exports
 from themecast.ingest.guards import check_load
 from themecast.ingest.labels import Labeller, tidy_codes
@@ -134,7 +136,7 @@ def _spellings(exports: Sequence[Export], source: TransactionSource) -> dict[str
 
 
 def _sample(exports: Sequence[Export], source: TransactionSource) -> Surveyed:
-    """A survey of the first half million rows of the largest export."""
+    """A survey of the first part of the largest export."""
     plans = [plan_for(export, source, FIELDS) for export in exports]
     inspect = Feed(source, Labeller.of("builtin")).inspect
 
@@ -144,7 +146,7 @@ def _sample(exports: Sequence[Export], source: TransactionSource) -> Surveyed:
 
     def run(plans: Sequence[Plan]) -> Iterator[BlockTally]:
         for plan in plans:
-            head = islice(plan.read_here(), _SAMPLE_CHUNKS)
+            head = islice(read_all(replace(plan, in_one_block=True)), _SAMPLE_CHUNKS)
             yield tally_block(plan, (plan.export.name, 0), head, count_categories)
 
     return survey([max(plans, key=lambda plan: plan.export.size)], run)[0]

@@ -1,0 +1,56 @@
+"""Finds out whether any transaction id repeats, without shuffling a row per id. No Spark."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from themecast.ingest.plan import Block, Plan
+from themecast.ingest.records import Records
+from themecast.ingest.text import tidy_ids
+
+_BUCKETS = 256
+_MIX = np.uint64(0x9E3779B97F4A7C15)
+
+
+def id_column(plan: Plan, block: Block, chunks: Iterator[Records]) -> Iterator[pa.RecordBatch]:
+    """Every `transaction_id`, of bad rows too; far cheaper than checking the rows."""
+    for records in chunks:
+        if "transaction_id" in records.cells:
+            ids, _ = tidy_ids(records.cells["transaction_id"])
+            yield pa.record_batch({"transaction_id": ids.drop_null()})
+
+
+def hash_buckets(plan: Plan, block: Block, chunks: Iterator[Records]) -> Iterator[pa.RecordBatch]:
+    """The ids' 64-bit hashes, packed into a row per `bucket`."""
+    for batch in id_column(plan, block, chunks):
+        hashes = np.sort(_hashes(batch.column(0)))
+        edges = np.searchsorted(hashes >> np.uint64(56), np.arange(1, _BUCKETS))
+        packed = [part.tobytes() for part in np.split(hashes, edges)]
+        yield pa.record_batch({"bucket": np.arange(_BUCKETS), "hashes": packed})
+
+
+def repeats_in(buckets: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """A row for each bucket, given as a list of `hashes`, in which a hash repeats."""
+    for batch in buckets:
+        for parts in batch["hashes"]:
+            hashes = np.sort(np.frombuffer(b"".join(parts.as_py()), np.uint64))
+            if (hashes[1:] == hashes[:-1]).any():
+                yield pa.record_batch({"repeats": [True]})
+
+
+def _hashes(ids: pa.Array) -> np.ndarray:
+    """Two ids that share a hash cost only time: the load then compares them in full."""
+    if not len(ids):
+        return np.empty(0, np.uint64)
+    ends = pc.binary_slice(ids.cast(pa.binary()), -64, 1 << 30).view(pa.string())
+    width = -(-pc.max(pc.binary_length(ends)).as_py() // 8)
+    padded = pc.ascii_lpad(ends, 8 * width, "\0")
+    hashes = np.zeros(len(ids), np.uint64)  # stays 0 through the padding, however wide
+    for word in (
+        np.frombuffer(padded.buffers()[2], np.uint64, len(ids) * width).reshape(-1, width).T
+    ):
+        hashes = (hashes ^ word) * _MIX
+        hashes ^= hashes >> np.uint64(29)
+    return hashes

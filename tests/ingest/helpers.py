@@ -1,0 +1,44 @@
+"""Reads transactions the way that ingest does, without Spark."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+from themecast.config.sources import TransactionSource
+from themecast.ingest.blocks import blocks_of, read_block
+from themecast.ingest.files import find_exports
+from themecast.ingest.guards import check_load
+from themecast.ingest.labels import Labeller
+from themecast.ingest.plan import plan_for
+from themecast.ingest.survey import merged, run_here, survey, total
+from themecast.ingest.transactions import FIELDS, Feed
+
+HEADER = "customer_id,timestamp,amount,category,merchant"
+
+
+@dataclass
+class Loaded:
+    rows: list[dict]
+    faults: list[str]
+    counts: dict[str, int]
+
+    def __getitem__(self, name):
+        return [row[name] for row in self.rows]
+
+
+def load(path, themes="builtin", timezone="UTC", block_bytes=1 << 20, **settings):
+    source = TransactionSource(path=path, **settings)
+    feed = Feed(source, Labeller.of(str(themes)))
+    plans = [plan_for(export, source, FIELDS, timezone) for export in find_exports(source)]
+    plans = [replace(plan, block_bytes=block_bytes) for plan in plans]
+    surveyed = survey(plans, partial(run_here, inspect=feed.inspect))
+    check_load(surveyed, source, None)
+    feed = Feed(source, feed.labeller.with_ids([""], merged(surveyed, "themes")))
+    rows = [
+        row
+        for plan in (found.plan for found in surveyed)
+        for block in blocks_of(plan)
+        for batch in feed.accepted({plan.export.name: 0}, plan, block, read_block(plan, block))
+        for row in batch.to_pylist()
+    ]
+    counts = {name: total(surveyed, name) for name in ("read", "good", "rejected", "skipped")}
+    return Loaded(rows, [line for found in surveyed for line in found.rejections()], counts)
