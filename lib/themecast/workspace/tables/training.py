@@ -47,7 +47,7 @@ MERCHANT_RECOMMENDATIONS = Table(
         _CUSTOMER,
         Column("rank", "int", "1 is the likeliest"),
         Column("merchant", "string", "The merchant's cleaned name"),
-        Column("score", "float", "Higher is likelier; it compares one customer's merchants only"),
+        Column("score", "float", "The merchant's share of the customer's likely visits"),
     ),
     partition_by=("as_of",),
 )
