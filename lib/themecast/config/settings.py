@@ -25,6 +25,7 @@ from themecast.config.models import Models
 from themecast.config.scoring import Scoring
 from themecast.config.sources import AllowedClasses, CustomerSource, Themes, TransactionSource
 from themecast.config.training import Training
+from themecast.config.uplift import Uplift
 from themecast.errors import did_you_mean
 
 
@@ -67,6 +68,7 @@ class Settings(Section):
     campaigns: Campaigns = ()
     """A list, or the path of a YAML, CSV or Excel file."""
     allocation: Allocation = Allocation()
+    uplift: Uplift = Uplift()
 
     @field_validator("timezone")
     @classmethod

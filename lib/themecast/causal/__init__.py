@@ -1,0 +1,1 @@
+"""What the messages caused: off-policy estimates, holdout comparisons and uplift models."""
