@@ -68,6 +68,9 @@ def test_monthly_files_may_rename_and_reorder_their_columns(tmp_path):
     FRAME[1:].rename(columns={"amount": "Sum (net)"}).iloc[:, ::-1].to_csv(folder / "02.csv")
     (folder / "README.md").write_text("not data")
     (folder / "~$01.xlsx").write_text("a lock file")
+    (folder / "workspace/tables/runs/_delta_log").mkdir(parents=True)
+    for name in ("_delta_log/0.json", "part.parquet"):
+        (folder / "workspace/tables/runs" / name).write_text("ours")
     for place in (folder, folder / "0*.csv"):
         assert facts(load(place, columns={"amount": ["amount", "sum net"]})) == ROWS
 

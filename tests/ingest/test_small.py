@@ -45,7 +45,7 @@ def test_any_bad_cell_is_an_error(tmp_path, text, message):
 def test_a_list_is_read_whole_or_refused(spark, tmp_path):
     fields = [Field("customer_id", "id", required=True), Field("email"), Field("sms")]
     source = Source(path=(path := tmp_path / "consent.csv"))
-    path.write_text("Customer ID,Email\n007,yes\n\n8.0,\n")
+    path.write_text("Customer ID,Email\n007,yes\n\n8.0,\nTotal,2\n")
     assert read_list(spark, source, fields).collect() == [("007", "yes", None), ("8", None, None)]
     path.write_text("Customer ID,Email\n007,yes\n,no\n")
     with pytest.raises(ThemecastError, match="line 3: customer_id has no value"):

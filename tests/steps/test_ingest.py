@@ -63,8 +63,8 @@ def test_overlapping_and_changed_files_count_each_purchase_once(make_workspace, 
     }
     assert stored(workspace, "line", table=REJECTED_ROWS) == []
 
-    save(exports / "copy of b.csv", COFFEE, HOTEL)
-    assert fates(ingest(workspace)) == [2, 0, 0, 2, 0]
+    save(exports / "c.csv", COFFEE, HOTEL, HOTEL.replace("2024", "2021"))
+    assert fates(ingest(workspace)) == [3, 1, 0, 2, 0]
 
     idle = Workspace(workspace.conf)
     assert not ingest(idle).changed

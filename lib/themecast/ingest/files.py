@@ -27,6 +27,7 @@ _FORMATS: dict[str, Format] = {
     **dict.fromkeys((".parquet", ".pq"), "parquet"),
 }
 _HIDDEN = (".", "_", "~$")
+_IN_WORKSPACE = re.compile(r"(.*/)tables/\w+/_delta_log/")
 _PART = re.compile(r"(?:/[^/=]+=[^/]*)*/part-\d{5,}-([0-9a-f-]{36}|tid-\d+)[^/]*$")
 
 
@@ -137,11 +138,19 @@ def _matches(files: fsspec.AbstractFileSystem, place: str) -> dict[str, Any]:
     depth = None if "**" in pattern else pattern.count("/") + 1
     wanted = re.compile(glob_translate(pattern), re.IGNORECASE)
     matches = {}
-    for path, details in files.find(str(base), maxdepth=depth, detail=True).items():
+    listing = files.find(str(base), maxdepth=depth, detail=True)
+    # A workspace may lie among the exports; its own files are none.
+    homes = {found[1] for found in map(_IN_WORKSPACE.match, listing) if found} - {f"{base}/"}
+    for path, details in listing.items():
         below = PurePosixPath(path).relative_to(base)
         is_data = _suffix(path) in (*_FORMATS, ".zip") or not pattern.endswith("*")
         hidden = any(part.startswith(_HIDDEN) for part in below.parts)
-        if is_data and not hidden and wanted.match(str(below)):
+        if (
+            is_data
+            and not hidden
+            and not path.startswith(tuple(homes))
+            and wanted.match(str(below))
+        ):
             matches[path] = details
     return matches
 

@@ -157,6 +157,9 @@ class Rows:
         layout, cells = self.plan.layout, self.records.cells
         is_suspect = self._fault > 0
         is_suspect |= np.all([flags(self.values[name].is_null()) for name in cells], axis=0)
+        if not any(field.required and field.kind == "time" for field in self.plan.fields):
+            for name in (field.name for field in self.plan.fields if field.kind == "id"):
+                is_suspect |= flags(pc.match_substring_regex(self.values[name], _TOTAL))
         suspects = np.flatnonzero(is_suspect)
         if not len(suspects):
             return

@@ -51,6 +51,8 @@ ACCEPTED = pa.schema(
         ("line", pa.int64()),
     ]
 )
+WEEK = 7 * 86_400 * 1_000_000
+"""In microseconds. The tally names each week that has a row by its number since 1970."""
 _LARGEST_AMOUNT = 1e12
 DIRECTIONS = {
     **dict.fromkeys(("d", "dr", "db", "dbit", "debit", "purchase", "sale", "charge", "out"), 1),
@@ -83,6 +85,8 @@ class Feed:
             with_id=len(ids) - ids.null_count,
         )
         times = {name: checked[name].cast(pa.int64()) for name in ("timestamp", "stated_known_at")}
+        weeks = np.unique(times["timestamp"].to_numpy() // WEEK)
+        tally.counts["weeks"].update(map(str, weeks.tolist()))
         for name, column in (times | {"transaction_id": ids}).items():
             low, high = pc.min_max(column).as_py().values()
             if low is not None:

@@ -3,12 +3,15 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from itertools import combinations
+from operator import or_
 from typing import Any
 from uuid import uuid4
 
+import numpy as np
 import pyarrow as pa
-from pyspark.sql import DataFrame
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from themecast.errors import ThemecastError
@@ -17,8 +20,8 @@ from themecast.ingest.labels import MAX_THEMES, Labeller
 from themecast.ingest.plan import Plan
 from themecast.ingest.repeats import versions, without_repeats
 from themecast.ingest.scan import scan, scan_numbered
-from themecast.ingest.survey import Surveyed, total
-from themecast.ingest.transactions import ACCEPTED, Feed
+from themecast.ingest.survey import Surveyed, merged, total
+from themecast.ingest.transactions import ACCEPTED, WEEK, Feed
 from themecast.steps.ingest_log import LoadLog
 from themecast.workspace import Workspace
 from themecast.workspace.tables.ingest import SUPERSEDED_TRANSACTIONS, TRANSACTIONS
@@ -28,6 +31,7 @@ Spans = Mapping[str, Sequence[Any]]
 
 _TIMES = ("timestamp", "stated_known_at")
 _ID = "transaction_id"
+_MOST_RANGES = 20
 
 
 @dataclass(frozen=True)
@@ -83,7 +87,7 @@ def find_changes(
     plain, identified = rows.where(f"{_ID} IS NULL"), rows.where(f"{_ID} IS NOT NULL")
     if rows_repeat:
         held = _within(workspace.read(TRANSACTIONS), near, _TIMES).where(f"{_ID} IS NULL")
-        plain = without_repeats(plain, held)
+        plain = without_repeats(plain, held.where(_in_weeks(merged(surveyed, "weeks"))))
     if not ids_repeat:
         return Changes(plain.union(identified) if with_id else plain)
     superseded = _within(workspace.read(SUPERSEDED_TRANSACTIONS), near_ids, [_ID])
@@ -145,6 +149,20 @@ def _within(rows: DataFrame, spans: Sequence[Spans], columns: Sequence[str]) -> 
                 low, high = F.timestamp_micros(low), F.timestamp_micros(high)
             rows = rows.where(F.col(name).between(low, high))
     return rows if spans else rows.limit(0)
+
+
+def _in_weeks(weeks: Iterable[str]) -> Column:
+    """Narrower than a span, which one very late row stretches over the whole history."""
+    numbers = np.sort([int(week) for week in weeks])
+    gaps = np.diff(numbers)
+    widest = np.argsort(-gaps)[: min(_MOST_RANGES - 1, int((gaps > 1).sum()))]
+    ranges = (
+        F.col("timestamp").between(
+            *(F.timestamp_micros(F.lit(int(n) * WEEK)) for n in (run[0], run[-1] + 1))
+        )
+        for run in np.split(numbers, np.sort(widest) + 1)
+    )
+    return reduce(or_, ranges)
 
 
 def _ids_repeat(workspace: Workspace, plans: Sequence[Plan], near: Sequence[Spans]) -> bool:
