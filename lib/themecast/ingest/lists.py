@@ -13,6 +13,7 @@ from themecast.ingest.files import find_exports
 from themecast.ingest.plan import Block, Plan, plan_for
 from themecast.ingest.records import Records
 from themecast.ingest.rows import TYPES, Rows
+from themecast.ingest.survey import Inspect
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
@@ -25,15 +26,23 @@ def check_source(source: Source, fields: Sequence[Field]) -> set[str]:
 
 
 def read_list(
-    spark: SparkSession, source: Source, fields: Sequence[Field], timezone: str = "UTC"
+    spark: SparkSession,
+    source: Source,
+    fields: Sequence[Field],
+    timezone: str = "UTC",
+    inspect: Inspect | None = None,
 ) -> DataFrame:
-    """A column per field, null where an export lacks an optional one. Any bad row is an error."""
+    """A column per field, null where an export lacks an optional one. Any bad row is an error.
+
+    Args:
+        inspect: Runs the caller's own checks, with `Rows.reject`.
+    """
     from pyspark.sql.pandas.types import from_arrow_schema
 
     from themecast.ingest.scan import scan, spark_plan, survey_exports
 
     plans = [spark_plan(spark, export, source, fields, timezone) for export in find_exports(source)]
-    surveyed = survey_exports(spark, plans)
+    surveyed = survey_exports(spark, plans, inspect)
     for found in surveyed:
         found.refuse_any_rejection()
     schema = from_arrow_schema(pa.schema([(field.name, TYPES[field.kind]) for field in fields]))

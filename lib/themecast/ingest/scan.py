@@ -151,9 +151,9 @@ def _scan_files(
 def _scan_table(
     spark: SparkSession, plan: Plan, kernel: Kernel, schema: str | StructType
 ) -> DataFrame:
-    def run(batches: Iterable[pa.RecordBatch]) -> Iterable[pa.RecordBatch]:
+    def run(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         task = TaskContext.get()
-        return kernel(plan, ("", task.partitionId() if task else 0), from_batches(batches))
+        yield from kernel(plan, ("", task.partitionId() if task else 0), from_batches(batches))
 
     cells = [
         F.col("`{}`".format(theirs.replace("`", "``"))).alias(ours)

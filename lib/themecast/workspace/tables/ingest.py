@@ -26,6 +26,7 @@ TRANSACTIONS = Table(
         Column("file", "string", "The file or table that this version came from."),
         Column("load", "int", "The number of the load that wrote this version."),
     ),
+    stats_columns=("timestamp", "known_at", "stated_known_at", "transaction_id", "load"),
 )
 
 SUPERSEDED_TRANSACTIONS = Table(
