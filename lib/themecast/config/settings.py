@@ -6,6 +6,7 @@ from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import Field, field_validator, model_validator
 
+from themecast.config.bandits import Bandits
 from themecast.config.base import Location, Section
 from themecast.config.campaigns import Campaigns, Name, Share
 from themecast.config.contact import (
@@ -22,6 +23,7 @@ from themecast.config.contact import (
 from themecast.config.features import Features
 from themecast.config.load import load_yaml, validate
 from themecast.config.models import Models
+from themecast.config.outcomes import Outcomes
 from themecast.config.scoring import Scoring
 from themecast.config.sources import AllowedClasses, CustomerSource, Themes, TransactionSource
 from themecast.config.training import Training
@@ -68,6 +70,8 @@ class Settings(Section):
     campaigns: Campaigns = ()
     """A list, or the path of a YAML, CSV or Excel file."""
     allocation: Allocation = Allocation()
+    outcomes: Outcomes = Outcomes()
+    bandits: Bandits = Bandits()
     uplift: Uplift = Uplift()
 
     @field_validator("timezone")

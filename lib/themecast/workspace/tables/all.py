@@ -1,11 +1,11 @@
 """Every table, by name."""
 
-from themecast.workspace.tables import decisions, features, ingest, runs, scores, training
+from themecast.workspace.tables import decisions, features, ingest, learning, runs, scores, training
 from themecast.workspace.tables.schema import Table
 
 TABLES = {
     table.name: table
-    for module in (ingest, features, training, scores, decisions, runs)
+    for module in (ingest, features, training, scores, decisions, learning, runs)
     for table in vars(module).values()
     if isinstance(table, Table)
 }

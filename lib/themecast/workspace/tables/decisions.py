@@ -91,10 +91,14 @@ OUTCOMES = Table(
     (
         _CUSTOMER,
         _CAMPAIGN,
-        Column("message_id", "string", "The message that is credited; empty in a holdout"),
+        Column("message_id", "string", "The message that is credited; empty where none is"),
         Column("kind", "string", "delivery, click or conversion"),
         Column("timestamp", "timestamp", "When it happened"),
         Column("known_at", "timestamp", "When it became known"),
         Column("value", "decimal(24,6)", "What a conversion earned"),
+        Column("day", "date", "The day on which it happened"),
+        Column("sent_on", "date", "The day of the credited message"),
+        Column("source", "string", "reported, or transactions for a purchase in the theme"),
     ),
+    partition_by=("day",),
 )

@@ -1,0 +1,58 @@
+"""Gives each of a customer's messages a slot of its own."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from themecast.bandits.bandit import Arm, Bandit
+from themecast.config.bandits import Slate
+
+NO_SLOT = -1
+
+
+def slots_of(slate: Slate) -> list[Arm]:
+    return [(name, at + 1) for name in slate.placements for at in range(slate.positions)]
+
+
+def permitted(slate: Slate, campaigns: Sequence[str], channels: Sequence[str]) -> np.ndarray:
+    """(campaigns, channels, slots) Boolean."""
+    slots = slots_of(slate)
+    allowed = np.ones((len(campaigns), len(channels), len(slots)), bool)
+    for rule in slate.forbidden:
+        matches = np.ix_(
+            [rule.campaign in (None, name) for name in campaigns],
+            [rule.channel in (None, name) for name in channels],
+            [rule.placement in (None, name) and rule.position in (None, at) for name, at in slots],
+        )
+        allowed[matches] = False
+    return allowed
+
+
+def fill(
+    bandit: Bandit,
+    customers: np.ndarray,
+    context: Mapping[str, np.ndarray],
+    allowed: np.ndarray,
+    keys: np.ndarray,
+    floor: float,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each message's slot, and its probability given the customer's earlier messages' slots.
+
+    The product over a customer's messages is the probability of the whole slate. A message that
+    has no slot left gets NO_SLOT, with probability 1.
+
+    Args:
+        customers: (messages,) ascending. Of a customer's messages, the first chooses first.
+        allowed: (messages, slots) Boolean.
+    """
+    slots, chances = np.full(len(keys), NO_SLOT), np.ones(len(keys))
+    first = np.searchsorted(customers, customers)
+    turns, taken = np.arange(len(keys)) - first, np.zeros(allowed.shape, bool)
+    for turn in np.unique(turns):
+        rows = np.flatnonzero(turns == turn)
+        free = allowed[rows] & ~taken[first[rows]]
+        rows, free = rows[free.any(axis=1)], free[free.any(axis=1)]
+        theirs = {name: values[rows] for name, values in context.items()}
+        slots[rows], chances[rows] = bandit.choose(theirs, free, keys[rows], floor)
+        taken[first[rows], slots[rows]] = True
+    return slots, chances

@@ -1,0 +1,1 @@
+"""Reads deliveries, clicks and conversions, and credits them to messages."""
