@@ -53,7 +53,7 @@ def describe(table: pa.Table | None) -> tuple[Attribute, ...]:
             continue
         values = _compressed(column)
         values = values[np.isfinite(values)]
-        if len(values) and values.std() > 0:
+        if len(values) and np.ptp(values) > 0:
             found.append(Attribute(name, (), float(values.mean()), float(values.std())))
     return tuple(found)
 

@@ -148,7 +148,7 @@ def _rows(card: Card, examples: Examples, worker: Worker, is_validation: bool) -
 
 
 def _labelled(card: Card, labels: Labels, cutoffs: Cutoffs) -> Rows:
-    """For the row of unseen themes, the window's label is the share of them that were bought."""
+    """In the window, the row of unseen themes weighs as much as a row for each would."""
     histories = labels.ledger.at(cutoffs.customers, cutoffs.as_of)
     outcomes = labels.at(cutoffs.customers, cutoffs.as_of)
     themes, n = histories.themes, len(histories)
@@ -163,11 +163,11 @@ def _labelled(card: Card, labels: Labels, cutoffs: Cutoffs) -> Rows:
     within = np.bincount(place[np.unique(bought, return_index=True)[1]], minlength=size).astype(
         float
     )
-    within[len(seen) :] /= unseen_columns(card, histories).sum(axis=1)
+    stands_for = np.append(np.ones(len(seen)), unseen_columns(card, histories).sum(axis=1))
     example = np.append(themes.rows, np.arange(n))
     is_active = np.bincount(outcomes.rows, minlength=n) > 0
     return Rows(
         feature_rows(card, histories),
-        np.column_stack([following, within]).clip(max=1),
-        np.column_stack([is_active, cutoffs.weights])[example],
+        np.column_stack([following, within / stands_for]).clip(max=1),
+        np.column_stack([is_active[example], cutoffs.weights[example] * stands_for]),
     )

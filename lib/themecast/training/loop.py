@@ -108,7 +108,7 @@ def choose_device(wanted: str) -> torch.device:
 
 @contextmanager
 def _reproducible(device: torch.device) -> Iterator[None]:
-    """One thread, so that sums do not depend on the cores; batches this small gain little anyway."""
+    """One thread, so that sums do not depend on the cores. Small batches gain little from more."""
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)

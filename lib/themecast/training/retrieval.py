@@ -54,7 +54,7 @@ def _catalogue(card: Card, survey: Survey, shards: Shards) -> Catalogue:
     merchants = survey.commonest_merchants(card.parameters["merchants"], least_customers=1)
     if not len(merchants):
         raise ThemecastError(
-            "There are no merchants to retrieve. Name their column in `transactions.columns.merchant`."
+            "There are no merchants. Name their column in `transactions.columns.merchant`."
         )
     customers = np.array([survey.merchant_customers[merchant] for merchant in merchants.tolist()])
     catalogue = Catalogue(

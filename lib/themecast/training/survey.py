@@ -101,7 +101,7 @@ class Survey:
         if not shares.any():
             raise ThemecastError(
                 "Too little data to train: it needs customers who were known to have bought on "
-                "one day and who bought again on a later one. Load more history, or use a later day."
+                "one day and who bought again later. Load more history, or use a later day."
             )
         return Card(
             name,

@@ -19,6 +19,7 @@ from themecast.models.transformer.inputs import (
     doublings,
     pick,
 )
+from themecast.models.transformer.linear import linear
 
 _GAP_BUCKETS = 20
 _GAP_UNIT = 169
@@ -127,10 +128,11 @@ class Encoder(nn.Module):
     def _inner_layers(self, x: Tensor) -> Tensor:
         for layer in list(self.stack.layers)[:-1]:
             attention = layer.self_attn
-            projected = F.linear(layer.norm1(x), attention.in_proj_weight, attention.in_proj_bias)
+            projected = linear(layer.norm1(x), attention.in_proj_weight, attention.in_proj_bias)
             query, key, value = projected.unflatten(2, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
             mixed = F.scaled_dot_product_attention(query, key, value, is_causal=True)
-            x = _feed_forward(layer, x + attention.out_proj(mixed.transpose(1, 2).flatten(2)))
+            out, mixed = attention.out_proj, mixed.transpose(1, 2).flatten(2)
+            x = _feed_forward(layer, linear(mixed, out.weight, out.bias, plus=x))
         return x
 
     def _attend(self, x: Tensor, times: Tensor, reads: Tensor) -> tuple[Tensor, Tensor]:
@@ -178,4 +180,5 @@ def buckets(events: Records, reads: Ragged) -> Iterator[Bucket]:
 
 
 def _feed_forward(layer: Any, x: Tensor) -> Tensor:
-    return x + layer.linear2(layer.linear1(layer.norm2(x)).relu_())
+    hidden = linear(layer.norm2(x), layer.linear1.weight, layer.linear1.bias, relu=True)
+    return linear(hidden, layer.linear2.weight, layer.linear2.bias, plus=x)

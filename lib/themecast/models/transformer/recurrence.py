@@ -207,7 +207,7 @@ def _sum_of_rows(tables: list[Tensor], entries: list[Tensor]) -> Tensor:
 
 
 def _total(values: Tensor, groups: Tensor) -> Tensor:
-    """Each value's group's sum. No shape depends on the data, so a GPU never has to be waited for."""
+    """Each value's group's sum. No shape depends on the data, so the host never waits."""
     return pick(sum_by(values, groups, len(values)), groups)
 
 

@@ -1,0 +1,89 @@
+"""What each part of the transformer is worth, beside the baselines, on eight held-out weeks.
+
+Without --data it runs on the simulated bank in which order matters.
+"""
+
+import argparse
+import tempfile
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
+from pathlib import Path
+from time import process_time
+from typing import Any
+from unittest.mock import patch
+
+import numpy as np
+import torch
+from ledgers import Trial, real, simulated
+
+from themecast.config.features import Features
+from themecast.config.models import Models, TransformerSettings
+from themecast.features.ledger import Ledger
+from themecast.models.transformer.encoder import Encoder
+from themecast.models.transformer.head import Head
+from themecast.models.transformer.recurrence import IntervalAttention
+from themecast.simulation import ORDER_MATTERS
+from themecast.training.fit import NAMES, fit
+
+FIGURES = ("log_loss", "top1", "window_brier", "window_calibration")
+_look_up = Ledger.at
+
+
+def no_encoding(self: Encoder, events: Any, columns: Any, reads: Any = None) -> torch.Tensor:
+    return torch.zeros(len(reads.values if reads else events.lengths), self.embeddings.shape[1])
+
+
+def no_intervals(self: IntervalAttention, inputs: Any, pairs: Any) -> torch.Tensor:
+    return torch.zeros(len(pairs.keys), len(self.fading))
+
+
+def plain_head(self: Head, inputs: Any, encodings: torch.Tensor) -> tuple[torch.Tensor, ...]:
+    logits = self.affinity(self.dropout(encodings)) + self.popularity.log()
+    window = logits + self.window_bias + self.levels(encodings)[:, :1]
+    return logits.exp(), window.exp(), encodings
+
+
+def last_events_only(self: Ledger, customers: np.ndarray, as_of: Any, events: bool = True) -> Any:
+    histories = _look_up(self, customers, as_of)
+    last, empty = histories.events.last(100), _look_up(self, customers, 0)
+    return replace(histories, themes=empty.advance(last.rows, last.values, 0).themes)
+
+
+PATCHES: dict[str, Callable[[], AbstractContextManager[Any]]] = {
+    "no-encoder": lambda: patch.object(Encoder, "forward", no_encoding),
+    "no-time-bias": lambda: patch.object(Encoder, "time_bias", lambda self, seconds: 0),
+    "no-interval-attention": lambda: patch.object(IntervalAttention, "forward", no_intervals),
+    "no-long-history": lambda: patch.object(Ledger, "at", last_events_only),
+    "no-recurrence-head": lambda: patch.object(Head, "forward", plain_head),
+}
+VARIANTS = (*NAMES, "no-merchants", "length-200", *PATCHES)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("variants", nargs="*", help=f"all, if left out: {', '.join(VARIANTS)}")
+    parser.add_argument("--data", type=Path, help="real purchases: see ledgers.real")
+    parser.add_argument("--shuffled", action="store_true", help="the bank with its order removed")
+    parser.add_argument("--epochs", type=int, default=TransformerSettings().epochs)
+    given = parser.parse_args()
+    if unknown := set(given.variants).difference(VARIANTS):
+        parser.error(f"no such variant: {', '.join(sorted(unknown))}")
+    torch.set_num_threads(1)
+    conf = Models(transformer=TransformerSettings(epochs=given.epochs), device="cpu")
+    bank = replace(ORDER_MATTERS, shuffled=given.shuffled)
+    purchases = real(given.data) if given.data else simulated(bank)
+    print("variant", *FIGURES, "cpu_seconds", sep="\t")
+    for variant in given.variants or VARIANTS:
+        rows = purchases.assign(merchant="") if variant == "no-merchants" else purchases
+        with tempfile.TemporaryDirectory() as folder, PATCHES.get(variant, nullcontext)():
+            trial = Trial.of(rows, Path(folder), 8, 200 if variant == "length-200" else 100)
+            name, started = variant if variant in NAMES else "transformer", process_time()
+            model = fit(name, trial.shards, trial.split, conf, Features().definitions())
+            seconds, tally = process_time() - started, trial.judge(model)
+        figures = (f"{tally.estimate(figure).value:.5f}" for figure in FIGURES)
+        print(variant, *figures, f"{seconds:.0f}", sep="\t", flush=True)
+
+
+if __name__ == "__main__":
+    main()
