@@ -90,7 +90,7 @@ class Draws:
         luck = np.zeros(drawn.shape)
         who, what = np.nonzero(drawn)
         luck[who, what] = keyed.uniform("thin", block.keys[rows[who]], what)
-        chosen = np.zeros(block.values.shape, bool)
+        chosen = np.zeros(block.values.shape, bool, order="F")
         chosen[rows] = keep_best(drawn, luck, self.allowances[block.number])
         return chosen
 

@@ -7,7 +7,7 @@ from themecast import keyed
 from themecast.allocation.solver.problem import UNLIMITED, Block, InMemory, Rules
 from themecast.errors import ThemecastError
 
-_BLOCK_VALUES = 100_000
+_BLOCK_VALUES = 150_000
 """A block of this many values stays in the processor's cache."""
 
 
@@ -39,16 +39,17 @@ def allocate(values: ArrayLike, quotas: ArrayLike, cap: ArrayLike = 2) -> np.nda
     keys, blocks = keyed.bits(np.arange(customers)), []
     for number, start in enumerate(range(0, customers, step)):
         rows = slice(start, start + step)
-        part = np.fmax(values[rows], 0.0, order="C")
+        part = values[rows].copy("F")
+        np.fmax(part, 0, out=part)
         if part.max() == np.inf:
             raise ThemecastError("values holds infinity. Use finite values, or NaN to exclude.")
         part[caps[rows] == 0] = 0
-        part -= np.array([0, np.inf], part.dtype).take(part == 0)
+        part -= np.array([0, np.inf], part.dtype).take((part == 0).T.view(np.uint8)).T
         no_channels = np.zeros((len(part), 0), int)
         blocks.append(Block.numbered(number, keys[rows], part, caps[rows], no_channels))
     population = InMemory(blocks)
     plan = solve(population, Rules.of_quotas(most), Effort()).plan
-    return np.concatenate(population.map(plan.choose))
+    return np.concatenate(population.map(plan.choose), out=np.empty(values.shape, bool))
 
 
 def _numbers(given: ArrayLike, name: str) -> np.ndarray:

@@ -1,4 +1,8 @@
-"""Each customer's best legal bundle at given prices. Customers are independent here."""
+"""Each customer's best legal bundle at given prices. Customers are independent here.
+
+Arrays are (customers, options) in Fortran order: NumPy reduces across a few long columns several
+times faster than along many short rows.
+"""
 
 from functools import cache
 
@@ -10,24 +14,17 @@ from themecast.allocation.solver.problem import Block, Rules
 JITTER = 1e-5
 """Values are raised by up to this share, by key, so that a price can split equal values."""
 
-_NOISE_ROWS = 4096
-
 
 @cache
-def _noise_tables(options: int) -> np.ndarray:
-    rows = np.arange(2 * _NOISE_ROWS).reshape(2, -1, 1)
-    return keyed.uniform("ties", np.arange(options), rows) / 2
+def _multipliers(options: int) -> np.ndarray:
+    return keyed.bits("ties", np.arange(options)).astype(np.uint32) | np.uint32(1)
 
 
 def jittered(block: Block, jitter: float = JITTER) -> np.ndarray:
     """The values, each raised by a keyed share below `jitter`."""
-    # Two table rows per customer cost a tenth of one hash per value.
-    first, second = _noise_tables(block.values.shape[1])
-    index = (block.keys >> np.uint64(8)).astype(np.intp)
-    factor = first.take(index % _NOISE_ROWS, axis=0)
-    factor += second.take(index // _NOISE_ROWS % _NOISE_ROWS, axis=0)
-    factor *= jitter
-    factor += 1
+    noise = np.outer(_multipliers(block.values.shape[1]), block.keys.astype(np.uint32))
+    factor = noise.view(np.int32).T * (jitter / 2**32)
+    factor += 1 + jitter / 2
     factor *= block.values
     return factor
 
@@ -51,31 +48,31 @@ def best_bundles(
         (customers, slots) options, padded with -1; and (customers,) total gains.
     """
     slots = int(min(cap.max(initial=1), rules.options))
-    picks, totals = np.full((len(gains), slots), -1), np.zeros(len(gains))
     first, gain = best_option(gains)
-    rows = np.flatnonzero(gain > 0)
-    picks[rows, 0], totals[rows] = first[rows], gain[rows]
-
-    rows = rows[cap[rows] > 1]
-    if slots == 1 or not rows.size:
+    takes = (gain > 0) & (cap > 0)
+    first, totals = (first + 1) * takes - 1, np.maximum(gain, 0) * takes
+    picks = np.full((len(gains), slots), -1, order="F")
+    picks[:, 0] = first
+    cap = np.minimum(cap, slots) * takes
+    rows = np.flatnonzero(cap > 1)
+    if not rows.size:
         return picks, totals
-    left, room = gains.take(rows, axis=0), channel_caps.take(rows, axis=0)
-    rule_out(left, room, first[rows], rules)
-    others, extra = best_bundles(left, np.minimum(cap[rows], slots) - 1, room, rules)
-    picks[rows, 1 : 1 + others.shape[1]] = others
-    totals[rows] += extra
 
-    rows = rows[rules.tangled[first[rows]]]
-    left = gains.take(rows, axis=0)
-    left[np.arange(len(rows)), first[rows]] = -np.inf
-    hopeful = (
-        _ceiling(left, np.minimum(cap[rows], slots), rules) > totals[rows]
-        if rows.size
-        else rows > 0
-    )
-    if hopeful.any():
+    # Picking the rows out pays only when they are few.
+    some = rows if 4 * len(rows) < len(gains) else slice(None)
+    left, room = _rows(gains, some), channel_caps[some].copy()
+    rule_out(left, room, first[some], rules)
+    others, extra = best_bundles(left, cap[some] - 1, room, rules)
+    picks[some, 1 : 1 + others.shape[1]] = others
+    totals[some] += extra
+
+    rows = rows[rules.tangled[first[rows]]] if rules.tangled.any() else rows[:0]
+    if rows.size:
+        left = _rows(gains, rows)
+        left[np.arange(len(rows)), first[rows]] = -np.inf
+        hopeful = np.flatnonzero(_ceiling(left, cap[rows], rules) > totals[rows])
         rows = rows[hopeful]
-        others, total = best_bundles(left[hopeful], cap[rows], channel_caps[rows], rules)
+        others, total = best_bundles(_rows(left, hopeful), cap[rows], channel_caps[rows], rules)
         better = total > totals[rows]
         picks[rows[better]] = -1
         picks[rows[better], : others.shape[1]] = others[better]
@@ -83,35 +80,46 @@ def best_bundles(
     return picks, totals
 
 
+def _rows(gains: np.ndarray, rows: np.ndarray | slice) -> np.ndarray:
+    return gains[rows].copy("F") if isinstance(rows, slice) else gains.T.take(rows, axis=1).T
+
+
 def _ceiling(gains: np.ndarray, cap: np.ndarray, rules: Rules) -> np.ndarray:
     """No bundle gains more than the best options of the `cap` best exclusive sets."""
-    by_option, ungrouped, best = np.maximum(gains.T, 0, order="C"), np.ones(rules.options, bool), []
+    ungrouped, best = np.ones(rules.options, bool), []
     for members in rules.exclusive:
-        best.append(by_option[members & ungrouped].max(axis=0, initial=0))
+        best.append(gains.T[members & ungrouped].max(axis=0, initial=0))
         ungrouped &= ~members
-    leaders, total = np.zeros((cap.max(), len(cap))), np.zeros(len(cap))
-    for candidate in (*best, *by_option[ungrouped]):  # an insertion sort of all rows at once
+    leaders = np.zeros((cap.max(), len(cap)))
+    for candidate in (*best, *gains.T[ungrouped]):  # an insertion sort of all rows at once
         for leader in leaders:
             candidate, leader[:] = np.minimum(leader, candidate), np.maximum(leader, candidate)
-    for place, leader in enumerate(leaders):
-        total += leader * (place < cap)
-    return total
+    return (leaders * (np.arange(len(leaders))[:, None] < cap)).sum(axis=0)
 
 
 def best_option(gains: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each row's highest column, and what it holds."""
-    best = gains.argmax(axis=1)
-    return best, gains.ravel().take(np.arange(0, gains.size, gains.shape[1]) + best)
+    top, options = gains.max(axis=1), gains.shape[1]
+    columns = np.arange(options, dtype=np.min_scalar_type(options))
+    return ((gains == top[:, None]).view(np.uint8) * columns).max(axis=1).astype(np.intp), top
 
 
 def rule_out(gains: np.ndarray, room: np.ndarray, taken: np.ndarray, rules: Rules) -> None:
     """In place: close what each customer's taken option (-1 for none) excludes or fills."""
-    bars = np.zeros((rules.options + 1, rules.options))
-    bars[:-1][rules.conflicts] = -np.inf
-    gains += bars.take(taken, axis=0)
-    for channel, members in enumerate(rules.channels):
-        room[:, channel] -= members[taken] & (taken >= 0)
-        gains[np.ix_(room[:, channel] <= 0, members)] = -np.inf
+
+    def close(rows: np.ndarray, members: np.ndarray) -> None:
+        for option in np.flatnonzero(members):
+            gains[:, option][rows] = -np.inf
+
+    rows = np.flatnonzero(taken >= 0)
+    taken = taken[rows]
+    gains[rows, taken] = -np.inf
+    for members in rules.exclusive:
+        close(rows[members.take(taken)], members)
+    for left, members in zip(room.T, rules.channels, strict=True):
+        users = rows[members.take(taken)]
+        left[users] -= 1
+        close(users[left[users] <= 0], members)
 
 
 def sent_per_option(
@@ -123,6 +131,7 @@ def sent_per_option(
 
 def as_matrix(picks: np.ndarray, options: int) -> np.ndarray:
     """(customers, options) Boolean, from padded picks."""
-    chosen = np.zeros((len(picks), options + 1), bool)
-    chosen[np.arange(len(picks))[:, None], picks] = True
+    chosen = np.zeros((len(picks), options + 1), bool, order="F")
+    for slot in picks.T:
+        chosen[np.arange(len(picks)), slot] = True
     return chosen[:, :-1]

@@ -16,7 +16,7 @@ def apportion(total: int, weights: np.ndarray) -> np.ndarray:
 
 def keep_best(chosen: np.ndarray, scores: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """Of the chosen (customers, options), the `counts[option]` with the highest scores."""
-    kept = chosen.copy()
+    kept = chosen.copy("F")
     for option in np.flatnonzero(chosen.sum(axis=0) > counts):
         rows = np.flatnonzero(chosen[:, option])
         ranked = rows[np.argsort(-scores[rows, option], kind="stable")]

@@ -31,19 +31,19 @@ class PriceSearch:
     def first(self) -> np.ndarray:
         """Prices from the uniform sample."""
         nothing = np.zeros(len(self._rules.most))
-        tolerance = 2 * self._uniform.weights.max(initial=1)
+        tolerance = 4 * self._uniform.weights.max(initial=1)
         return self._anneal(self._uniform, nothing, nothing, tolerance)[0]
 
     def refine(self, sample: Sample, prices: np.ndarray, used: np.ndarray) -> np.ndarray:
         """Better prices, given that the whole population `used` this much at the present ones."""
         offset = used - self._demand(sample, jittered(sample.block), prices)[1]
         before = self.imbalance(used, prices).max()
-        tolerance = max(2.0, before / 50)
+        tolerance = max(0.5, before / 50)
         direct, after = self._descend(sample, prices, offset, JITTER, tolerance)
-        if after <= max(5 * tolerance, before / 3):
+        if after < max(min(before, 10), before / 3):
             return direct
         annealed, after_annealing = self._anneal(sample, direct, offset, tolerance)
-        return annealed if after_annealing < after else direct
+        return annealed if after_annealing <= after else direct
 
     def imbalance(self, used: np.ndarray, prices: np.ndarray) -> np.ndarray:
         """(resources,): messages over a limit, or short of one that has a price."""

@@ -106,7 +106,8 @@ class Block:
         cap: np.ndarray,
         channel_caps: np.ndarray,
     ) -> Self:
-        return cls((number << 32) + np.arange(len(keys)), keys, values, cap, channel_caps)
+        ids = (number << 32) + np.arange(len(keys))
+        return cls(ids, keys, np.asfortranarray(values), cap, channel_caps)
 
     @classmethod
     def join(cls, blocks: Sequence[Self]) -> Self:
@@ -145,7 +146,7 @@ class Block:
 
 def count_in(marked: np.ndarray, sets: np.ndarray) -> np.ndarray:
     """(rows, sets): how many of each row's marked columns lie in each set."""
-    return (marked.astype(np.float32) @ sets.T.astype(np.float32)).astype(np.int32)
+    return (sets.astype(np.float32) @ marked.T.astype(np.float32)).T.astype(np.int32)
 
 
 class Population(Protocol):

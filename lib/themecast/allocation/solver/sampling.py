@@ -18,6 +18,8 @@ from themecast import keyed
 from themecast.allocation.solver.choice import best_bundles, best_option, gains_at, rule_out
 from themecast.allocation.solver.problem import Block, Rules
 
+FEW = 100
+"""Messages. An option with a limit this low is scarce."""
 _MOVES = 3
 _OCTAVES = 64
 
@@ -45,20 +47,24 @@ def slacks(
 ) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
     """Yields (move, options, slacks), with a value per customer; inf where there is no move."""
     rows = np.arange(len(block))
-    left, room = gains.copy(), block.channel_caps.copy()
+    left, room = gains.copy("F"), block.channel_caps.copy()
     for slot in picks.T:
         rule_out(left, room, slot, rules)
     runner_up, its_gain = best_option(left)
     held = [np.where(slot >= 0, gains[rows, slot], np.inf) for slot in picks.T]
     full = np.sum([slot >= 0 for slot in picks.T], axis=0) >= block.cap
-    yield 0, runner_up, np.where(full, np.min(held, axis=0), 0) - its_gain
+    to_beat = np.where(full, np.min(held, axis=0), 0)
+    yield 0, runner_up, to_beat - its_gain
+    # A scarce option's price can be so high that it is nobody's runner-up.
+    for option in np.flatnonzero(rules.resources[rules.most <= FEW].any(axis=0)):
+        yield 0, np.full(len(block), option), to_beat - left[:, option]
 
     rivals = rules.conflicts | (rules.channels.T @ rules.channels)
     np.fill_diagonal(rivals, False)
     for slot, gain in zip(picks.T, held, strict=True):
         yield 1, slot, gain - np.maximum(its_gain, 0)
         if rivals.any():
-            yield 2, slot, gain - best_option(np.where(rivals[slot], gains, -np.inf))[1]
+            yield 2, slot, gain - np.where(rivals.take(slot, axis=1).T, gains, -np.inf).max(axis=1)
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from themecast.allocation.solver.exact import Exact
 from themecast.allocation.solver.plan import Plan, Solution
 from themecast.allocation.solver.prices import PriceSearch
 from themecast.allocation.solver.problem import Block, Population, Rules
-from themecast.allocation.solver.sampling import Sample, TieSampler, slacks
+from themecast.allocation.solver.sampling import FEW, Sample, TieSampler, slacks
 
 log = logging.getLogger(__name__)
 
@@ -80,7 +80,7 @@ def solve(population: Population, rules: Rules, effort: Effort) -> Solution:
         off = search.imbalance(used, prices).sum()
         log.debug("Pass %d: %d messages off the limits, core of %d", number, off, len(sample.block))
         late = monotonic() > effort.deadline
-        if late or number > MAX_PASSES / 2 or off <= size / 50:
+        if late or number > MAX_PASSES / 2 or off <= size / 10:
             found = _complete(population, latest, rules, penalty, effort.deadline)
             best = max(filter(None, [best, found]), key=lambda s: (-s.shortfall.sum(), s.value))
             missing = best.shortfall.sum()
@@ -147,6 +147,8 @@ def _next_best(
     loss = np.where(chosen.sum(axis=1) >= core.cap, weakest, 0)[:, None] - gains
     keep = min(2 * len(core) + int(chosen.sum()), loss.size - 1)
     likely = loss <= np.partition(loss, keep, axis=None)[keep]
+    nearest = min(FEW, len(core) - 1)
+    likely |= loss <= np.partition(np.where(chosen, np.inf, loss), nearest, axis=0)[nearest]
     _, runner_up, _ = next(slacks(core, gains, picks, rules))
     likely[np.arange(len(core)), runner_up] = True
     return likely
