@@ -3,7 +3,7 @@
 import json
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from time import perf_counter
@@ -50,6 +50,16 @@ def measure(label: str) -> Iterator[Measurement]:
         watcher.join()
         sample()
     print(f"{label}: {result.seconds:.2f} s, {result.peak_mb:,} MB", file=sys.stderr, flush=True)
+
+
+def fastest(label: str, runs: Iterable[Callable[[], object]]) -> Measurement:
+    """The quickest of several runs. The first pays for compiling the JVM's code."""
+    results = []
+    for run in runs:
+        with measure(label) as result:
+            run()
+        results.append(result)
+    return min(results, key=lambda result: result.seconds)
 
 
 def report(ratio: float, peak_mb: int, **figures: Any) -> None:

@@ -11,6 +11,7 @@ from pydantic import (
     ValidationInfo,
     model_validator,
 )
+from pydantic_core import PydanticCustomError
 
 from themecast.errors import did_you_mean
 
@@ -34,7 +35,8 @@ class Section(BaseModel):
             for key in given:
                 if key not in known:
                     hint = did_you_mean(str(key), known) or f" Known: {', '.join(known)}."
-                    raise ValueError(f"unknown setting {key!r}.{hint}")
+                    words = {"words": f"unknown setting {key!r}.{hint}", "key": key}
+                    raise PydanticCustomError("unknown_key", "{words}", words)
         return given
 
 

@@ -91,7 +91,7 @@ def _check_shape(root: yaml.Node, path: Path) -> None:
 
 def _describe(fault: Mapping[str, Any], source: str, root: yaml.Node | None) -> str:
     node, line = root, ""
-    for part in fault["loc"]:
+    for part in (*fault["loc"], fault.get("ctx", {}).get("key")):
         if isinstance(node, yaml.MappingNode):
             found = [(key, child) for key, child in node.value if key.value == part]
         elif isinstance(node, yaml.SequenceNode) and isinstance(part, int):
@@ -105,4 +105,8 @@ def _describe(fault: Mapping[str, Any], source: str, root: yaml.Node | None) -> 
     message = fault["msg"].removeprefix("Value error, ")
     if fault["type"] == "missing":
         message = "this setting is required. Add it."
+    elif fault["input"] is None:
+        message = "this setting has no value. Give it one, or remove the line."
+    elif fault["type"].startswith("date_"):
+        message = f"{str(fault['input'])!r} is no day. Write one as 2025-03-31."
     return f"{source}{line}: {name + ': ' if name else ''}{message}"

@@ -6,7 +6,7 @@ from themecast.steps import decide, train
 from themecast.steps.base import StepResult
 from themecast.steps.features import built_for, features
 from themecast.steps.freshness import check_feed
-from themecast.steps.ingest import check_sources, ingest
+from themecast.steps.ingest import ingest
 from themecast.steps.score import score
 from themecast.workspace import Workspace
 
@@ -16,7 +16,6 @@ def nightly(
 ) -> StepResult:
     """Ingest, build features, train when due, score and decide. Each step records itself."""
     conf = workspace.conf
-    check_sources(conf)
     if conf.campaigns:
         decide.check_settings(conf)
 

@@ -83,9 +83,12 @@ def _other_fields(source: Source) -> list[Field]:
     exports = [export for export in find_exports(source) if export.paths]
     if not exports:
         return []
-    layout = plan_for(exports[0], source, _KEYS).layout
+    export, types = exports[0], {}
+    layout = plan_for(export, source, _KEYS).layout
+    if export.format == "parquet":
+        types = {field.name: field.type for field in pq.read_schema(export.paths[0])}
     return [
-        Field(name, _kind(layout.schema.types[at]) if layout.schema else "text")
+        Field(name, _kind(types.get(name, pa.string())))
         for at, name in enumerate(layout.header)
         if name and not name.startswith("__index") and at not in layout.positions.values()
     ]

@@ -77,6 +77,9 @@ def local_settings(small: bool) -> dict[str, str]:
         "spark.driver.extraJavaOptions": "-XX:+UseParallelGC"
         + (" -XX:TieredStopAtLevel=1" if small else ""),
         "spark.sql.shuffle.partitions": str(cores),
+        # Workers keep the memory of one batch for the next, rather than fault it in again.
+        "spark.executorEnv.MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+        "spark.executorEnv.MALLOC_TRIM_THRESHOLD_": str(256 << 20),
     }
 
 

@@ -19,6 +19,7 @@ Mode = Literal["append", "overwrite"]
 
 # With deletion vectors or column mapping, delta-rs and Polars could not read the tables.
 _PROPERTIES = {"delta.enableDeletionVectors": "false", "delta.columnMapping.mode": "none"}
+_STATS_COLUMNS = "delta.dataSkippingStatsColumns"
 
 
 @dataclass(frozen=True)
@@ -105,6 +106,8 @@ class Store:
         writer = declared.write.format("delta").mode(mode).partitionBy(*table.partition_by)
         if not self.exists(table):
             writer = writer.options(**_PROPERTIES)
+            if table.stats_columns:
+                writer = writer.option(_STATS_COLUMNS, ",".join(table.stats_columns))
             if self._in_catalog:
                 self._spark().sql(f"CREATE SCHEMA IF NOT EXISTS {self._schema}")
         elif where:

@@ -24,7 +24,7 @@ from themecast.models.transformer.linear import linear
 _GAP_BUCKETS = 20
 _GAP_UNIT = 169
 """Seconds. Its doublings then fall just past half a day, a day, two days, four and so on."""
-_TOKENS = {"cpu": 2048, "cuda": 1 << 19}
+_TOKENS = {"cpu": 4096, "cuda": 1 << 19}
 """Per bucket: few enough to stay in a core's cache, or enough to fill a GPU."""
 _MAX_SEQUENCES = 32_768
 """CUDA's fused attention takes fewer than 65,536."""

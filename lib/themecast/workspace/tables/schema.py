@@ -38,6 +38,8 @@ class Table:
     """What one row is."""
     columns: tuple[Column, ...]
     partition_by: tuple[str, ...] = ()
+    stats_columns: tuple[str, ...] = ()
+    """The columns by which readers skip files. Left out, all have statistics, which is slower."""
 
     @property
     def ddl(self) -> str:

@@ -1,0 +1,173 @@
+"""Whole nights on a small simulated bank."""
+
+import os
+import shutil
+import subprocess
+import sys
+from collections import Counter
+from datetime import timedelta
+from pathlib import Path
+
+import duckdb
+import pandas as pd
+import polars
+import pyarrow.parquet as pq
+import pytest
+import yaml
+from deltalake import DeltaTable
+
+from themecast import Themecast, simulation
+from themecast.cli import main
+from themecast.workspace.session import delta_jars
+
+BANK = simulation.Bank(customers=200, days=90, rows_per_customer=40)
+DAY = BANK.end - timedelta(3)
+NEXT = DAY + timedelta(1)
+PUBLISHED = ("theme_predictions", "decisions", "messages")
+SETTINGS = {
+    "workspace": "workspace",
+    "transactions": "cards*.parquet",
+    "consent": "everyone",
+    "models": {"transformer": {"epochs": 1, "width": 16}},
+    "training": {"models": ["transformer"]},
+    "campaigns": [
+        {"name": "stay", "theme": "Hotels", "value": 40, "quota": 30},
+        {"name": "stay-again", "theme": "Hotels", "value": 30, "quota": 200},
+        {"name": "dine", "theme": "Restaurants", "value": 5, "quota": 100},
+        {"name": "shop", "theme": "Groceries", "value": 2},
+    ],
+}
+
+
+def settle(folder, cards, **settings):
+    folder.mkdir(exist_ok=True)
+    pq.write_table(cards, folder / "cards.parquet")
+    (folder / "themecast.yaml").write_text(yaml.safe_dump(SETTINGS | settings))
+    return folder / "themecast.yaml"
+
+
+def table(conf, name, day=DAY):
+    rows = DeltaTable(conf.parent / "workspace" / "tables" / name).to_pyarrow_dataset().to_table()
+    rows = rows.to_pandas().query("as_of == @day")
+    keys = [column for column in ("customer_id", "rank", "campaign") if column in rows]
+    return rows.sort_values(keys).reset_index(drop=True)
+
+
+def versions(conf):
+    return {t.name: DeltaTable(t).version() for t in (conf.parent / "workspace/tables").iterdir()}
+
+
+@pytest.fixture(scope="module")
+def first_night(spark, tmp_path_factory):
+    conf = settle(tmp_path_factory.mktemp("night"), simulation.transactions(BANK))
+    Themecast(conf, spark).nightly(DAY)
+    return conf
+
+
+@pytest.fixture
+def conf(first_night, tmp_path):
+    """This test's own copy of the workspace after its first night."""
+    shutil.copytree(first_night.parent / "workspace", tmp_path / "workspace")
+    cards = {"transactions": str(first_night.parent / "cards.parquet")}
+    (tmp_path / "themecast.yaml").write_text(yaml.safe_dump(SETTINGS | cards))
+    return tmp_path / "themecast.yaml"
+
+
+def test_everyone_is_scored_and_messages_keep_caps_themes_and_quotas(first_night):
+    predictions, messages = table(first_night, "theme_predictions"), table(first_night, "messages")
+
+    assert Counter(predictions["rank"]) == dict.fromkeys(range(1, 6), BANK.customers)
+    assert predictions.groupby("customer_id").probability.is_monotonic_decreasing.all()
+    assert messages.groupby("customer_id").size().max() == 2
+    assert messages[messages.campaign.str.startswith("stay")].customer_id.is_unique
+    assert (messages.campaign == "stay").sum() <= 30 and (messages.campaign == "dine").sum() <= 100
+
+
+def test_a_rerun_writes_nothing(first_night, capsys):
+    before = versions(first_night)
+
+    main(["nightly", "--conf", str(first_night), "--as-of", str(DAY)])
+
+    assert versions(first_night) == before
+    assert "Scored 200 customers" in capsys.readouterr().out
+
+
+def test_rows_from_the_day_on_and_the_partitioning_change_nothing(first_night, spark, tmp_path):
+    cards = simulation.transactions(BANK).to_pandas()
+    later = cards.known_at >= pd.Timestamp(DAY, tz="UTC")
+    cards.loc[later, ["amount", "category"]] = 999.0, "4411"
+    cards.loc[later & (cards.index % 2 == 0), "customer_id"] = "a newcomer"
+    shuffled = cards.sample(frac=1, random_state=0)
+    conf = settle(
+        tmp_path, simulation.transactions(BANK).from_pandas(shuffled, preserve_index=False)
+    )
+
+    spark.conf.set("spark.sql.shuffle.partitions", "3")
+    try:
+        Themecast(conf, spark).nightly(DAY)
+    finally:
+        spark.conf.set("spark.sql.shuffle.partitions", "2")
+
+    for name in PUBLISHED:
+        pd.testing.assert_frame_equal(table(conf, name), table(first_night, name), atol=1e-6)
+
+
+def test_a_later_night_reuses_idle_customers_and_equals_scoring_afresh(conf, first_night, spark):
+    cast = Themecast(conf, spark)
+
+    night = cast.nightly(NEXT)
+    reusing = table(conf, "theme_predictions", NEXT)
+    cast.score(NEXT, afresh=True)
+
+    cards = simulation.transactions(BANK).to_pandas()
+    spent = cards[(cards.known_at.dt.date == DAY) & (cards.amount > 0)].customer_id.nunique()
+    assert BANK.customers - spent <= night.counts["score.reused"] < BANK.customers
+    assert "train" not in night.details
+    pd.testing.assert_frame_equal(table(conf, "theme_predictions", NEXT), reusing, atol=1e-6)
+    for name in PUBLISHED:
+        pd.testing.assert_frame_equal(table(conf, name), table(first_night, name))
+
+
+def test_a_compacted_state_still_serves_the_next_night(conf, spark):
+    features = conf.parent / "workspace" / "tables" / "customer_features"
+    spark.sql(f"OPTIMIZE delta.`{features}` ZORDER BY (customer_id)")
+    assert not any("bucket-" in path for path in DeltaTable(features).file_uris())
+    cast = Themecast(conf, spark)
+
+    assert "since" in cast.features(NEXT).lines[0]
+    carried = table(conf, "customer_features", NEXT).drop(columns="summary")
+    cast.features(NEXT, rebuild=True)
+
+    pd.testing.assert_frame_equal(table(conf, "customer_features", NEXT)[carried.columns], carried)
+
+
+def test_other_readers_open_every_table(first_night, spark):
+    for folder in (first_night.parent / "workspace" / "tables").iterdir():
+        dataset = DeltaTable(folder).to_pyarrow_dataset()
+        rows = len(Themecast(first_night, spark).table(folder.name).collect())
+
+        assert len(polars.read_delta(str(folder))) == rows
+        assert len(duckdb.from_arrow(dataset).to_arrow_table()) == rows
+
+
+def test_the_job_runs_a_night_on_two_executor_processes(conf, tmp_path):
+    """Under spark-submit, and with workers that share no memory or folder with the driver."""
+    home = Path(sys.modules["pyspark"].__file__).parent
+    environment = os.environ | {
+        "SPARK_HOME": str(home),
+        "SPARK_SCALA_VERSION": "2.13",
+        "SPARK_LOCAL_IP": "127.0.0.1",
+        "PYSPARK_PYTHON": sys.executable,
+    }
+    command = [
+        *(home / "bin" / "spark-submit", "--master", "local-cluster[2,1,1024]"),
+        *("--jars", ",".join(delta_jars()), "--conf", "spark.sql.shuffle.partitions=2"),
+        *("--driver-java-options", "-XX:TieredStopAtLevel=1"),
+        *(Path(__file__).parents[2] / "jobs" / "nightly.py", "--conf", conf, "--as-of", str(NEXT)),
+    ]
+
+    done = subprocess.run(command, env=environment, cwd=tmp_path, capture_output=True, text=True)
+
+    assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
+    assert len(table(conf, "theme_predictions", NEXT)) == 5 * BANK.customers
+    assert len(table(conf, "messages", NEXT)) > 0
