@@ -22,7 +22,7 @@ from themecast.config.models import Models, TransformerSettings
 from themecast.features.ledger import Ledger
 from themecast.models.transformer.encoder import Encoder
 from themecast.models.transformer.head import Head
-from themecast.models.transformer.recurrence import IntervalAttention
+from themecast.models.transformer.intervals import IntervalAttention
 from themecast.simulation import ORDER_MATTERS
 from themecast.training.fit import NAMES, fit
 
@@ -34,7 +34,7 @@ def no_encoding(self: Encoder, events: Any, columns: Any, reads: Any = None) -> 
     return torch.zeros(len(reads.values if reads else events.lengths), self.embeddings.shape[1])
 
 
-def no_intervals(self: IntervalAttention, inputs: Any, pairs: Any) -> torch.Tensor:
+def no_intervals(self: IntervalAttention, inputs: Any, series: Any, pairs: Any) -> torch.Tensor:
     return torch.zeros(len(pairs.keys), len(self.fading))
 
 

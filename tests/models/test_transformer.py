@@ -14,7 +14,7 @@ from themecast.features.events import EVENT
 from themecast.features.ragged import Ragged
 from themecast.models.files import from_files, to_files
 from themecast.models.transformer.inputs import Records, doublings, mover
-from themecast.models.transformer.recurrence import Pairs
+from themecast.models.transformer.intervals import Series
 from themecast.training.fit import fit
 
 
@@ -78,11 +78,9 @@ def test_interval_attention_reads_each_merchants_rhythm(model):
     history = replace(ledger.at(np.array([0]), 98), attributes=bank.histories().attributes[:1])
     inputs = model.inputs(history)
 
-    pair, (age, _, rhythm, due, _, _) = model.network.head.intervals._entries(
-        inputs, Pairs.of(inputs)
-    )
+    age, _, rhythm, due, _, _ = model.network.head.intervals.entries(inputs, Series.of(inputs))
 
-    assert pair.tolist() == [0, 0, 0, 0, 1] and age.tolist() == [88, 58, 28, 28, 28]
+    assert age.tolist() == [88, 58, 28, 28, 28]
     same_amount, is_last, opens_day = ((rhythm >> bit & 1).tolist() for bit in (2, 1, 0))
     assert (same_amount, is_last, opens_day) == ([0, 1, 1, 0, 0], [0, 0, 0, 1, 1], [1, 1, 1, 0, 1])
     assert (due // 2 - 12).tolist() == [-12, -11, 2, 2, -12]  # due in 2 days; -12 is no rhythm

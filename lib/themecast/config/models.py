@@ -10,7 +10,7 @@ from themecast.config.base import Section
 class Fitting(Section):
     """What the networks' training loop needs."""
 
-    epochs: int = Field(10, ge=1, le=1000)
+    epochs: int = Field(8, ge=1, le=1000)
     """At most. Training stops sooner once validation has not improved for `patience` epochs."""
     patience: int = Field(2, ge=1)
     examples_per_epoch: int = Field(120_000, ge=1)
@@ -18,7 +18,7 @@ class Fitting(Section):
     batch_size: int = Field(512, ge=1, le=65_536)
     """Per worker."""
     learning_rate: float = Field(0.006, gt=0, le=1)
-    weight_decay: float = Field(0.1, ge=0, le=10)
+    weight_decay: float = Field(0.2, ge=0, le=10)
 
 
 class TransformerSettings(Fitting):
@@ -27,7 +27,7 @@ class TransformerSettings(Fitting):
     width: int = Field(64, ge=4, le=1024)
     layers: int = Field(2, ge=1, le=12)
     heads: int = Field(2, ge=1, le=32)
-    dropout: float = Field(0.2, ge=0, lt=1)
+    dropout: float = Field(0.3, ge=0, lt=1)
     merchants: int = Field(2000, ge=0, le=100_000)
     """How many of the commonest merchants get an embedding."""
 

@@ -24,7 +24,7 @@ from themecast.models.transformer.linear import linear
 _GAP_BUCKETS = 20
 _GAP_UNIT = 169
 """Seconds. Its doublings then fall just past half a day, a day, two days, four and so on."""
-_TOKENS = {"cpu": 4096, "cuda": 1 << 19}
+_TOKENS = {"cpu": 2048, "cuda": 1 << 19}
 """Per bucket: few enough to stay in a core's cache, or enough to fill a GPU."""
 _MAX_SEQUENCES = 32_768
 """CUDA's fused attention takes fewer than 65,536."""
@@ -48,13 +48,10 @@ class Encoder(nn.Module):
     where it is read, and takes `time_bias` as its attention mask.
     """
 
-    def __init__(
-        self, themes: int, merchants: np.ndarray, length: int, sizes: dict[str, Any]
-    ) -> None:
+    def __init__(self, themes: int, length: int, sizes: dict[str, Any]) -> None:
         super().__init__()
         width, self.heads = sizes["width"], sizes["heads"]
-        self.merchants = nn.Buffer(torch.tensor(merchants, dtype=torch.int64))
-        tables = [themes, AMOUNT_BUCKETS, _GAP_BUCKETS + 1, length, len(merchants) + 1]
+        tables = [themes, AMOUNT_BUCKETS, _GAP_BUCKETS + 1, length]
         self._firsts = np.cumsum([0, *tables[:-1]]).tolist()
         self.embeddings = nn.Parameter(torch.randn(sum(tables), width) * 0.3)
         self.embeddings.data[self._firsts[3] :] *= 0.1
@@ -96,18 +93,15 @@ class Encoder(nn.Module):
         return self._attend(inner, events["time"][at], at[:, -1:])[1][0, 0]
 
     def tokens(self, events: Records, columns: Tensor) -> Tensor:
-        """(events, 5) rows of `embeddings`: theme, amount, time gap, position and merchant."""
-        time, merchant = events["time"], events["merchant"]
+        """(events, 4) rows of `embeddings`: theme, amount, time gap and position."""
+        time = events["time"]
         position = torch.arange(len(events), device=time.device) - pick(events.offsets, events.rows)
         gap = doublings((time - time.roll(1)).abs() // _GAP_UNIT, _GAP_BUCKETS)
-        place = torch.searchsorted(self.merchants, merchant)
-        is_known = pick(F.pad(self.merchants, (0, 1)), place) == merchant
         parts = (
             pick(columns, events["theme"]),
             amount_buckets(events["mills"]),
             torch.where(position > 0, gap, _GAP_BUCKETS),
             position,
-            torch.where(is_known, place, len(self.merchants)),
         )
         return torch.stack(
             [part + first for part, first in zip(parts, self._firsts, strict=True)], 1

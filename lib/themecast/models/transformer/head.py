@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from themecast.models.base import Card
-from themecast.models.transformer.inputs import Inputs, pick, sum_by
+from themecast.models.transformer.inputs import Inputs, Records, pick, sum_by
+from themecast.models.transformer.intervals import IntervalAttention, Series
 from themecast.models.transformer.recurrence import (
     CUSTOMER_SIGNALS,
     PAIR_SIGNALS,
-    IntervalAttention,
     Pairs,
     summary_signals,
 )
@@ -27,7 +28,7 @@ class Head(nn.Module):
     The others, usually most of them, get only a dot product with the customer's vector.
     """
 
-    def __init__(self, card: Card) -> None:
+    def __init__(self, card: Card, merchants: np.ndarray) -> None:
         super().__init__()
         themes, width = len(card.vocabulary), card.parameters["width"]
         self.dropout = nn.Dropout(card.parameters["dropout"])
@@ -38,6 +39,8 @@ class Head(nn.Module):
         self.from_encoding = nn.Linear(width, width, bias=False)
         self.from_facts = nn.Linear(facts, width)
         self.tastes = nn.Parameter(torch.randn(2, themes, width) * 0.3)
+        self.merchants = nn.Buffer(torch.tensor(merchants, dtype=torch.int64))
+        self.from_merchant = nn.Parameter(torch.randn(len(merchants) + 1, width) * 0.02)
         self.calendar = nn.Parameter(torch.randn(7 + 31, width) * 0.05)
         self.mix = nn.Linear(width, width)
         self.affinity = nn.Linear(width, themes)
@@ -63,63 +66,66 @@ class Head(nn.Module):
     def forward(self, inputs: Inputs, encodings: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The next theme's weights, the odds of spending in the window, and the customer's vector.
 
-        The first two are (rows, vocabulary) and positive. Themes that share OTHER add up there.
+        The first two are (rows, vocabulary) and positive.
         """
-        pairs = Pairs.of(inputs)
+        pairs, series = Pairs.of(inputs), Series.of(inputs)
         signals = summary_signals(inputs, pairs, self.popularity)
-        attended = self.intervals(inputs, pairs)
+        attended = self.intervals(inputs, series, pairs)
         totals = sum_by(attended, pairs.rows, len(inputs)) + 0.1
-        attended = attended + 0.02
         facts = torch.cat([signals.customers, totals.log() / 2, inputs.attributes], 1)
-        customer = self._customer(inputs, encodings, facts, pairs, signals.shares)
-
-        affinity, levels = self.affinity(customer), self.levels(customer)
-        cells = pairs.rows * affinity.shape[1] + pairs.columns
-        own = torch.cat(
-            [signals.pairs, attended.log() / 2 + 0.5, 2 * attended / pick(totals, pairs.rows)], 1
+        joined = (
+            self.from_encoding(self.dropout(encodings))
+            + self.from_facts(facts)
+            + self._tastes(inputs, pairs, signals.shares)
+            + self._merchants(inputs, series)
+            + pick(self.calendar, inputs.as_of % 7)
+            + pick(self.calendar, 7 + pick(self.intervals.day_of_month, inputs.as_of))
         )
+        customer = self.dropout(F.silu(joined))
+        customer = customer + F.silu(self.mix(customer))
+        affinity, levels = self.affinity(customer), self.levels(customer)
+
+        attended = attended + 0.02
+        recent = [attended.log() / 2 + 0.5, 2 * attended / pick(totals, pairs.rows)]
+        own = torch.cat([signals.pairs, *recent], 1)
         hidden = self.from_signals(own) + pick(self.from_theme, pairs.columns)
         hidden = hidden + pick(self.from_customer(customer), pairs.rows)
-        seen = (
-            self.repeat(hidden)
-            + self.shortcut(own)
-            + 0.3 * pick(affinity.flatten(), cells)[:, None]
-        )
+        cells = pairs.rows * affinity.shape[1] + pairs.columns
+        seen = self.repeat(hidden) + self.shortcut(own)
+        seen = seen + 0.3 * pick(affinity.flatten(), cells)[:, None]
         unseen = affinity + self.popularity.log()
-
-        def combine(unseen: Tensor, seen: Tensor) -> Tensor:
-            odds = unseen.clamp(-_LIMIT, _LIMIT).exp()
-            kept = odds.flatten().index_fill(0, cells, 0).view_as(odds)
-            kept[:, -1] = odds[:, -1]
-            return (
-                kept.view(-1).index_add_(0, cells, seen.clamp(-_LIMIT, _LIMIT).exp()).view_as(odds)
-            )
-
-        return (
-            combine(unseen + (levels[:, :1] + 1), seen[:, 0]),
-            combine(
-                unseen + self.window_bias + (levels[:, 1:2] - 1),
-                seen[:, 1] + pick(levels[:, 2], pairs.rows) - 2,
-            ),
-            customer,
+        odds = _combine(
+            unseen + self.window_bias + (levels[:, 1:2] - 1),
+            seen[:, 1] + pick(levels[:, 2], pairs.rows) - 2,
+            cells,
         )
+        return _combine(unseen + (levels[:, :1] + 1), seen[:, 0], cells), odds, customer
 
-    def _customer(
-        self, inputs: Inputs, encodings: Tensor, facts: Tensor, pairs: Pairs, shares: Tensor
-    ) -> Tensor:
-        """(rows, width): the encoding, joined with the customer's tastes, facts and calendar."""
-        joined = self.from_encoding(self.dropout(encodings)) + self.from_facts(facts)
-        for tastes, share in zip(self.tastes, shares.T[1::2].sqrt(), strict=True):
-            joined = joined + F.embedding_bag(
-                pairs.columns,
-                tastes,
-                inputs.themes.offsets[:-1],
-                mode="sum",
-                per_sample_weights=self.dropout(share),
-            )
-        day_of_month = pick(self.intervals.day_of_month, inputs.as_of)
-        joined = (
-            joined + pick(self.calendar, inputs.as_of % 7) + pick(self.calendar, 7 + day_of_month)
+    def _tastes(self, inputs: Inputs, pairs: Pairs, shares: Tensor) -> Tensor:
+        """(rows, width): theme embeddings, weighted by their shares of weeks and of years."""
+        lately, always = (
+            self._bag(table, pairs.columns, inputs.themes, share)
+            for table, share in zip(self.tastes, shares.T[1::2].sqrt(), strict=True)
         )
-        joined = self.dropout(F.silu(joined))
-        return joined + F.silu(self.mix(joined))
+        return lately + always
+
+    def _merchants(self, inputs: Inputs, series: Series) -> Tensor:
+        """(rows, width): an embedding for each common merchant among the events, counted once."""
+        events = inputs.events
+        merchant = pick(events["merchant"], series.order)
+        place = torch.searchsorted(self.merchants, merchant)
+        counts = series.is_first & (pick(F.pad(self.merchants, (0, 1)), place) == merchant)
+        weight = pick(events.offsets.diff().clamp_(min=1).rsqrt() / 2, events.rows)
+        return self._bag(self.from_merchant, place, events, counts * weight)
+
+    def _bag(self, table: Tensor, at: Tensor, of: Records, weights: Tensor) -> Tensor:
+        weights = self.dropout(weights)
+        return F.embedding_bag(at, table, of.offsets[:-1], mode="sum", per_sample_weights=weights)
+
+
+def _combine(unseen: Tensor, seen: Tensor, cells: Tensor) -> Tensor:
+    """exp(unseen), but exp(seen) in these flat cells. In OTHER, the last column, all add up."""
+    dense = unseen.clamp(-_LIMIT, _LIMIT).exp()
+    combined = dense.flatten().index_fill(0, cells, 0).view_as(dense)
+    combined[:, -1] = dense[:, -1]
+    return combined.view(-1).index_add_(0, cells, seen.clamp(-_LIMIT, _LIMIT).exp()).view_as(dense)

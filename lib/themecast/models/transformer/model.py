@@ -15,7 +15,7 @@ from themecast.models.transformer.encoder import Encoder
 from themecast.models.transformer.head import Head
 from themecast.models.transformer.inputs import Inputs, Move, mover
 
-_ROWS = {"cpu": 1024, "cuda": 65_536}
+_ROWS = {"cpu": 2048, "cuda": 65_536}
 
 
 class Network(nn.Module):
@@ -24,10 +24,8 @@ class Network(nn.Module):
     def __init__(self, card: Card, merchants: np.ndarray) -> None:
         """`merchants` are the sorted ids of those that get an embedding."""
         super().__init__()
-        self.encoder = Encoder(
-            len(card.vocabulary), merchants, card.retention.length, card.parameters
-        )
-        self.head = Head(card)
+        self.encoder = Encoder(len(card.vocabulary), card.retention.length, card.parameters)
+        self.head = Head(card, merchants)
         self.base_rates = nn.Buffer(torch.tensor(card.base_rates), persistent=False)
 
     def encode(self, inputs: Inputs) -> Tensor:
@@ -51,7 +49,7 @@ class Transformer:
     def __init__(self, card: Card, weights: Mapping[str, np.ndarray]) -> None:
         self.card, self.device = card, torch.device("cpu")
         with torch.random.fork_rng([]):
-            self.network = Network(card, weights["encoder.merchants"])
+            self.network = Network(card, weights["head.merchants"])
         self.network.load_state_dict({name: torch.tensor(w) for name, w in weights.items()})
         self.network.eval().requires_grad_(False)
 
