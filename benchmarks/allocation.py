@@ -10,6 +10,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import ArrayLike
 from ortools.graph.python.min_cost_flow import SimpleMinCostFlow
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
@@ -45,20 +46,21 @@ def make_problem(shape: str, customers: int, campaigns: int) -> tuple[np.ndarray
 
 
 def whole_flow(values: np.ndarray, quotas: np.ndarray, cap: int) -> np.ndarray:
-    """The baseline: one network, built from arrays, with costs no finer than it needs."""
+    """The baseline: the quickest of three networks tried, built from arrays, with coarse costs."""
     customers, campaigns = values.shape
     rows, columns = np.nonzero(values > 0)
     costs = -np.rint(values[rows, columns] * (10**5 / np.nanmax(values))).astype(np.int64)
-    people, offers, sink = np.arange(customers), customers + np.arange(campaigns), sum(values.shape)
-    flow = SimpleMinCostFlow()
-    arcs = flow.add_arcs_with_capacity_and_unit_cost(
-        rows, offers[columns], np.ones_like(rows), costs
-    )
-    for nodes, room in ((offers, quotas), (people, np.full(customers, cap))):
-        flow.add_arcs_with_capacity_and_unit_cost(nodes, np.full_like(nodes, sink), room, 0 * room)
-    flow.set_nodes_supplies(
-        np.append(people, sink), np.append(np.full(customers, cap), -cap * customers)
-    )
+    people, offers = np.arange(customers), customers + np.arange(campaigns)
+    source, sink, flow = customers + campaigns, customers + campaigns + 1, SimpleMinCostFlow()
+
+    def add(*tail_head_room_cost: ArrayLike) -> np.ndarray:
+        return flow.add_arcs_with_capacity_and_unit_cost(*np.broadcast_arrays(*tail_head_room_cost))
+
+    arcs = add(rows, offers[columns], 1, costs)
+    add(source, people, cap, 0)
+    add(offers, sink, quotas, 0)
+    add([source], sink, cap * customers, 0)
+    flow.set_nodes_supplies([source, sink], [cap * customers, -cap * customers])
     assert flow.solve() == flow.OPTIMAL
     chosen = np.zeros(values.shape, bool)
     chosen[rows, columns] = flow.flows(arcs) > 0

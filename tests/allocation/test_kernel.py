@@ -56,6 +56,14 @@ def test_a_rare_audience_a_quota_of_one_and_a_closed_campaign_are_served_exactly
     assert chosen[np.argsort(values[:5, 0])[2:], 0].all()
 
 
+def test_small_quotas_go_to_the_outliers_of_a_heavy_tail():
+    values, quotas = np.random.default_rng(2).lognormal(0, 2, (60_000, 8)), 4 ** np.arange(8)
+
+    best = values[whole_flow(values, quotas, 2)].sum()
+
+    assert values[allocate(values, quotas, 2)].sum() >= best * (1 - 3e-5)
+
+
 @pytest.mark.parametrize("shape", [(0, 3), (3, 0), (3, 3), (60_000, 2)])
 def test_nobody_eligible_gives_an_empty_plan(shape):
     chosen = allocate(np.full(shape, np.nan), np.ones(shape[1]), 2)

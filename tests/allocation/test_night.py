@@ -131,6 +131,13 @@ def test_mandatory_messages_use_up_the_cap_first_and_reach_holdouts():
     assert bundles(night(rulebook(campaigns), [[0.5, 0.5]], history=full_week)) == [[]]
 
 
+def test_mandatory_messages_leave_a_scarce_channel_to_the_others():
+    campaigns = [{"name": "notice", "mandatory": True}, campaign("a", channels="sms")]
+    book = rulebook(campaigns, channels={"email": {}, "sms": {"capacity": 20}})
+
+    assert bundles(night(book, [0.5] * 20)) == [["notice", "a"]] * 20
+
+
 def test_a_budget_is_paced_over_the_days_that_are_left():
     paced = campaign("a", cost=0.1, budget=10, end=DAY + timedelta(9))
 

@@ -77,7 +77,7 @@ class Campaign(Section):
     mandatory: bool = False
     """Sent before all others, whatever it is worth, and to holdouts too."""
     priority: int | None = None
-    """1 comes first. Left out, the order of the list. It ranks only mandatory campaigns."""
+    """1 comes first; left out, the order of the list. It binds only mandatory campaigns."""
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:

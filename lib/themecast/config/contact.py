@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
 
 from themecast.config.base import Section
-from themecast.config.campaigns import Count, Days, Name
+from themecast.config.campaigns import Count, Days, Name, Names
 from themecast.config.sources import Source
 
 
@@ -90,6 +90,8 @@ class ConsentSource(Source):
 
     listed_means_yes: bool = False
     """Being listed is consent, whatever the list's other columns say."""
+    other_channels: Names = ()
+    """Channels in the list that themecast does not use, such as `post`."""
 
 
 class SuppressionSource(Source):

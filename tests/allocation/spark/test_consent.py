@@ -28,7 +28,7 @@ def source(tmp_path):
         ),
         (
             "customer_id,channel,consent\na,E-mail,y\nb,all,y\nb,SMS,n\nc,post,y\nd,push; sms,y\n",
-            {},
+            {"other_channels": "Post"},
             {"a": 0b001, "b": 0b011, "c": 0, "d": 0b110},
         ),
         (
@@ -63,6 +63,13 @@ def test_a_column_that_may_mean_no_is_never_passed_over(source):
         ThemecastError, match="'Unsubscribed', but none that says who has consented"
     ):
         check_consent(source("customer_id,Unsubscribed\na,yes\n"), CHANNELS)
+
+
+def test_a_no_to_a_channel_under_another_name_is_never_passed_over(spark, source):
+    text = "customer_id,channel,consent\na,all,yes\na,text,no\n"
+
+    with pytest.raises(ThemecastError, match="customer 'a' has a channel that is none of email"):
+        read_consent(spark, source(text), CHANNELS)
 
 
 def test_an_unclear_answer_is_refused_without_being_shown(spark, source):

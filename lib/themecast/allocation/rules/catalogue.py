@@ -37,7 +37,7 @@ _FIELDS = (
     Field("holdout", "number"),
     Field("mandatory"),
     Field("priority", "integer"),
-    Field("notes", spellings=("note", "comment", "comments")),
+    Field("notes", spellings=("note", "comment", "comments", "remarks", "description")),
 )
 
 

@@ -109,10 +109,13 @@ class Rulebook:
         ]
 
     @cached_property
-    def _options(self) -> list[tuple[int, np.ndarray]]:
+    def _limited_channels(self) -> np.ndarray:
         limits = self.conf.channels.values()
-        limited = np.array([c.capacity is not None or c.caps_customers for c in limits])
-        options = []
+        return np.array([c.capacity is not None or c.caps_customers for c in limits])
+
+    @cached_property
+    def _options(self) -> list[tuple[int, np.ndarray]]:
+        limited, options = self._limited_channels, []
         for at, campaign in enumerate(self.campaigns):
             allowed = np.isin(self.channels, campaign.channels) & self.running[at]
             routes = [allowed & ~limited, *np.eye(len(limited), dtype=bool)[allowed & limited]]
@@ -128,6 +131,11 @@ class Rulebook:
     def routes(self) -> np.ndarray:
         """(options, channels) Boolean: where each option's message may go."""
         return np.array([route for _, route in self._options])
+
+    @property
+    def unlimited(self) -> np.ndarray:
+        """(options,): those whose channels have no limit of any kind."""
+        return ~(self.routes @ self._limited_channels)
 
     @cached_property
     def members(self) -> np.ndarray:

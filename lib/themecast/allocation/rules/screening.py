@@ -39,8 +39,12 @@ def screen(facts: Facts, number: int) -> Screening:
     reasons = first_reasons(np.zeros(facts.scores.shape, np.int8), _bars(facts, history, routed))
     # Mandatory messages are placed first and on their own: by priority, then by score.
     urgency = np.arange(len(book.campaigns), 0, -1) + facts.scores / 2
-    worth = np.where(book.each("mandatory", bool), urgency, facts.net_values).astype(np.float32)
+    mandatory = book.each("mandatory", bool)
+    worth = np.where(mandatory, urgency, facts.net_values).astype(np.float32)
     is_open = routed & (reasons == 0).take(book.campaign_of, axis=1)
+    if mandatory.any():  # they leave limited channels to the others where they can
+        has_free = count_in(is_open & book.unlimited, book.members) > 0
+        is_open &= book.unlimited | ~(has_free & mandatory).take(book.campaign_of, axis=1)
     values = np.where(is_open, worth.take(book.campaign_of, axis=1), np.float32(-np.inf))
     return Screening(Block.numbered(number, facts.keys, values, cap, channel_caps), reasons)
 

@@ -50,7 +50,7 @@ def read_consent(spark: SparkSession, source: ConsentSource, channels: Sequence[
     present = {name for plan in plans for name in _columns_of(plan, source, channels)}
     rows = read_list(spark, source, fields)
     cells = {name: F.lower(F.col(f"`{name.replace('`', '``')}`")) for name in sorted(present)}
-    _refuse_bad_cells(rows, cells, source.table or ", ".join(source.path))
+    _refuse_bad_cells(rows, cells, source, channels)
 
     def agreed(channel: str) -> Column:
         answers = [cells[name].isin(*_YES) for name in ("consent", channel) if name in cells]
@@ -59,8 +59,9 @@ def read_consent(spark: SparkSession, source: ConsentSource, channels: Sequence[
         )
         concerns = F.lit(True)
         if "channel" in cells:
-            named = F.split(F.regexp_replace(cells["channel"], r"[^\p{L}\p{N},;|/]", ""), "[,;|/]")
-            concerns = F.arrays_overlap(named, F.lit([key(channel), "all"]))
+            concerns = F.arrays_overlap(
+                _channel_keys(cells["channel"]), F.lit([key(channel), "all"])
+            )
         return F.bool_and(F.when(concerns, F.coalesce(yes, F.lit(False))))
 
     bits = [F.when(agreed(name), 1 << at).otherwise(0) for at, name in enumerate(channels)]
@@ -100,14 +101,21 @@ def _columns_of(plan: Plan, source: ConsentSource, channels: Sequence[str]) -> s
     return set(found) - {"customer_id"}
 
 
-def _refuse_bad_cells(rows: DataFrame, cells: dict[str, Column], place: str) -> None:
+def _refuse_bad_cells(
+    rows: DataFrame, cells: dict[str, Column], source: ConsentSource, channels: Sequence[str]
+) -> None:
     """The message shows no cell: a column named `email` may well hold addresses."""
     from pyspark.sql import functions as F
 
-    faults = {}
+    place, faults = source.table or ", ".join(source.path), {}
     for name, cell in cells.items():
         if name == "channel":
             faults["has no channel. Name one, or write `all`"] = cell.isNull()
+            # A "no" to a channel under another name must not be lost.
+            known = F.lit([*map(key, [*channels, *source.other_channels]), "all", ""])
+            fix = "Rename it, or list channels that themecast does not use under `other_channels`"
+            unknown = F.size(F.array_except(_channel_keys(cell), known)) > 0
+            faults[f"has a channel that is none of {', '.join(channels)}. {fix}"] = unknown
         elif name in _QUIET:
             unpaired = cells[_QUIET[0]].isNull() != cells[_QUIET[1]].isNull()
             faults[f"needs a 24-hour time, such as 21:00, in {name}"] = (
@@ -121,6 +129,12 @@ def _refuse_bad_cells(rows: DataFrame, cells: dict[str, Column], place: str) -> 
         for fault, customer in zip(faults, firsts.collect()[0], strict=True):
             if customer:
                 raise ThemecastError(f"{place}: the row of customer {mask(customer)!r} {fault}.")
+
+
+def _channel_keys(cell: Column) -> Column:
+    from pyspark.sql import functions as F
+
+    return F.split(F.regexp_replace(cell, r"[^\p{L}\p{N},;|/]", ""), "[,;|/]")
 
 
 def _quiet_slots(start: Column, end: Column) -> Column:

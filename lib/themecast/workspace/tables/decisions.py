@@ -20,7 +20,7 @@ MESSAGES = Table(
         Column("channel", "string", "Where to send it"),
         Column("send_window", "string", "The named part of the day"),
         Column("send_at", "timestamp", "When to send it"),
-        Column("expires_at", "timestamp", "Do not send from then on: the window or quiet begins"),
+        Column("expires_at", "timestamp", "When its window ends or quiet hours begin"),
         Column("score", "float", "The chance of spending in the theme within the scoring window"),
         Column("expected_value", "decimal(24,6)", "Score times value, less cost"),
         Column("cost", "decimal(24,6)", "What the message costs"),
