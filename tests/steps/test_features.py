@@ -116,7 +116,8 @@ def test_a_spine_keeps_repeats_and_labels_and_sees_a_late_row_only_once_known(ba
         + "1,007,2025-03-01,2025-03-04,20,Hotels,Inn\n2,007,2025-01-01,2025-01-01,1,Fuel,Gas\n"
     )
     (tmp_path / "spine.csv").write_text(
-        "Customer ID;As Of;label\n007;2025-03-03;a\n007;2025-03-05;b\n007;2025-03-05;c\n8;2025-03-05;d\n"
+        "Customer ID;As Of;label\n007;2025-03-03;a\n"
+        "007;2025-03-05;b\n007;2025-03-05;c\n8;2025-03-05;d\n"
     )
 
     bank().features(spine=tmp_path / "spine.csv", out=tmp_path / "out.parquet")

@@ -141,10 +141,10 @@ def test_a_compacted_state_still_serves_the_next_night(conf, spark):
     pd.testing.assert_frame_equal(table(conf, "customer_features", NEXT)[carried.columns], carried)
 
 
-def test_other_readers_open_every_table(first_night, spark):
+def test_other_readers_open_every_table(first_night):
     for folder in (first_night.parent / "workspace" / "tables").iterdir():
         dataset = DeltaTable(folder).to_pyarrow_dataset()
-        rows = len(Themecast(first_night, spark).table(folder.name).collect())
+        rows = dataset.count_rows()
 
         assert len(polars.read_delta(str(folder))) == rows
         assert len(duckdb.from_arrow(dataset).to_arrow_table()) == rows

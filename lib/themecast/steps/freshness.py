@@ -29,10 +29,8 @@ def check_feed(workspace: Workspace, as_of: date) -> None:
 def _rows_by_day(workspace: Workspace, start: date, end: date) -> dict[date, int]:
     from pyspark.sql import functions as F
 
-    known = F.col("known_at")
-    rows = workspace.read(TRANSACTIONS).where(
-        (known >= workspace.start_of(start)) & (known < workspace.start_of(end))
-    )
+    rows, known = workspace.read(TRANSACTIONS), F.col("known_at")
+    rows = rows.where((known >= workspace.start_of(start)) & (known < workspace.start_of(end)))
     return {
         row.day: row["count"]
         for row in rows.groupBy(F.to_date(known).alias("day")).count().collect()

@@ -9,11 +9,9 @@ from typing import TYPE_CHECKING
 from themecast.config.settings import Settings
 from themecast.config.sources import TransactionSource
 from themecast.errors import ThemecastError
-from themecast.ingest.customers import KEY_FIELDS
 from themecast.ingest.files import Export
 from themecast.ingest.guards import check_load
 from themecast.ingest.labels import Labeller
-from themecast.ingest.lists import check_source
 from themecast.ingest.survey import Surveyed, merged, total
 from themecast.ingest.transactions import FIELDS, Feed
 from themecast.steps import customers
@@ -35,6 +33,7 @@ def ingest(workspace: Workspace) -> StepResult:
     conf, source = workspace.conf, _source(workspace.conf)
     log, labeller = LoadLog(workspace, "transactions"), Labeller.of(conf.themes)
     exports = log.new_exports(source)
+    workspace.incoming_bytes = sum(export.size for export in exports)
     surveyed = _survey(workspace, log, labeller, exports) if exports else []
     new_customers = customers.check_new(workspace)
 
@@ -46,14 +45,6 @@ def ingest(workspace: Workspace) -> StepResult:
         {name: detail for result in results for name, detail in result.details.items()},
         any(result.changed for result in results),
     )
-
-
-def check_sources(conf: Settings) -> None:
-    """Refuse a missing file or column, or a bad map of themes. No Spark, and nothing is written."""
-    check_source(_source(conf), FIELDS)
-    Labeller.of(conf.themes)
-    if conf.customers:
-        check_source(conf.customers, KEY_FIELDS)
 
 
 def theme_names(workspace: Workspace) -> tuple[str, ...]:

@@ -24,9 +24,13 @@ from themecast.workspace.runs import Manifest
 from themecast.workspace.session import start_spark
 from themecast.workspace.stores import Commit, LocalStore, Mode, Store
 from themecast.workspace.tables import Table
+from themecast.workspace.tables.ingest import TRANSACTIONS
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
+
+_SMALL_BYTES = 40_000_000
+"""A few million transactions. Below this the JVM's best compiler costs more than it saves."""
 
 
 @dataclass
@@ -56,12 +60,14 @@ class Workspace:
         else:
             self._store = LocalStore(lambda: self.spark, str(self.folder))
         self.runs = Manifest(self._store)
+        self.incoming_bytes = 0
+        """The size of the files that are about to be loaded, which Spark is started to suit."""
         self._lineages: list[Lineage] = []
         self._scratch: list[Path] = []
 
     @cached_property
     def spark(self) -> SparkSession:
-        spark = self._given_spark or start_spark(self.conf.spark)
+        spark = self._given_spark or start_spark(self.conf.spark, small=self._is_small())
         spark.conf.set("spark.sql.session.timeZone", self.conf.timezone)
         return spark
 
@@ -173,6 +179,12 @@ class Workspace:
             self._lineages.pop()
             while len(self._scratch) > earlier:
                 shutil.rmtree(self._scratch.pop(), ignore_errors=True)
+
+    def _is_small(self) -> bool:
+        if not (path := self.local_path(TRANSACTIONS)):
+            return False
+        stored = sum(file.stat().st_size for file in Path(path).glob("*.parquet"))
+        return stored + self.incoming_bytes < _SMALL_BYTES
 
     def _note_read(self, table: Table) -> bool:
         if not self.exists(table):
