@@ -117,6 +117,11 @@ def learn_from(log: pa.Table, conf: Settings, as_of: date) -> Learned:
     return Learned(fitted, evidence.curves)
 
 
+def priors_for(conf: Settings, as_of: date) -> dict[str, Bandit]:
+    """The bandits before any send."""
+    return learn_from(LOG.empty_table(), conf, as_of).bandits
+
+
 def _arms_in(log: pa.Table, first: str, second: str, arms: Sequence[Arm]) -> np.ndarray:
     """(rows,) the arm that two columns name, or -1."""
     names = pc.binary_join_element_wise(log[first], log[second].cast(pa.string()), "\0")

@@ -16,8 +16,11 @@ import numpy as np
 from themecast.bandits.evidence import Examples
 
 _HIDDEN, _DRAWS, _STEPS = 32, 48, 60
-_HEAD_SPREAD, _OWN_RATE_SPREAD, _BODY_SPREAD = 0.06, 0.3, 0.5
+_HEAD_SPREAD, _OWN_RATE_SPREAD, _BODY_SPREAD = 0.03, 0.3, 2.0
 """Prior deviations: of a head's weights, of its intercept, and of the body from its start."""
+_TEMPER = 0.3
+"""Draws stray by this share of the posterior's deviation. With hundreds of weights, of which few
+matter, the whole of it explores far too much."""
 _STEEPEST = 6.0
 _ROWS = 256
 
@@ -40,7 +43,7 @@ class NeuralThompson:
         options = {"maxiter": _STEPS, "maxfun": 2 * _STEPS}
         found = minimize(loss, np.zeros(loss.size), jac=True, method="L-BFGS-B", options=options)
         body, heads = loss.unpack(found.x)
-        draws = heads[:, None] + loss.deviations(body, heads, random)
+        draws = heads[:, None] + _TEMPER * loss.deviations(body, heads, random)
         return cls(body, draws.astype(np.float32))
 
     def probabilities(self, context: np.ndarray, allowed: np.ndarray) -> np.ndarray:
@@ -59,7 +62,9 @@ class NeuralThompson:
 class _Loss:
     """The negative log posterior and its gradient, in units of the prior's deviations."""
 
-    def __init__(self, examples: Examples, kinship: np.ndarray, random: np.random.Generator):
+    def __init__(
+        self, examples: Examples, kinship: np.ndarray, random: np.random.Generator
+    ) -> None:
         order = np.argsort(examples.arm, kind="stable")
         edges = np.searchsorted(examples.arm[order], np.arange(len(kinship) + 1))
         self.spans = list(map(slice, edges[:-1], edges[1:]))

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from themecast.allocation.rules.catalogue import load_campaigns
 from themecast.bandits.bandit import Bandit
-from themecast.bandits.learning import LOG, MAX_EXAMPLES, features_of, learn_from
+from themecast.bandits.learning import LOG, MAX_EXAMPLES, features_of, learn_from, priors_for
 from themecast.bandits.summary import arm_rows, lag_rows, summary_lines
 from themecast.config.settings import Settings
 from themecast.errors import ThemecastError, did_you_mean
@@ -34,9 +34,9 @@ def learn(workspace: Workspace, as_of: date) -> StepResult:
     sources = learn_outcomes.progress(workspace) | {"decides": len(decided)}
     basis = fingerprint([sources, conf.model_dump(include=_SETTINGS)])
     done, last = workspace.runs.latest("learn", as_of), workspace.runs.latest("learn")
-    if done and last and done.details["basis"] == basis:
-        if last.details["progress"]["rules"] == sources["rules"]:
-            return StepResult.repeat(done)
+    same_rules = last and last.details["progress"]["rules"] == sources["rules"]
+    if done and same_rules and done.details["basis"] == basis:
+        return StepResult.repeat(done)
 
     progress = learn_outcomes.update_outcomes(workspace, as_of)
     sends = _send_log(workspace, as_of)
@@ -55,7 +55,7 @@ def learn(workspace: Workspace, as_of: date) -> StepResult:
 
 def bandits_for(workspace: Workspace, as_of: date) -> tuple[dict[str, Bandit], list[str]]:
     """The bandits last learned for that day or before, or else their priors; and any note."""
-    priors = learn_from(LOG.empty_table(), workspace.conf, as_of).bandits
+    priors = priors_for(workspace.conf, as_of)
     day = workspace.runs.last_day("learn", before=as_of + timedelta(1))
     rows = workspace.collect(BANDIT_MODELS, as_of=day).to_pylist() if day else []
     stored = {row["bandit"]: Bandit.from_bytes(row["model"]) for row in rows}
