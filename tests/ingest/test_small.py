@@ -1,5 +1,6 @@
 from datetime import date
 
+import pandas as pd
 import pytest
 
 from themecast.config.sources import Source
@@ -32,6 +33,7 @@ def test_typed_cells_with_their_places(tmp_path):
     ("text", "message"),
     [
         ("name,quota\na,2.5\n", r"line 2: quota is no whole number \('2\.5'\)"),
+        ("name,quota\na,#N/A\n", "line 2: quota is no whole number"),
         ("name,quota\n,2\n", "line 2: name has no value"),
         ("name,qouta\na,2\n", "unknown column 'qouta'.*Did you mean 'quota'"),
     ],
@@ -40,6 +42,12 @@ def test_any_bad_cell_is_an_error(tmp_path, text, message):
     (tmp_path / "t.csv").write_text(text)
     with pytest.raises(ThemecastError, match=message):
         read_small_table(tmp_path / "t.csv", FIELDS, others="refuse")
+
+
+def test_a_broken_formula_is_no_blank(tmp_path):
+    pd.DataFrame({"name": ["a"], "quota": ["#DIV/0!"]}).to_excel(tmp_path / "t.xlsx", index=False)
+    with pytest.raises(ThemecastError, match="row 2: quota is no whole number"):
+        read_small_table(tmp_path / "t.xlsx", FIELDS)
 
 
 def test_a_list_is_read_whole_or_refused(spark, tmp_path):

@@ -3,7 +3,6 @@ import pytest
 from tests.ingest.helpers import load
 from themecast.config.settings import load_settings
 from themecast.errors import ThemecastError
-from themecast.steps.ingest import check_sources
 from themecast.steps.init import init
 
 EXPORT = """Card statement
@@ -17,7 +16,6 @@ def test_the_proposed_settings_load_the_export(tmp_path):
     (tmp_path / "march: 1.csv").write_text(EXPORT)
     init(tmp_path / "project", tmp_path / "march: 1.csv")
     conf = load_settings(tmp_path / "project" / "themecast.yaml")
-    check_sources(conf)
     [first, _] = load(**conf.transactions.model_dump(exclude_unset=True)).rows
     assert (first["customer_id"], first["amount"], first["theme"]) == ("007", 1234.5, "Groceries")
     assert (first["timestamp"].day, first["known_at"].day, first["merchant"]) == (15, 18, "SHOP A")

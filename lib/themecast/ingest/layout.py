@@ -9,7 +9,7 @@ from datetime import date, datetime
 from itertools import islice
 from typing import IO, Any
 
-from python_calamine import CalamineError, CalamineWorkbook
+from python_calamine import CalamineError, CalamineWorkbook, CellError
 
 from themecast.config.sources import Source
 from themecast.errors import ThemecastError, did_you_mean
@@ -91,12 +91,14 @@ def is_wide(encoding: str) -> bool:
 def sheet_rows(book: CalamineWorkbook, sheet: str, rows: int | None = None) -> Iterator[list[str]]:
     """A sheet's rows from its first, with numbers and dates as text that reads one way only."""
     cells = book.get_sheet_by_name(sheet, load_merged_cells=False)
-    for row in cells.to_python(skip_empty_area=False, nrows=rows):
+    for row in cells.to_python(skip_empty_area=False, nrows=rows, preserve_errors=True):
         yield [cell_text(cell) for cell in row]
 
 
 def cell_text(cell: Any) -> str:
     """The text for a value from a workbook or from JSON."""
+    if isinstance(cell, CellError):  # a broken formula must not pass for a blank
+        return "#N/A"
     if isinstance(cell, float):
         return number_text(cell) or ""
     if isinstance(cell, date | datetime):

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 NO_TEXT = pa.scalar(None, pa.string())
-NO_VALUE = frozenset({"", "-", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n"})
+NO_VALUE = frozenset({"", "-", "na", "n/a", "nan", "nat", "null", "none", "\\n"})
 """What exports write for a missing id, number or date, in lower case."""
 
 _PADDING = " \t\r\n\0\xa0\u2009\u200b\u202f\u3000\ufeff"
@@ -62,7 +62,7 @@ def tidy_ids(cells: pa.Array) -> tuple[pa.Array, np.ndarray]:
     if pa.types.is_integer(cells.type):
         return ids, np.zeros(len(ids), bool)
     if flags(pc.less_equal(pc.binary_length(ids), 4)).any():
-        missing = pa.array(sorted(NO_VALUE - {"na"}))
+        missing = pa.array(sorted(NO_VALUE - {"na"} | {"#n/a"}))
         ids = _blank_where(ids, pc.is_in(pc.ascii_lower(ids), missing))
     if not flags(pc.match_substring_regex(ids, "[.,]")).any():
         return ids, np.zeros(len(ids), bool)
