@@ -1,5 +1,6 @@
 """The `themecast` command. It parses arguments and prints, nothing else."""
 
+import json
 import logging
 import sys
 from collections.abc import Callable, Sequence
@@ -151,6 +152,37 @@ def decide(
 def explain(conf: Conf, customer: Customer, as_of: AsOf = None) -> object:
     """Say why a customer got, or did not get, each message."""
     return themecast.Themecast(conf).explain(customer, as_of)
+
+
+@command
+def uplift(conf: Conf, as_of: AsOf = None) -> object:
+    """Measure what the messages earned against the holdouts, and refit the uplift models."""
+    return themecast.Themecast(conf).uplift(as_of)
+
+
+@command
+def evaluate_policy(
+    log: Annotated[
+        str | None, Option(metavar="FILE", help="Rows of reward, propensity, target_probability.")
+    ] = None,
+    conf: Annotated[str | None, Option(metavar="FILE", help="The current settings.")] = None,
+    candidate: Annotated[str | None, Option(metavar="FILE", help="Settings to judge.")] = None,
+    as_of: AsOf = None,
+    days: Annotated[int, Option(help="How many days of decisions to replay.")] = 14,
+    clip: Annotated[float | None, Option(help="The largest weight in clipped IPS.")] = None,
+    encoding: Annotated[str, Option(help="Of the log.")] = "utf-8",
+    decimal: Annotated[str | None, Option(help="Where the log's decimal mark is unclear.")] = None,
+    as_json: Annotated[bool, Option("--json", help="Print the figures as JSON.")] = False,
+) -> object:
+    """Estimate what another policy would have earned: from any log, or from our decisions."""
+    if log and not (conf or candidate):
+        source = {"path": log, "encoding": encoding, "decimal": decimal}
+        result = themecast.Themecast.evaluate_log(source, clip)
+    elif conf and candidate and not log:
+        result = themecast.Themecast(conf).evaluate_policy(candidate, as_of, days=days, clip=clip)
+    else:
+        raise ThemecastError("Give either --log FILE, or --conf FILE and --candidate FILE.")
+    return json.dumps(result.details) if as_json else result
 
 
 @command

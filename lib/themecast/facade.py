@@ -141,6 +141,37 @@ class Themecast:
 
         return explain(self._workspace, self._day(as_of), str(customer))
 
+    def uplift(self, as_of: Day = None) -> StepResult:
+        """Measure what the messages earned against the holdouts, and refit the uplift models."""
+        from themecast.steps.uplift import uplift
+
+        return uplift(self._workspace, self._day(as_of))
+
+    def evaluate_policy(
+        self,
+        candidate: str | Path | dict[str, Any] | Settings,
+        as_of: Day = None,
+        *,
+        days: int = 14,
+        clip: float | None = None,
+    ) -> StepResult:
+        """Judge other settings by our own decisions. The figures are in the result's `details`."""
+        from themecast.steps.evaluate_policy import evaluate_policy
+
+        other = load_settings(candidate)
+        return evaluate_policy(self._workspace, self._day(as_of), other, days=days, clip=clip)
+
+    @staticmethod
+    def evaluate_log(
+        log: str | Path | dict[str, Any],
+        clip: float | None = None,
+        spark: SparkSession | None = None,
+    ) -> StepResult:
+        """Judge a target policy by any log: a path, or a source such as `{"table": NAME}`."""
+        from themecast.steps.evaluate_policy_log import evaluate_log
+
+        return evaluate_log(log, clip, spark)
+
     def why(self, customer: str, as_of: Day = None, theme: str | None = None) -> StepResult:
         """Which past transactions moved a customer's prediction."""
         from themecast.steps.attribution import why

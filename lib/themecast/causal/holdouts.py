@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from themecast.causal.examples import Examples
 from themecast.causal.intervals import Estimate, Moments, by_unit
 
+POWERS = 3
 _FEW_CONVERSIONS = 30
 
 
@@ -53,28 +55,33 @@ def _difference(open_to: Moments, held_out: Moments, contrast: np.ndarray) -> Es
 
 @dataclass(frozen=True)
 class Baseline:
-    """The chance of converting with no message: for each campaign, a line in its score."""
+    """The chance of converting with no message: for each campaign, a parabola in its score."""
 
-    lines: np.ndarray
-    """(campaigns × 2,): each campaign's intercept, then its slope."""
+    coefficients: np.ndarray
+    """(campaigns × POWERS,), as `score_powers` orders them."""
     covariance: np.ndarray
     customers: np.ndarray
-    """(campaigns,): the held-out customers behind each line."""
+    """(campaigns,): the held-out customers behind each curve."""
 
     @classmethod
-    def of(cls, examples: Examples, campaigns: list[str]) -> Baseline:
+    def of(cls, examples: Examples, campaigns: Sequence[str]) -> Baseline:
         """By least squares on the held-out examples. A customer's days are not independent."""
         held = examples.take(np.flatnonzero(~examples.sent))
         everyone, unit = np.unique(held.customers, return_inverse=True)
-        lines, customers = np.zeros((len(campaigns), 2)), np.zeros(len(campaigns), int)
-        influence = np.zeros((len(everyone), len(campaigns), 2), np.float32)
+        curves, customers = np.zeros((len(campaigns), POWERS)), np.zeros(len(campaigns), int)
+        influence = np.zeros((len(everyone), *curves.shape))
         for at, name in enumerate(campaigns):
             if (rows := np.flatnonzero(held.campaigns == name)).size:
-                design = np.column_stack([np.ones(len(rows)), held.scores[rows]])
+                design = score_powers(held.scores[rows])
                 solver = np.linalg.pinv(design, 1e-6)
-                lines[at] = solver @ held.converted[rows]
-                pulls = solver * (held.converted[rows] - design @ lines[at])
+                curves[at] = solver @ held.converted[rows]
+                pulls = solver * (held.converted[rows] - design @ curves[at])
                 present = np.unique(unit[rows])
                 influence[present, at], customers[at] = by_unit(unit[rows], pulls.T), len(present)
-        flat = influence.reshape(len(everyone), lines.size)
-        return cls(lines.ravel(), (flat.T @ flat).astype(float), customers)
+        flat = influence.reshape(len(everyone), curves.size)
+        return cls(curves.ravel(), flat.T @ flat, customers)
+
+
+def score_powers(scores: np.ndarray) -> np.ndarray:
+    """1, the score and its square, along a new last axis."""
+    return scores[..., None].astype(float) ** np.arange(POWERS)

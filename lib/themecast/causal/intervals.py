@@ -76,7 +76,7 @@ class Moments:
         """The cross products about the means."""
         return self.products - np.outer(self.sums, self.sums) / max(self.count, 1)
 
-    def estimate(self, function: Callable[[np.ndarray], complex]) -> Estimate:
+    def estimate(self, function: Callable[[np.ndarray], np.ndarray]) -> Estimate:
         """A smooth function of the sums, by the delta method. It must take complex numbers."""
         with np.errstate(all="ignore"):
             value = float(np.real(function(self.sums)))

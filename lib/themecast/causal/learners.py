@@ -181,7 +181,7 @@ def _boost(
             feature_types=["c", *["q"] * (rows.matrix.shape[1] - 1)],
             enable_categorical=True,
             nthread=1,
-            **{name: values[side] for name, values in per_row.items()},  # type: ignore[arg-type]
+            **{name: values[side] for name, values in per_row.items()},
         )
         for side in (~aside, aside)
     )

@@ -14,5 +14,5 @@ class Uplift(Section):
     """How often a night measures and refits."""
     history_days: int = Field(180, ge=7, le=3660)
     """The models learn from the decisions of this many days."""
-    examples: int = Field(200_000, ge=1_000, le=5_000_000)
-    """The most examples that they learn from, which the driver holds."""
+    examples: int = Field(500_000, ge=1_000, le=5_000_000)
+    """About the most examples that they learn from. The driver holds them."""

@@ -1,11 +1,20 @@
 """Every table, by name."""
 
-from themecast.workspace.tables import decisions, features, ingest, learning, runs, scores, training
+from themecast.workspace.tables import (
+    decisions,
+    features,
+    ingest,
+    learning,
+    runs,
+    scores,
+    training,
+    uplift,
+)
 from themecast.workspace.tables.schema import Table
 
 TABLES = {
     table.name: table
-    for module in (ingest, features, training, scores, decisions, learning, runs)
+    for module in (ingest, features, training, scores, decisions, learning, uplift, runs)
     for table in vars(module).values()
     if isinstance(table, Table)
 }

@@ -1,0 +1,83 @@
+"""Joins what two plans would have sent to what was decided, and to what came of it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import date
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
+from themecast.allocation.rules.reasons import Reason
+from themecast.causal.replay import PLANS
+
+_MOST_DRAWN = 2
+
+
+@dataclass(frozen=True)
+class Census:
+    """Counts of the customers and days on which either plan sends something."""
+
+    rows: int
+    explored: int
+    differing: int
+    never_logged: tuple[float, float]
+    """For each plan, the share of its bundles that the logged rules gave no chance."""
+
+
+def replayed_rows(
+    messages: DataFrame,
+    decisions: DataFrame,
+    conversions: DataFrame,
+    logged: Mapping[date, Sequence[str | None]],
+    windows: Mapping[str, int],
+    mandatory: Sequence[str],
+) -> DataFrame:
+    """The rows that `Replay` reads, explored or not, with the campaigns that were `possible`.
+
+    Args:
+        messages: `as_of`, `customer_id`, `campaign`, and the `plan` that would have sent it.
+        logged: Each day's campaigns by position; None for one that the plans do not have.
+        windows: Days, for each campaign that counts.
+        mandatory: These go out whatever is drawn, so they are left out of every bundle.
+    """
+    spark, campaign = decisions.sparkSession, F.col("campaign")
+    bundles = (
+        messages.where(campaign.isin(list(windows)))
+        .groupBy("as_of", "customer_id")
+        .agg(*(F.collect_list(F.when(F.col("plan") == p, campaign)).alias(p) for p in PLANS))
+    )
+    names = spark.createDataFrame(list(logged.items()), "as_of date, names array<string>")
+    spans = spark.createDataFrame(list(windows.items()), "campaign string, window int")
+    bought = (
+        conversions.join(F.broadcast(spans), "campaign", "inner")
+        .groupBy("customer_id")
+        .agg(F.collect_list(F.struct("campaign", "day", "window")).alias("bought"))
+    )
+    converted = F.filter("bought", lambda b: F.datediff(b.day, "as_of").between(0, b.window - 1))
+    was_open = [int(r) for r in Reason if r == Reason.SENT or r >= Reason.EXPLORATION]
+    return (
+        decisions.where(F.col("as_of").isin(list(logged)))
+        .join(bundles, ["as_of", "customer_id"], "inner")
+        .join(F.broadcast(names), "as_of", "inner")
+        .join(bought, "customer_id", "left")
+        .select(
+            F.xxhash64("customer_id").alias("unit"),
+            *("as_of", "explored", "propensity", "scores", "cap", *PLANS),
+            F.array_except("bundle", F.lit(mandatory).cast("array<string>")).alias("bundle"),
+            F.transform(converted, lambda b: b.campaign).alias("converted"),
+            F.filter("names", lambda _, at: F.col("reasons")[at].isin(was_open)).alias("possible"),
+        )
+    )
+
+
+def census(rows: DataFrame) -> Census:
+    def share_impossible(plan: str) -> Column:
+        is_barred = F.size(F.array_except(plan, "possible")) > 0
+        is_too_many = F.size(plan) > F.least("cap", F.lit(_MOST_DRAWN))
+        return F.avg(F.when(F.size(plan) > 0, (is_barred | is_too_many).cast("int")))
+
+    differs = F.array_sort(PLANS[0]) != F.array_sort(PLANS[1])
+    count, explored, differing, candidate, current = rows.agg(
+        F.count("*"), F.count_if("explored"), F.count_if(differs), *map(share_impossible, PLANS)
+    ).collect()[0]
+    return Census(count, explored, differing, (candidate or 0.0, current or 0.0))
