@@ -75,7 +75,9 @@ def _signature(files: Mapping[str, bytes]) -> Any:
         ColSpec(AnyType(), name, required=False) for name in optional if name not in required
     ]
     kinds = ("datetime", "string", "string", "float", "float")
-    outputs = [ColSpec(kind, name) for kind, name in zip(kinds, PREDICTIONS.names, strict=True)]
+    outputs: list[Any] = [
+        ColSpec(kind, name) for kind, name in zip(kinds, PREDICTIONS.names, strict=True)
+    ]
     parameters = ParamSchema([ParamSpec("as_of", "string", "")])
     return ModelSignature(Schema(inputs), Schema(outputs), parameters)
 

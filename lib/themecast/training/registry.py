@@ -56,7 +56,8 @@ class Registry:
             )
         self._settings, self._name, self._folder = settings, settings.name, folder
         self._embedded = None if settings.tracking_uri or settings.registry_uri else folder
-        self.tracking_uri = settings.tracking_uri or f"sqlite:///{folder}/mlflow.db"
+        escaped = str(folder).replace("%", "%25").replace("?", "%3F")
+        self.tracking_uri = settings.tracking_uri or f"sqlite:///{escaped}/mlflow.db"
         self._registry_uri = settings.registry_uri or self.tracking_uri
         self._downloaded: dict[str, dict[str, bytes]] = {}
 

@@ -5,7 +5,7 @@ from datetime import timedelta
 import pyarrow.parquet as pq
 
 from themecast.config.settings import load_settings
-from themecast.simulation import Bank
+from themecast.simulation import Bank, customers
 from themecast.workspace import Workspace
 
 BANK = Bank(customers=120, days=140, rows_per_customer=70, late_share=0)
@@ -27,9 +27,11 @@ def open_workspace(spark, folder, rows=None, **given):
     if rows is not None:
         folder.mkdir(exist_ok=True)
         pq.write_table(rows, folder / "export.parquet")
+        pq.write_table(customers(BANK), folder / "customers.parquet")
     settings = {
         "workspace": folder / "workspace",
         "transactions": {"path": folder / "export.parquet"},
+        "customers": {"path": folder / "customers.parquet"},
         "models": QUICK,
     }
     return Workspace(load_settings(settings | given), spark)

@@ -21,5 +21,5 @@ def first_training(spark, tmp_path_factory):
 @pytest.fixture
 def trained(spark, first_training, tmp_path):
     """Opens a copy of that workspace with the given settings, under an awkward path."""
-    folder = shutil.copytree(first_training[0], tmp_path / "our bank")
+    folder = shutil.copytree(first_training[0], tmp_path / "our 100% bank")
     return partial(open_workspace, spark, folder)

@@ -50,7 +50,6 @@ def test_the_exported_embeddings_are_the_transformers(trained):
 def test_new_merchants_are_ranked_named_and_never_visited_or_sensitive(trained):
     workspace = trained()
     result = merchants(workspace, FIRST_NIGHT, top=5, new_only=True)
-    print(result)
     found, bought = (
         workspace.collect(tables.MERCHANT_RECOMMENDATIONS).to_pandas(),
         purchases(workspace),
@@ -66,7 +65,6 @@ def test_new_merchants_are_ranked_named_and_never_visited_or_sensitive(trained):
 def test_why_explains_the_champions_prediction_and_stores_no_purchase(trained):
     workspace = trained()
     result = why(workspace, FIRST_NIGHT, CUSTOMER)
-    print(result)
     model = from_files(champion(workspace, FIRST_NIGHT).files)
     expected = model.predict(histories(workspace)).next_theme[0]
     assert result.details["theme"] == model.card.vocabulary.names[expected.argmax()]

@@ -10,6 +10,7 @@ from themecast.errors import ThemecastError
 from themecast.features.events import day_number
 from themecast.features.ledger import Ledger
 from themecast.models.files import card_of, from_files
+from themecast.simulation import customers
 from themecast.steps import shards
 from themecast.steps.champion import ModelStore, champion
 from themecast.steps.ingest import theme_names
@@ -99,6 +100,13 @@ def test_a_champion_keeps_its_own_features_or_refuses(trained):
     assert "count_30d" in [definition.name for definition in kept]
     with pytest.raises(ThemecastError, match="count_60d"):
         champion(windows(28), night(1))
+
+
+def test_a_champion_whose_attributes_are_gone_is_due_for_replacement(trained):
+    crown(trained(), TRANSFORMER)
+    assert is_due(trained(customers=None), night(1))
+    with pytest.raises(ThemecastError, match="attribute 'age'"):
+        champion(trained(customers=None), night(1))
 
 
 def test_reading_an_unchanged_registry_does_not_import_mlflow(trained):
@@ -220,7 +228,7 @@ def test_pyfunc_gives_the_models_own_probabilities(trained, version):
 
     workspace = trained()
     uri = client(workspace).get_model_version_download_uri("themecast", version)
-    rows = workspace.collect(TRANSACTIONS).to_pandas()
+    rows = workspace.collect(TRANSACTIONS).to_pandas().merge(customers(BANK).to_pandas())
     found = mlflow.pyfunc.load_model(uri).predict(rows, params={"as_of": str(FIRST_NIGHT)})
 
     store = ModelStore(workspace)
