@@ -6,7 +6,7 @@ gives `ratio`) or `full` ones. --keep DIR holds the prepared workspaces for anot
 
 import argparse
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from datetime import date
 from functools import partial
 from pathlib import Path
@@ -24,9 +24,14 @@ from pyspark.ml.functions import predict_batch_udf
 from pyspark.sql import SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.types import StructType
+from xgboost import XGBRegressor
+from xgboost.spark import SparkXGBRegressorModel
 
+from themecast.config.scoring import Scoring
+from themecast.config.training import RegistrySettings, Training
 from themecast.features.events import ThemeNames, day_date, day_number
 from themecast.features.histories import Histories
+from themecast.models.boosted import feature_rows
 from themecast.models.files import card_of, from_files
 from themecast.steps.champion import champion
 from themecast.steps.features import STATE_COLUMNS, features
@@ -43,7 +48,7 @@ TRAINED_ON = 2000
 TOP = 5
 
 
-def prepare(spark: SparkSession, folder: Path, shape: str, size: int, model: str) -> Workspace:
+def prepare(spark: SparkSession, folder: Path, shape: str, size: int) -> Workspace:
     """A champion, and features for two nights between which a fifth of the customers spend."""
     campaigns = [{"name": f"c{n}", "theme": spenders.THEMES[n], "value": 1} for n in range(5)]
     quick = {"transformer": {"epochs": 1, "examples_per_epoch": 20_000}}  # size, not fit, matters
@@ -59,7 +64,9 @@ def prepare(spark: SparkSession, folder: Path, shape: str, size: int, model: str
 
     export(0, lengths[:TRAINED_ON], year)
     ingest(workspace)
-    train(workspace, EVE, model=model)
+    train(workspace, EVE, model="transformer")
+    if shape == "mixed":
+        train(with_xgboost(workspace), EVE, model="xgboost")
     for first in range(TRAINED_ON, size, 50_000):
         export(first, lengths[first : first + 50_000], year)
     export(0, (np.arange(size) % 5 == 0).astype(int), range(spenders.END, spenders.END + 1))
@@ -166,9 +173,50 @@ def compare(workspace: Workspace, folder: Path, shape: str) -> dict[str, float]:
     }
 
 
+def compare_xgboost(workspace: Workspace, folder: Path) -> dict[str, float]:
+    """Our whole step, beside nothing but the boosters' transform on rows made beforehand."""
+    workspace = with_xgboost(workspace)
+    ours = fastest("xgboost", [partial(score, workspace, DAY, afresh=True)] * 2)
+    model = from_files(champion(workspace, DAY).files)
+    card, names = model.card, ThemeNames(theme_names(workspace))
+
+    def as_rows(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for batch in batches:
+            histories = Histories.from_columns(batch, day_number(DAY), names, card.retention)
+            rows = feature_rows(card, histories)
+            owners = batch["customer_id"].take(np.r_[histories.themes.rows, : len(batch)])
+            lists = pa.ListArray.from_arrays(
+                np.arange(0, rows.size + 1, rows.shape[1]), rows.ravel()
+            )
+            yield pa.record_batch({"customer_id": owners, "features": lists})
+
+    stored = workspace.read_day(CUSTOMER_FEATURES, DAY).select(*STATE_COLUMNS)
+    rows = workspace.scratch(
+        stored.mapInArrow(as_rows, "customer_id string, features array<float>")
+    )
+    for target, booster in model.boosters.items():
+        regressor = XGBRegressor()
+        regressor.load_model(booster.save_raw("ubj"))
+        spark_model = SparkXGBRegressorModel(regressor)
+        spark_model.set(spark_model.predictionCol, target)
+        rows = spark_model.transform(rows)
+    write = rows.drop("features").write.format("delta").mode("overwrite")
+    theirs = fastest("xgboost.spark", [partial(write.save, str(folder / "transformed"))] * 2)
+    ratio = round(theirs.seconds / ours.seconds, 2)
+    return {"ratio": ratio, "seconds": ours.seconds, "transform_seconds": theirs.seconds}
+
+
 def with_top(workspace: Workspace, top: int) -> Workspace:
-    scoring = workspace.conf.scoring.model_copy(update={"top": top})
-    return Workspace(workspace.conf.model_copy(update={"scoring": scoring}), workspace.spark)
+    return changed(workspace, scoring=Scoring(top=top))
+
+
+def with_xgboost(workspace: Workspace) -> Workspace:
+    """The same tables with a registered model of their own."""
+    return changed(workspace, training=Training(registry=RegistrySettings(name="xgboost")))
+
+
+def changed(workspace: Workspace, **settings: object) -> Workspace:
+    return Workspace(workspace.conf.model_copy(update=settings), workspace.spark)
 
 
 def main(size: int, shapes: list[str], folder: Path) -> None:
@@ -176,7 +224,10 @@ def main(size: int, shapes: list[str], folder: Path) -> None:
     results = {}
     for shape in shapes:
         own = folder / f"{shape}-{size}"
-        results[shape] = compare(prepare(spark, own, shape, size, "transformer"), own, shape)
+        workspace = prepare(spark, own, shape, size)
+        results[shape] = compare(workspace, own, shape)
+        if shape == "mixed":
+            results["xgboost"] = compare_xgboost(workspace, own)
     first = results[shapes[0]]
     report(first["ratio"], int(first["peak_mb"]), customers=size, **results)
 

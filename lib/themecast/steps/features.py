@@ -146,9 +146,7 @@ def customer_view(workspace: Workspace, as_of: date, themes: Sequence[str]) -> D
 def _state_settings(workspace: Workspace) -> str:
     """Changes when stored state can no longer be built upon."""
     conf = workspace.conf
-    return fingerprint(
-        [conf.features.retention(), conf.timezone, conf.sensitive_themes, labelling(workspace)]
-    )
+    return fingerprint([conf.features.retention(), conf.sensitive_themes, labelling(workspace)])
 
 
 def _declared(workspace: Workspace) -> str:

@@ -32,6 +32,7 @@ def ingest(workspace: Workspace) -> StepResult:
     """Load the transactions and customers that are new. With none, Spark is not started."""
     conf, source = workspace.conf, _source(workspace.conf)
     log, labeller = LoadLog(workspace, "transactions"), Labeller.of(conf.themes)
+    _check_timezone(log, conf)
     exports = log.new_exports(source)
     workspace.incoming_bytes = sum(export.size for export in exports)
     surveyed = _survey(workspace, log, labeller, exports) if exports else []
@@ -54,7 +55,9 @@ def theme_names(workspace: Workspace) -> tuple[str, ...]:
 
 def latest_load(workspace: Workspace) -> int:
     """The number of the last load of transactions; 0 before the first."""
-    return LoadLog(workspace, "transactions").settled().latest
+    log = LoadLog(workspace, "transactions").settled()
+    _check_timezone(log, workspace.conf)
+    return log.latest
 
 
 def labelling(workspace: Workspace) -> str:
@@ -78,6 +81,16 @@ def _source(conf: Settings) -> TransactionSource:
             "or let `themecast init DIR --from FILE` write them."
         )
     return conf.transactions
+
+
+def _check_timezone(log: LoadLog, conf: Settings) -> None:
+    """A date without a time is stored as midnight, which another zone would put on another day."""
+    for zone in {entry["facts"]["timezone"] for entry in log.finished if entry["file"]}:
+        if zone != conf.timezone:
+            raise ThemecastError(
+                f"The workspace's transactions were read in the time zone {zone}, and `timezone` "
+                f"is now {conf.timezone}. Set it back, or give the settings a new `workspace`."
+            )
 
 
 def _survey(

@@ -62,9 +62,9 @@ def settings_changes(log: LoadLog, conf: Settings) -> list[str]:
     source, changed = conf.transactions, set[str]()
     if source is None:
         return []
-    now = {"timezone": conf.timezone, "spending": source.spending or "positive"}
     for was in (entry["facts"] for entry in log.finished if entry["file"]):
-        changed |= {name for name in now if now[name] != was[name]}
+        if was["spending"] != (source.spending or "positive"):
+            changed.add("spending")
         changed |= {
             f"columns.{name}"
             for name, spellings in source.columns.items()
