@@ -58,6 +58,20 @@ def demo(workspace: Annotated[str, Option(metavar="DIR")] = "demo") -> object:
 
 
 @command
+def simulate(
+    workspace: Annotated[str, Option(metavar="DIR")] = "simulation",
+    days: int = 30,
+    customers: int = 10_000,
+    seed: int = 0,
+    policy: Annotated[
+        list[str] | None, Option(metavar="FILE", help="Settings to compare. May be repeated.")
+    ] = None,
+) -> object:
+    """Run real nights against simulated customers, and compare what policies truly earn."""
+    return themecast.Themecast.simulate(workspace, days, customers, seed, policy or ())
+
+
+@command
 def init(
     directory: Annotated[str, Argument(metavar="DIR")],
     sample: Annotated[str, Option("--from", metavar="FILE", help="An export of transactions.")],
@@ -75,7 +89,7 @@ def nightly(
     replace: Replace = False,
     allow_stale: Annotated[bool, Option("--allow-stale", help="Run on a silent feed.")] = False,
 ) -> object:
-    """Ingest, build features, train when due, score and decide."""
+    """Ingest, build features, train when due, score, learn and decide."""
     return themecast.Themecast(conf).nightly(as_of, replace=replace, allow_stale=allow_stale)
 
 
@@ -135,6 +149,12 @@ def score(
 ) -> object:
     """Predict each customer's next themes."""
     return themecast.Themecast(conf).score(as_of, afresh=afresh)
+
+
+@command
+def learn(conf: Conf, as_of: AsOf = None) -> object:
+    """Credit outcomes to messages, and learn when and where to send."""
+    return themecast.Themecast(conf).learn(as_of)
 
 
 @command

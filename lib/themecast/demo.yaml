@@ -2,6 +2,7 @@
 workspace: .
 transactions: exports/*.csv
 customers: customers.csv
+outcomes: outcomes/*.csv   # deliveries and clicks; conversions come from the transactions
 consent: everyone
 models:
   transformer: {epochs: 4}   # few, so that the demo is quick

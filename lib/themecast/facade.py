@@ -55,10 +55,23 @@ class Themecast:
 
         return demo(Path(workspace))
 
+    @staticmethod
+    def simulate(
+        workspace: str | Path = "simulation",
+        days: int = 30,
+        customers: int = 10_000,
+        seed: int = 0,
+        policies: Sequence[str | Path] = (),
+    ) -> StepResult:
+        """Run real nights against simulated customers, and compare what policies truly earn."""
+        from themecast.steps.simulate import simulate
+
+        return simulate(Path(workspace), days, customers, seed, [Path(p) for p in policies])
+
     def nightly(
         self, as_of: Day = None, *, replace: bool = False, allow_stale: bool = False
     ) -> StepResult:
-        """Ingest, build features, train when due, score and decide."""
+        """Ingest, build features, train when due, score, learn and decide."""
         from themecast.steps.nightly import nightly
 
         return nightly(self._workspace, self._day(as_of), replace=replace, allow_stale=allow_stale)
@@ -126,6 +139,12 @@ class Themecast:
         from themecast.steps.score import score
 
         return score(self._workspace, self._day(as_of), afresh=afresh)
+
+    def learn(self, as_of: Day = None) -> StepResult:
+        """Credit outcomes to messages, and learn when and where to send."""
+        from themecast.steps.learn import learn
+
+        return learn(self._workspace, self._day(as_of))
 
     def decide(
         self, as_of: Day = None, *, replace: bool = False, dry_run: bool = False

@@ -16,6 +16,7 @@ from themecast.allocation.rules.reasons import Reason
 from themecast.allocation.rules.screening import Screening, first_reasons, screen
 from themecast.allocation.rules.slots import choose_slots
 from themecast.allocation.solver.problem import Block, count_in
+from themecast.bandits.slates import slots_of
 
 _MONEY = pa.decimal128(24, 6)
 
@@ -105,6 +106,9 @@ def _messages(facts: Facts, choice: Choice) -> pa.Table:
     rows, options = np.nonzero(choice.chosen)
     campaigns, slots = book.campaign_of[options], choose_slots(facts, rows, options)
 
+    placements, positions = zip(*slots_of(book.conf.bandits.slate), (None, None), strict=True)
+    place = slots.place % len(placements)
+
     def of_campaign(values: Sequence[object], kind: pa.DataType) -> pa.Array:
         return pa.array(values, kind).take(campaigns)
 
@@ -122,6 +126,10 @@ def _messages(facts: Facts, choice: Choice) -> pa.Table:
             "send_window": pa.array(list(book.conf.send_windows)).take(slots.window),
             "send_at": instants(slots.send_at),
             "expires_at": instants(slots.expires_at),
+            "placement": pa.array(placements, pa.string()).take(place),
+            "position": pa.array(positions, pa.int32()).take(place),
+            "timing_propensity": slots.timing_propensity,
+            "slot_propensity": slots.place_propensity,
             "score": facts.scores[rows, campaigns],
             "expected_value": pa.array(facts.net_values[rows, campaigns]).cast(_MONEY, safe=False),
             "cost": of_campaign([c.cost for c in book.campaigns], _MONEY),
@@ -151,8 +159,9 @@ def _decisions(
     messages: pa.Table,
     policy_version: str,
 ) -> pa.Table:
-    history, sizes = facts.history, choice.chosen.sum(axis=1)
-    last_week = history.customers[(history.days < 0) & (history.days >= -7)]
+    sizes, delivery = choice.chosen.sum(axis=1), np.ones(len(facts))
+    chances = pc.multiply(messages["timing_propensity"], messages["slot_propensity"])
+    np.multiply.at(delivery, np.nonzero(choice.chosen)[0], chances.to_numpy())
     held_out = pa.array(facts.book.names).take(np.nonzero(facts.campaign_holdouts)[1])
     by_campaign = np.full(len(facts), len(facts.book.campaigns))
     return pa.table(
@@ -163,11 +172,13 @@ def _decisions(
             "channels": _lists(messages["channel"].combine_chunks(), sizes),
             "send_windows": _lists(messages["send_window"].combine_chunks(), sizes),
             "propensity": choice.propensities,
+            "delivery_propensity": delivery,
+            "context": _contexts(facts, sizes > 0),
             "explored": choice.explored & screening.block.open.any(axis=1),
             "holdout": facts.holdout,
             "campaign_holdouts": _lists(held_out, facts.campaign_holdouts.sum(axis=1)),
             "cap": screening.block.cap.astype(np.int32),
-            "messages_last_week": np.bincount(last_week, None, len(facts)).astype(np.int32),
+            "messages_last_week": facts.messages_last_week.astype(np.int32),
             "scores": _lists(pa.array(facts.scores.ravel()), by_campaign),
             "reasons": _lists(pa.array(reasons.ravel()), by_campaign),
             "model_version": facts.table["model_version"],
@@ -175,6 +186,14 @@ def _decisions(
             "policy_version": pa.repeat(policy_version, len(facts)),
         }
     )
+
+
+def _contexts(facts: Facts, reached: np.ndarray) -> pa.Array:
+    """A map for each customer; empty for those without a message."""
+    values = np.column_stack(list(facts.context.values()))[reached]
+    names = pa.array(list(facts.context)).take(np.indices(values.shape)[1].ravel())
+    offsets = np.append(0, reached.cumsum() * values.shape[1]).astype(np.int32)
+    return pa.MapArray.from_arrays(offsets, names, values.ravel())
 
 
 def _lists(items: pa.Array, sizes: np.ndarray) -> pa.Array:

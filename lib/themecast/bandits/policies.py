@@ -114,7 +114,7 @@ class LinUCB:
 
     def probabilities(self, context: np.ndarray, allowed: np.ndarray) -> np.ndarray:
         columns = np.ascontiguousarray(context.T, np.float32)
-        bonus = np.empty((len(self.weights), len(context)), np.float32)
+        bonus = np.empty((len(self.weights), len(context)), self.widths.dtype)
         for squares, width in zip(bonus, self.widths, strict=True):
             spread = width @ columns
             np.einsum("fn,fn->n", spread, spread, out=squares)

@@ -29,7 +29,7 @@ def permitted(slate: Slate, campaigns: Sequence[str], channels: Sequence[str]) -
 
 
 def fill(
-    bandit: Bandit,
+    bandit: Bandit | None,
     customers: np.ndarray,
     context: Mapping[str, np.ndarray],
     allowed: np.ndarray,
@@ -42,10 +42,13 @@ def fill(
     has no slot left gets NO_SLOT, with probability 1.
 
     Args:
+        bandit: None where there are no placements.
         customers: (messages,) ascending. Of a customer's messages, the first chooses first.
         allowed: (messages, slots) Boolean.
     """
     slots, chances = np.full(len(keys), NO_SLOT), np.ones(len(keys))
+    if bandit is None:
+        return slots, chances
     first = np.searchsorted(customers, customers)
     turns, taken = np.arange(len(keys)) - first, np.zeros(allowed.shape, bool)
     for turn in np.unique(turns):

@@ -87,7 +87,7 @@ def send_log(
     """
     sampled = F.pmod(F.xxhash64("customer_id", "as_of"), F.lit(2**30)) < share * 2**30
     first = rewards.groupBy("message_id").agg(F.min("known_at").alias("known_at"))
-    contexts = decisions.where(sampled & F.col("context").isNotNull())
+    contexts = decisions.where(sampled & (F.size("context") > 0))
     sends = messages.join(first, "message_id", "left").join(
         contexts.select("as_of", "customer_id", "context"), ["as_of", "customer_id"], "left"
     )

@@ -19,7 +19,7 @@ from themecast.workspace.tables.decisions import CAMPAIGNS, DECISIONS, MESSAGES
 
 __all__ = ["check_settings", "decide", "published"]
 
-_POLICY = {"caps", "channels", "send_windows", "quiet_hours", "holdout", "exploration"}
+_POLICY = {"caps", "channels", "send_windows", "quiet_hours", "holdout", "exploration", "bandits"}
 
 
 @step("decide")

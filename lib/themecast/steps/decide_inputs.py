@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import date
 from typing import TYPE_CHECKING
 
@@ -21,6 +22,7 @@ from themecast.ingest.labels import Labeller
 from themecast.ingest.lists import check_source, read_list
 from themecast.steps.features import customer_view
 from themecast.steps.ingest import theme_names
+from themecast.steps.learn import bandits_for, check_names
 from themecast.steps.score import vocabulary, window_probabilities
 from themecast.workspace import Workspace
 from themecast.workspace.tables.decisions import MESSAGES, OUTCOMES
@@ -51,6 +53,7 @@ def check_settings(conf: Settings) -> tuple[Campaign, ...]:
         raise ThemecastError(
             "`quiet_hours` leave no whole half hour in any of `send_windows`. Change either."
         )
+    check_names(conf)
     return tuple(map(_finder(conf, None).spell, load_campaigns(conf)))
 
 
@@ -64,7 +67,7 @@ def with_themes(
 
 def plan_day(workspace: Workspace, book: Rulebook, version: str) -> tuple[Planned, list[str]]:
     """The audited plan, and notes for the summary."""
-    from themecast.allocation.spark import gather
+    from themecast.allocation.spark import context, gather
 
     known, run = vocabulary(workspace, book.as_of), workspace.runs.latest("score", book.as_of)
     if not (run and run.counts["customers"]):
@@ -76,16 +79,22 @@ def plan_day(workspace: Workspace, book: Rulebook, version: str) -> tuple[Planne
         if c.theme and c.theme not in known and c.runs_on(book.as_of)
     ]
     parts, view = _lists(workspace, book), None
-    if conditional := gather.conditional(book):
+    conditional, expressions = gather.conditional(book), book.conf.bandits.context
+    if conditional or expressions:
         themes = {theme for campaign in conditional for theme in themes_in(campaign.eligibility)}
+        themes |= context.context_themes(expressions, theme_names(workspace))
         view = customer_view(workspace, book.as_of, sorted(themes))
-        parts.append(gather.failed_conditions(view, book))
+        parts += [gather.failed_conditions(view, book)] if conditional else []
+        parts += [context.context(view, expressions)] if expressions else []
+    bandits, stale = bandits_for(workspace, book.as_of)
+    book, notes = replace(book, bandits=bandits), notes + stale
     facts = gather.gather(window_probabilities(workspace, book.as_of, scored), scored, parts, book)
     try:
         return plan(facts, run.counts["customers"], book, version, workspace.scratch_dir), notes
     except Exception:
         if view is not None:
             gather.blame_condition(view, book)
+            context.blame_context(view, expressions)
         raise
 
 

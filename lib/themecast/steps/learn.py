@@ -100,13 +100,13 @@ def _send_log(workspace: Workspace, as_of: date) -> pa.Table:
     from themecast.outcomes.credit import send_log
 
     log.info("Learning from %s sends", f"{sent:,}")
-    remembered = F.col("as_of").between(first, as_of - timedelta(1))
+    remembered = f"as_of >= '{first}' AND as_of < '{as_of}'"
+    messages, decisions = (workspace.read(t).where(remembered) for t in (MESSAGES, DECISIONS))
     rewards = workspace.read(OUTCOMES).where(
         (F.col("kind") == conf.bandits.reward)
         & (F.col("known_at") < workspace.start_of(as_of))
         & (F.col("day") >= first)
         & F.col("message_id").isNotNull()
     )
-    messages, decisions = (workspace.read(t).where(remembered) for t in (MESSAGES, DECISIONS))
     rows = send_log(messages, rewards, decisions, features_of(conf), MAX_EXAMPLES / sent)
     return rows.toArrow().select(LOG.names).cast(LOG)

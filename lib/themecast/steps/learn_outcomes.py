@@ -15,7 +15,7 @@ import pyarrow as pa
 from themecast.allocation.rules.catalogue import load_campaigns
 from themecast.errors import ThemecastError
 from themecast.ingest.files import find_exports, named
-from themecast.ingest.lists import check_source
+from themecast.ingest.plan import plan_for
 from themecast.ingest.survey import merged, total
 from themecast.outcomes.reports import FIELDS, SCHEMA, Reports
 from themecast.steps.base import fingerprint
@@ -51,9 +51,12 @@ def has_reports(workspace: Workspace, as_of: date) -> bool:
 
 
 def check_reports(workspace: Workspace, as_of: date) -> None:
-    """Refuse a missing file or column, without Spark."""
-    if has_reports(workspace, as_of):
-        check_source(workspace.conf.outcomes, FIELDS)
+    """Refuse a missing file, or a missing column in a new one, before a night's long steps."""
+    source = workspace.conf.outcomes
+    if source.path and has_reports(workspace, as_of):
+        for export in LoadLog(workspace, "outcomes").new_exports(source, source.kinds):
+            if export.paths:
+                plan_for(export, source, FIELDS)
 
 
 def load_reports(workspace: Workspace) -> list[str]:

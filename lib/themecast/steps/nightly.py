@@ -7,6 +7,8 @@ from themecast.steps.base import StepResult
 from themecast.steps.features import built_for, features
 from themecast.steps.freshness import check_feed
 from themecast.steps.ingest import ingest
+from themecast.steps.learn import learn
+from themecast.steps.learn_outcomes import check_reports
 from themecast.steps.score import score
 from themecast.workspace import Workspace
 
@@ -14,10 +16,11 @@ from themecast.workspace import Workspace
 def nightly(
     workspace: Workspace, as_of: date, *, replace: bool = False, allow_stale: bool = False
 ) -> StepResult:
-    """Ingest, build features, train when due, score and decide. Each step records itself."""
+    """Ingest, build features, train when due, score, learn and decide. Each step records itself."""
     conf = workspace.conf
     if conf.campaigns:
         decide.check_settings(conf)
+        check_reports(workspace, as_of)
 
     results = {"ingest": ingest(workspace)}
     if not allow_stale:
@@ -28,6 +31,7 @@ def nightly(
         results["train"] = train.train(workspace, as_of)
     results["score"] = score(workspace, as_of)
     if conf.campaigns:
+        results["learn"] = learn(workspace, as_of)
         results["decide"] = decide.decide(workspace, as_of, replace=replace)
     else:
         results["decide"] = StepResult(["No campaigns are set, so no messages."], changed=False)

@@ -26,6 +26,7 @@ FACTS = pa.schema(
         ("quiet", pa.int64()),  # a bit for each half hour of the customer's own quiet hours
         ("suppressed", pa.list_(pa.string())),  # campaigns; "" stands for all
         ("converted", pa.list_(pa.string())),  # campaigns
+        ("context", pa.list_(pa.float32())),  # by the settings' bandits.context
         ("history", pa.list_(_SENT)),  # `days` after today; 0 for what today's plan would replace
     ]
 )
@@ -97,6 +98,22 @@ class Facts:
             _positions(sent.field("channel"), self.book.channels),
             sent.field("days").to_numpy(),
         )
+
+    @cached_property
+    def messages_last_week(self) -> np.ndarray:
+        days = self.history.days
+        return np.bincount(self.history.customers[(days < 0) & (days >= -7)], None, len(self))
+
+    @cached_property
+    def context(self) -> dict[str, np.ndarray]:
+        """What the bandits know of each customer, as (customers,) float32. NaN is missing."""
+        columns = {
+            "mean_score": self.scores.mean(axis=1),
+            "messages_last_week": self.messages_last_week,
+        }
+        for at, name in enumerate(self.book.conf.bandits.context):
+            columns[name] = pc.list_element(self.table["context"], at).to_numpy()
+        return {name: values.astype(np.float32) for name, values in columns.items()}
 
     def listed(self, column: str) -> np.ndarray:
         """(customers, campaigns) Boolean, from a column of campaign names."""

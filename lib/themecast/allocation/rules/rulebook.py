@@ -10,6 +10,7 @@ import numpy as np
 
 from themecast import keyed
 from themecast.allocation.solver.problem import UNLIMITED, Rules
+from themecast.bandits.bandit import Bandit
 from themecast.config.campaigns import Campaign
 from themecast.config.settings import Settings
 from themecast.errors import ThemecastError
@@ -29,6 +30,8 @@ class Rulebook:
     as_of: date
     spent: Mapping[str, Decimal] = field(default_factory=dict)
     """By campaign, on other days."""
+    bandits: Mapping[str, Bandit] = field(default_factory=dict)
+    """`timing` and `slate`, as learned. Left out, their priors."""
 
     @property
     def names(self) -> list[str]:

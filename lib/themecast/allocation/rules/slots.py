@@ -1,4 +1,4 @@
-"""Where and when each message goes: an even, keyed choice among what the rules leave open.
+"""Where and when each message goes: the bandits' keyed choice among what the rules leave open.
 
 The solver has already given each message an option, which respects channel capacity and caps.
 """
@@ -11,6 +11,8 @@ import numpy as np
 
 from themecast import keyed
 from themecast.allocation.rules.facts import Facts, bits_of
+from themecast.bandits import slates
+from themecast.bandits.learning import priors_for
 from themecast.config.settings import Settings
 
 SLOT_MINUTES = 30
@@ -26,6 +28,10 @@ class Slots:
     send_at: np.ndarray
     """Seconds since 1970."""
     expires_at: np.ndarray
+    timing_propensity: np.ndarray
+    place: np.ndarray
+    """Among `slates.slots_of`, or `slates.NO_SLOT`."""
+    place_propensity: np.ndarray
 
 
 def open_slots(conf: Settings) -> np.ndarray:
@@ -45,12 +51,23 @@ def reachable(facts: Facts) -> np.ndarray:
 def choose_slots(facts: Facts, rows: np.ndarray, options: np.ndarray) -> Slots:
     """For the messages given by their customers' rows and their options."""
     book = facts.book
-    keys = keyed.bits(facts.keys[rows], keyed.text_keys(book.names)[book.campaign_of[options]])
-    channel = _pick(book.routes[options] & facts.consent[rows], keyed.uniform("channel", keys))
+    conf, campaigns = book.conf.bandits, book.campaign_of[options]
+    bandits = book.bandits or priors_for(book.conf, book.as_of)
+    keys = keyed.bits(facts.keys[rows], keyed.text_keys(book.names)[campaigns])
+    context = {name: values[rows] for name, values in facts.context.items()}
+    context["score"] = facts.scores[rows, campaigns]
 
     starts, slots = _day(book.conf, book.as_of)
     awake = ~bits_of(facts.table["quiet"].to_numpy()[rows], SLOTS)
-    window = _pick(awake @ slots.T, keyed.uniform("window", keys))
+    channels, windows = book.routes[options] & facts.consent[rows], awake @ slots.T
+    allowed = np.repeat(channels, len(slots), axis=1) & np.tile(windows, len(book.channels))
+    arm, chance = bandits["timing"].choose(context, allowed, keyed.bits("timing", keys), conf.floor)
+    channel, window = np.divmod(arm, len(slots))
+    permitted = slates.permitted(conf.slate, book.names, book.channels)[campaigns, channel]
+    places = slates.fill(
+        bandits.get("slate"), rows, context, permitted, keyed.bits("slate", keys), conf.floor
+    )
+
     free = slots[window] & awake
     slot = _pick(free, keyed.uniform("slot", keys))
     minute = (keyed.uniform("minute", keys) * SLOT_MINUTES).astype(int)
@@ -58,7 +75,8 @@ def choose_slots(facts: Facts, rows: np.ndarray, options: np.ndarray) -> Slots:
         ~free & (np.arange(SLOTS) > slot[:, None]), [(0, 0), (0, 1)], constant_values=True
     )
     last = closed.argmax(axis=1) - 1
-    return Slots(channel, window, starts[slot] + 60 * minute, starts[last] + 60 * SLOT_MINUTES)
+    times = starts[slot] + 60 * minute, starts[last] + 60 * SLOT_MINUTES
+    return Slots(channel, window, *times, chance, *places)
 
 
 def _pick(allowed: np.ndarray, draws: np.ndarray) -> np.ndarray:

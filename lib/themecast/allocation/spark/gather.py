@@ -59,10 +59,14 @@ def history(messages: DataFrame, book: Rulebook) -> DataFrame:
 
 
 def conversions(outcomes: DataFrame, start: datetime) -> DataFrame:
-    """The campaigns for which each customer was known to have converted when the day began."""
+    """The campaigns for which each customer was known to have converted when the day began.
+
+    A purchase that followed no message of the campaign does not close it.
+    """
+    counts = F.col("message_id").isNotNull() | ~F.col("source").eqNullSafe("transactions")
     known = F.greatest("timestamp", "known_at") < F.lit(start)
     return (
-        outcomes.where((F.col("kind") == "conversion") & known)
+        outcomes.where((F.col("kind") == "conversion") & known & counts)
         .groupBy("customer_id")
         .agg(F.collect_set("campaign").alias("converted"))
     )

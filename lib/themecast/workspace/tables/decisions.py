@@ -21,6 +21,10 @@ MESSAGES = Table(
         Column("send_window", "string", "The named part of the day"),
         Column("send_at", "timestamp", "When to send it"),
         Column("expires_at", "timestamp", "When its window ends or quiet hours begin"),
+        Column("placement", "string", "The carousel in which its offer appears, if any"),
+        Column("position", "int", "Its place in that carousel, from 1"),
+        Column("timing_propensity", "double", "The chance that this channel and window had"),
+        Column("slot_propensity", "double", "That of the slot, given the earlier messages' slots"),
         Column("score", "float", "The chance of spending in the theme within the scoring window"),
         Column("expected_value", "decimal(24,6)", "Score times value, less cost"),
         Column("cost", "decimal(24,6)", "What the message costs"),
@@ -41,6 +45,10 @@ DECISIONS = Table(
         Column("channels", "array<string>", "The channel of each"),
         Column("send_windows", "array<string>", "The send window of each"),
         Column("propensity", "double", "The exact chance of this bundle, given the others' draws"),
+        Column(
+            "delivery_propensity", "double", "That of its channels, windows and slots, given it"
+        ),
+        Column("context", "map<string,float>", "What the bandits knew; empty with no message"),
         Column("explored", "boolean", "Whether they were in the day's exploration slice"),
         Column("holdout", "boolean", "Whether they are in the global holdout"),
         Column("campaign_holdouts", "array<string>", "The campaigns whose holdout they are in"),

@@ -1,0 +1,152 @@
+"""`themecast simulate`: real nights, whose messages change what simulated customers do next."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import date, timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+import pyarrow.csv
+import yaml
+from pydantic import create_model
+
+from themecast.config.base import Section
+from themecast.config.load import load_yaml, validate
+from themecast.config.settings import Settings, load_settings
+from themecast.errors import ThemecastError
+from themecast.simulation import Bank
+from themecast.simulation.contest import Contest, scenario
+from themecast.simulation.market import Market
+from themecast.steps.base import StepResult, fingerprint
+from themecast.steps.decide import check_settings
+from themecast.steps.nightly import nightly
+from themecast.workspace import Workspace
+from themecast.workspace.session import start_spark
+from themecast.workspace.tables.decisions import MESSAGES
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+log = logging.getLogger(__name__)
+
+LIMITS = {"customers": (100, 100_000), "days": (1, 365), "seed": (0, 2**31)}
+"""The driver holds the simulated customers."""
+_VARIABLE = (
+    *("bandits", "uplift", "allocation", "exploration", "holdout", "caps"),
+    *("channels", "send_windows", "quiet_hours", "models", "training"),
+)
+_Policy = create_model("Policy", __base__=Section, **dict.fromkeys(_VARIABLE, (Any, None)))  # type: ignore[call-overload]
+
+
+@dataclass(frozen=True)
+class Loop:
+    """Some nights of one policy."""
+
+    workspace: Workspace
+    nights: dict[date, StepResult]
+    contest: Contest
+
+
+def simulate(
+    folder: Path,
+    days: int,
+    customers: int,
+    seed: int = 0,
+    policies: Sequence[Path] = (),
+    spark: SparkSession | None = None,
+) -> StepResult:
+    """Run the default policy and these others, each in a subfolder, on the same customers and luck.
+
+    Args:
+        policies: YAML files with the settings in which each differs.
+    """
+    for name, given in {"customers": customers, "days": days, "seed": seed}.items():
+        if not LIMITS[name][0] <= given <= LIMITS[name][1]:
+            raise ThemecastError("--{} must be from {:,} to {:,}.".format(name, *LIMITS[name]))
+    bank, usual = scenario(customers, seed)
+    settings = {"default": usual}
+    for path in policies:
+        if path.stem in settings:
+            raise ThemecastError(f"{path}: there is a policy named {path.stem!r}. Rename the file.")
+        settings[path.stem] = usual | load_yaml(_Policy, path).model_dump(exclude_unset=True)
+        check_settings(validate(Settings, settings[path.stem], source=str(path)))
+    texts = {
+        name: f"# Simulation {fingerprint([bank, own])}\n{yaml.safe_dump(own, sort_keys=False)}"
+        for name, own in settings.items()
+    }
+    for name, text in texts.items():
+        check_free(folder / name, text)
+
+    spark = spark or start_spark({}, small=True)
+    contests = {
+        name: run_loop(folder / name, text, bank, days, spark).contest
+        for name, text in texts.items()
+    }
+    details = {
+        name: {
+            "messages": contest.messages,
+            "earned": contest.earned,
+            "top_score": {window: rival.earned for window, rival in contest.rivals.items()},
+        }
+        for name, contest in contests.items()
+    }
+    lines = [*verdict(contests, days), f"Each policy's Delta tables are in {folder}/POLICY/tables."]
+    return StepResult(lines, {"days": days, "customers": customers}, details)
+
+
+def check_free(folder: Path, settings: str) -> None:
+    """Refuse a folder that holds anything but an earlier run, known by its settings' first line."""
+    conf = folder / "themecast.yaml"
+    is_earlier = conf.is_file() and conf.read_text().startswith(settings.partition("\n")[0])
+    is_under_a_file = any(place.is_file() for place in (folder, *folder.parents))
+    if is_under_a_file or (folder.exists() and not is_earlier and any(folder.iterdir())):
+        raise ThemecastError(f"{folder} is in use. Give --workspace a new or empty folder.")
+
+
+def run_loop(folder: Path, settings: str, bank: Bank, days: int, spark: SparkSession) -> Loop:
+    """Each day: export what happened, run the night, and deliver its messages. A rerun resumes."""
+    path = folder / "themecast.yaml"
+    folder.mkdir(parents=True, exist_ok=True)
+    if not path.exists():
+        path.write_text(settings)
+    workspace, nights = Workspace(load_settings(path), spark), {}
+    campaigns = check_settings(workspace.conf)
+    log.info("Simulating %s customers", f"{bank.customers:,}")
+    themes = list(dict.fromkeys(campaign.theme for campaign in campaigns if campaign.theme))
+    contest = Contest(Market(bank, themes, days), workspace.conf, campaigns)
+    market, start = contest.market, bank.start
+    _export(market.people, folder / "customers.csv")
+    for day in (bank.end + timedelta(night) for night in range(days)):
+        log.info("Night %s of %s", len(nights) + 1, days)
+        _export(market.transactions(start, day), folder / "exports" / f"until-{day}.csv")
+        if nights:
+            _export(market.reports(start, day), folder / "outcomes" / f"until-{day}.csv")
+        nights[day] = nightly(workspace, day, allow_stale=True)
+        contest.play(day, workspace.collect(MESSAGES, as_of=day).sort_by("message_id"))
+        start = day
+    return Loop(workspace, nights, contest)
+
+
+def verdict(contests: Mapping[str, Contest], days: int) -> list[str]:
+    lines = [f"True incremental value over {days} simulated days:"]
+    for name, contest in contests.items():
+        rival = contest.best_rival
+        lines.append(
+            f"  {name}: {contest.earned:,.0f} from {contest.messages:,} messages; top-score "
+            f"targeting at its best fixed time ({rival.window}) earns {rival.earned:,.0f} "
+            f"from {rival.messages:,}"
+        )
+    return lines
+
+
+def _export(rows: pa.Table, path: Path) -> None:
+    """Write a file whole, and once."""
+    if not path.exists():
+        path.parent.mkdir(exist_ok=True)
+        draft = path.with_name(f"_{path.name}")
+        pyarrow.csv.write_csv(rows, draft)
+        draft.replace(path)
