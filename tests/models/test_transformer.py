@@ -78,7 +78,7 @@ def test_interval_attention_reads_each_merchants_rhythm(model):
     history = replace(ledger.at(np.array([0]), 98), attributes=bank.histories().attributes[:1])
     inputs = model.inputs(history)
 
-    age, _, rhythm, due, _, _ = model.network.head.intervals.entries(inputs, Series.of(inputs))
+    age, _, _, rhythm, due, *_ = model.network.head.intervals.entries(inputs, Series.of(inputs))
 
     assert age.tolist() == [88, 58, 28, 28, 28]
     same_amount, is_last, opens_day = ((rhythm >> bit & 1).tolist() for bit in (2, 1, 0))

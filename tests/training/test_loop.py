@@ -8,6 +8,7 @@ import torch
 
 from themecast.errors import ThemecastError
 from themecast.training.loop import Schedule, train
+from themecast.training.muon import Muon
 
 SCHEDULE = Schedule(epochs=5, patience=2, learning_rate=0.1, weight_decay=0.0, seed=0)
 
@@ -18,9 +19,11 @@ class Line:
     validation_slope: float = 2.0
     fails_at: int | None = None
     dropout: float = 0.0
+    widths: tuple = (1, 1)
 
     def network(self):
-        return torch.nn.Sequential(torch.nn.Dropout(self.dropout), torch.nn.Linear(1, 1))
+        pairs = self.widths[:-1], self.widths[1:]
+        return torch.nn.Sequential(torch.nn.Dropout(self.dropout), *map(torch.nn.Linear, *pairs))
 
     def training(self, worker, epoch, everything):
         self.__dict__.setdefault("epochs", []).append((epoch, everything))
@@ -56,7 +59,10 @@ def test_it_stops_when_validation_gets_worse_and_then_takes_in_the_validation_pe
 
 
 def test_a_resumed_run_ends_as_if_it_had_never_stopped(tmp_path):
-    checkpoint, resumed = tmp_path / "checkpoints" / "line.pt", Line(batches=5, dropout=0.2)
+    checkpoint, resumed = (
+        tmp_path / "checkpoints" / "line.pt",
+        Line(5, dropout=0.2, widths=(1, 8, 8, 1)),
+    )
     with pytest.raises(KeyboardInterrupt):
         train(replace(resumed, fails_at=2), SCHEDULE, "cpu", checkpoint)
 
@@ -79,3 +85,18 @@ def test_a_run_that_cannot_succeed_is_refused(task, message):
 def test_asking_for_a_missing_gpu_is_refused():
     with pytest.raises(ThemecastError, match="finds no GPU"):
         train(Line(), SCHEDULE, "gpu")
+
+
+@pytest.mark.skipif(not hasattr(torch.optim, "Muon"), reason="this PyTorch has no Muon")
+@pytest.mark.parametrize("shape", [(8, 24), (24, 8)])
+def test_muon_takes_the_steps_of_pytorchs_own(shape):
+    ours, theirs = (torch.nn.Parameter(torch.ones(shape)) for _ in range(2))
+    optimisers = Muon([ours], 0.1), torch.optim.Muon([theirs], 0.1, adjust_lr_fn="match_rms_adamw")
+    optimisers[0].param_groups[0]["lr"] = 0.1
+
+    for gradient in torch.randn(3, *shape, generator=torch.Generator().manual_seed(0)):
+        ours.grad, theirs.grad = gradient.clone(), gradient.clone()
+        for optimiser in optimisers:
+            optimiser.step()
+
+    torch.testing.assert_close(ours, theirs, atol=0.004, rtol=0)

@@ -18,7 +18,7 @@ class Fitting(Section):
     batch_size: int = Field(512, ge=1, le=65_536)
     """Per worker."""
     learning_rate: float = Field(0.006, gt=0, le=1)
-    weight_decay: float = Field(0.2, ge=0, le=10)
+    weight_decay: float = Field(0.03, ge=0, le=10)
 
 
 class TransformerSettings(Fitting):
@@ -28,7 +28,7 @@ class TransformerSettings(Fitting):
     layers: int = Field(2, ge=1, le=12)
     heads: int = Field(2, ge=1, le=32)
     dropout: float = Field(0.3, ge=0, lt=1)
-    merchants: int = Field(2000, ge=0, le=100_000)
+    merchants: int = Field(8000, ge=0, le=100_000)
     """How many of the commonest merchants get an embedding."""
 
     @model_validator(mode="after")

@@ -21,6 +21,7 @@ from torch import Tensor, nn
 from torch import distributed as dist
 
 from themecast.errors import ThemecastError
+from themecast.training.muon import Muon, dense_matrices
 from themecast.training.workers import Worker
 
 log = logging.getLogger(__name__)
@@ -28,8 +29,13 @@ log = logging.getLogger(__name__)
 _WARM_UP_STEPS = 30
 _AVERAGED_STEPS = 100
 _MAX_GRADIENT = 2.0
+_USEFUL_PER_CLOSING = 8
+"""There is a closing epoch for each this many that it took to reach the best loss."""
 _LEAST_GAIN = 2e-4
 """The share by which the validation loss must fall to count as better."""
+_STATEFUL = ("network", "average", "muon", "adam")
+_PLAIN = ("losses", "best", "steps", "stale")
+"""With _STATEFUL, the attributes of a run that a checkpoint holds."""
 
 
 class Task(Protocol):
@@ -130,9 +136,10 @@ class _Run:
         self.network = task.network().to(device).train()
         self.average = deepcopy(self.network).eval().requires_grad_(False)
         self.parameters = list(self.network.parameters())
-        self.optimiser = torch.optim.AdamW(
-            self.parameters, betas=(0.9, 0.99), weight_decay=schedule.weight_decay, fused=True
-        )
+        matrices, decay = dense_matrices(self.network), schedule.weight_decay
+        others = [each for each in self.parameters if all(each is not m for m in matrices)]
+        self.muon = Muon(matrices, decay)
+        self.adam = torch.optim.AdamW(others, betas=(0.9, 0.99), weight_decay=decay, fused=True)
         # The gradients are views of one buffer, whose last cell counts the examples behind them.
         sizes = [parameter.numel() for parameter in self.parameters]
         self.gradient = torch.zeros(sum(sizes) + 1, device=device)
@@ -162,8 +169,9 @@ class _Run:
     def _step(self, pace: float) -> None:
         gradient = self.gradient[:-1].div_(self.gradient[-1].clone())
         gradient.mul_((_MAX_GRADIENT / gradient.norm()).clamp(max=1))
-        self.optimiser.param_groups[0]["lr"] = pace * self.schedule.learning_rate
-        self.optimiser.step()
+        for optimiser in (self.muon, self.adam):
+            optimiser.param_groups[0]["lr"] = pace * self.schedule.learning_rate
+            optimiser.step()
         share = max(1 / _AVERAGED_STEPS, 4 / (self.steps + 3))
         for mean, parameter in zip(self.average.parameters(), self.parameters, strict=True):
             mean.lerp_(parameter, share)
@@ -198,8 +206,8 @@ class _Run:
     def close(self) -> None:
         self.network.load_state_dict(self.best)
         self.average.load_state_dict(self.best)
-        done = len(self.losses)
-        epochs = math.ceil(done / 5)
+        done, useful = len(self.losses), int(np.argmin(self.losses)) + 1
+        epochs = math.ceil(useful / _USEFUL_PER_CLOSING)
         steps = range(self.steps, self.steps + math.ceil(epochs * self.steps / done))
         for number in range(done, done + epochs):
             self.epoch(number, closing=steps)
@@ -234,7 +242,3 @@ class _Run:
         if self.worker.of > 1:
             dist.all_reduce(values)
         return values
-
-
-_STATEFUL = ("network", "average", "optimiser")
-_PLAIN = ("losses", "best", "steps", "stale")

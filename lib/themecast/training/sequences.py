@@ -27,7 +27,7 @@ from themecast.training.workers import Worker
 
 _WINDOW_LOSS = 0.25
 """The weight of the window's loss, summed over themes, beside the next theme's."""
-_LEAST_CUSTOMERS = 8
+_LEAST_CUSTOMERS = 3
 """Of a merchant with an embedding. With fewer, it would only memorise them."""
 _LEAST_BATCHES = 40
 _VALIDATION_SHARE = 0.125

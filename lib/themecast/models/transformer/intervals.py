@@ -62,12 +62,11 @@ class IntervalAttention(nn.Module):
         dates = np.arange(LAST_DAY + 1).astype("datetime64[D]")
         day_of_month = torch.from_numpy((dates - dates.astype("datetime64[M]")).astype(np.int64))
         self.day_of_month = nn.Buffer(day_of_month, persistent=False)
-        self.age_bucket = nn.Buffer(
-            torch.bucketize(days, torch.tensor(_AGE_EDGES)), persistent=False
+        self.age_bucket, self.gap_bucket = (
+            nn.Buffer(torch.bucketize(days, torch.tensor(edges)), persistent=False)
+            for edges in (_AGE_EDGES, _GAP_EDGES)
         )
-        self.gap_bucket = nn.Buffer(
-            torch.bucketize(days, torch.tensor(_GAP_EDGES)), persistent=False
-        )
+        self.week_slot = nn.Buffer(days % 7 * 2 + (days <= 7), persistent=False)
 
         def table(*shape: int) -> nn.Parameter:
             return nn.Parameter(torch.randn(*shape, channels) * 0.05)
@@ -75,6 +74,7 @@ class IntervalAttention(nn.Module):
         self.fading = nn.Parameter(torch.linspace(0, 1.2, channels))
         self.by_age, self.by_weekday = table(len(_AGE_EDGES) + 1), table(7)
         self.by_month, self.by_bill = table(31, 1), table(31, 4)
+        self.by_both_weekdays = table(7 * 14)
         self.by_rhythm = table((len(_GAP_EDGES) + 1) * 8)
         self.by_due = table((2 * _DUE + 2) * 2)
         self.by_counts = table(_COUNTS * _COUNTS)
@@ -82,21 +82,20 @@ class IntervalAttention(nn.Module):
 
     def forward(self, inputs: Inputs, series: Series, pairs: Pairs) -> Tensor:
         """(pairs, channels), positive; 0 for a theme with no recent purchase."""
-        pair, entries = (
-            torch.searchsorted(pairs.keys, series.pair_keys),
-            self.entries(inputs, series),
-        )
+        pair = torch.searchsorted(pairs.keys, series.pair_keys)
         days = torch.arange(_OLDEST + 1, device=pair.device)
         by_age = pick(self.by_age, self.age_bucket) + pick(self.by_weekday, days % 7)
         tables = [
             by_age - days.log1p()[:, None] * self.fading,
             (self.by_month + self.by_bill).flatten(0, 1),
+            self.by_both_weekdays,
             self.by_rhythm,
             self.by_due,
             self.by_counts,
             (self.by_recency + self.by_amount).flatten(0, 1),
         ]
-        return sum_by(_sum_of_rows(tables, entries).exp_(), pair, len(pairs.keys))
+        weights = _sum_of_rows(tables, self.entries(inputs, series)).exp_()
+        return sum_by(weights, pair, len(pairs.keys))
 
     def entries(self, inputs: Inputs, series: Series) -> list[Tensor]:
         """Each purchase's row in each table of factors, in the order of the series."""
@@ -122,6 +121,7 @@ class IntervalAttention(nn.Module):
         return [
             age,
             into_month % 31 * 4 + is_monthly * 2 + same_amount,
+            pick(inputs.as_of % 7 * 14, rows) + pick(self.week_slot, age),
             pick(self.gap_bucket, gap) * 8 + same_amount * 4 + is_last * 2 + opens,
             due * 2 + is_last,
             doublings(earlier_visits, _COUNTS) * _COUNTS
