@@ -42,6 +42,7 @@ class Bank:
         random, shape = np.random.default_rng(seed), (CUSTOMERS, len(NAMES))
         self.identities = random.integers(2**63, size=CUSTOMERS)
         self.rates = random.beta(0.8, 9, shape) * random.uniform(0.5, 1.3, (CUSTOMERS, 1))
+        self.rates = self.rates.clip(max=1)
         self.effects = self.rates * random.choice([0.8, 0.0, -0.3], shape, p=[0.5, 0.35, 0.15])
         self.effects = np.minimum(self.effects, 1 - self.rates)
         self.earlier = random.binomial(EARLIER, self.rates)
@@ -109,7 +110,7 @@ def intervals(seed: int) -> Iterator[tuple[str, Estimate, float]]:
     yield "dr_difference", finding.difference, candidate - current
 
 
-def coverage(seeds: int = 400) -> dict[str, float]:
+def coverage(seeds: int = 600) -> dict[str, float]:
     """The share of intervals that cover, by kind."""
     hits = defaultdict(list)
     for seed in range(seeds):
@@ -185,5 +186,5 @@ def _lists(items: pa.Array, sizes: np.ndarray) -> pa.Array:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--size", type=int, default=400, help="The number of seeds.")
+    parser.add_argument("--size", type=int, default=600, help="The number of seeds.")
     print(json.dumps(coverage(parser.parse_args().size)))

@@ -180,6 +180,7 @@ def _decisions(
             "cap": screening.block.cap.astype(np.int32),
             "messages_last_week": facts.messages_last_week.astype(np.int32),
             "scores": _lists(pa.array(facts.scores.ravel()), by_campaign),
+            "uplifts": facts.table["uplifts"],
             "reasons": _lists(pa.array(reasons.ravel()), by_campaign),
             "model_version": facts.table["model_version"],
             "is_fallback": facts.table["is_fallback"],

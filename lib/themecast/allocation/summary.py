@@ -61,6 +61,7 @@ def _figures(night: Night, tally: Tally) -> dict[str, Any]:
     counted = ("scored", "eligible", "holdout", "explored", "reached")
     return {
         "customers": {name: tally.customers[name] for name in counted},
+        "holdout_share": book.conf.holdout,
         "expected_value": value,
         "upper_bound": bound,
         "gap": 1 - value / bound if bound else 0.0,

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from themecast.causal.examples import Examples
-from themecast.causal.intervals import Estimate, Moments, by_unit
+from themecast.causal.intervals import Estimate, Moments
 
 POWERS = 3
 _FEW_CONVERSIONS = 30
@@ -66,20 +66,22 @@ class Baseline:
     @classmethod
     def of(cls, examples: Examples, campaigns: Sequence[str]) -> Baseline:
         """By least squares on the held-out examples. A customer's days are not independent."""
+        from scipy import sparse
+
         held = examples.take(np.flatnonzero(~examples.sent))
         everyone, unit = np.unique(held.customers, return_inverse=True)
-        curves, customers = np.zeros((len(campaigns), POWERS)), np.zeros(len(campaigns), int)
-        influence = np.zeros((len(everyone), *curves.shape))
-        for at, name in enumerate(campaigns):
-            if (rows := np.flatnonzero(held.campaigns == name)).size:
-                design = score_powers(held.scores[rows])
-                solver = np.linalg.pinv(design, 1e-6)
-                curves[at] = solver @ held.converted[rows]
-                pulls = solver * (held.converted[rows] - design @ curves[at])
-                present = np.unique(unit[rows])
-                influence[present, at], customers[at] = by_unit(unit[rows], pulls.T), len(present)
-        flat = influence.reshape(len(everyone), curves.size)
-        return cls(curves.ravel(), flat.T @ flat, customers)
+        curves, influences, customers = [], [], []
+        for name in campaigns:
+            rows = np.flatnonzero(held.campaigns == name)
+            design, converted = score_powers(held.scores[rows]), held.converted[rows]
+            solver = np.linalg.pinv(design, 1e-6)
+            curves.append(solver @ converted)
+            pulls = np.zeros((len(everyone), POWERS))
+            np.add.at(pulls, unit[rows], (solver * (converted - design @ curves[-1])).T)
+            influences.append(sparse.csc_array(pulls))
+            customers.append(len(np.unique(unit[rows])))
+        influence = sparse.hstack(influences)
+        return cls(np.ravel(curves), (influence.T @ influence).toarray(), np.array(customers))
 
 
 def score_powers(scores: np.ndarray) -> np.ndarray:

@@ -19,7 +19,7 @@ from themecast.ingest.text import key
 REQUIRED = tuple(
     Field(name, "number", required=True) for name in ("reward", "propensity", "target_probability")
 )
-MAX_ACTIONS = 500
+MAX_ACTIONS = 200
 _PREDICTIONS = ("predicted_reward", "target_predicted_reward")
 _LEAST_PROPENSITY = 1e-12
 _LARGEST_REWARD = 1e30

@@ -17,7 +17,7 @@ from themecast.steps.decide_inputs import check_settings, plan_day, with_themes
 from themecast.workspace import Workspace
 from themecast.workspace.tables.decisions import CAMPAIGNS, DECISIONS, MESSAGES
 
-__all__ = ["check_settings", "decide", "published"]
+__all__ = ["check_settings", "decide", "published", "replay_day"]
 
 _POLICY = {"caps", "channels", "send_windows", "quiet_hours", "holdout", "exploration", "bandits"}
 
@@ -49,6 +49,17 @@ def decide(
         return changed(result, lines=lines, changed=False)
     _publish(workspace, as_of, planned, rows)
     return result
+
+
+def replay_day(workspace: Workspace, as_of: date) -> Planned:
+    """The plan that these settings would have made on a past day. Nothing is written.
+
+    Later days' messages are left out, because they depend on what that day's draws were.
+    """
+    campaigns = with_themes(workspace, as_of, check_settings(workspace.conf))
+    book = Rulebook(workspace.conf, campaigns, as_of)
+    book = changed(book, spent=_spent(workspace, book, before=as_of))
+    return plan_day(workspace, book, "replay", before=as_of)[0]
 
 
 def published(workspace: Workspace, as_of: date) -> list[dict[str, Any]]:
@@ -95,7 +106,7 @@ def _result(rows: list[dict[str, Any]]) -> StepResult:
     return StepResult(summary_lines(rows), counts, details)
 
 
-def _spent(workspace: Workspace, book: Rulebook) -> dict[str, Decimal]:
+def _spent(workspace: Workspace, book: Rulebook, before: date = date.max) -> dict[str, Decimal]:
     """What each campaign with a budget has spent on its other days, earlier or later."""
     budgeted = {key(c.name): c for c in book.campaigns if c.budget is not None}
     spent: dict[str, Decimal] = defaultdict(Decimal)
@@ -105,12 +116,12 @@ def _spent(workspace: Workspace, book: Rulebook) -> dict[str, Decimal]:
     recorded = {run.as_of for run in workspace.runs.of("decide")}
     for row in rows:
         day, campaign = row["as_of"], budgeted.get(key(row["campaign"]))
-        counts = campaign and day != book.as_of and campaign.runs_on(day)
+        counts = campaign and day != book.as_of and day < before and campaign.runs_on(day)
         if campaign and counts and (day in recorded or workspace.has_rows(MESSAGES, as_of=day)):
             spent[campaign.name] += row["spend"]
     return dict(spent)
 
 
 def _policy_version(conf: Settings, campaigns: list[dict[str, Any]]) -> str:
-    draws = conf.allocation.seed, conf.allocation.temperature
+    draws = conf.allocation.seed, conf.allocation.temperature, conf.uplift.allocate
     return fingerprint([campaigns, conf.model_dump(include=_POLICY), draws])

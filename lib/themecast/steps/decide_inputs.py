@@ -24,6 +24,7 @@ from themecast.steps.features import customer_view
 from themecast.steps.ingest import theme_names
 from themecast.steps.learn import bandits_for, check_names
 from themecast.steps.score import vocabulary, window_probabilities
+from themecast.steps.uplift_inputs import apply_uplift
 from themecast.workspace import Workspace
 from themecast.workspace.tables.decisions import MESSAGES, OUTCOMES
 
@@ -65,8 +66,10 @@ def with_themes(
     return tuple(map(_finder(workspace.conf, known).spell, campaigns))
 
 
-def plan_day(workspace: Workspace, book: Rulebook, version: str) -> tuple[Planned, list[str]]:
-    """The audited plan, and notes for the summary."""
+def plan_day(
+    workspace: Workspace, book: Rulebook, version: str, before: date = date.max
+) -> tuple[Planned, list[str]]:
+    """The audited plan, and notes for the summary. Only messages of days `before` count."""
     from themecast.allocation.spark import context, gather
 
     known, run = vocabulary(workspace, book.as_of), workspace.runs.latest("score", book.as_of)
@@ -78,7 +81,7 @@ def plan_day(workspace: Workspace, book: Rulebook, version: str) -> tuple[Planne
         for c in book.campaigns
         if c.theme and c.theme not in known and c.runs_on(book.as_of)
     ]
-    parts, view = _lists(workspace, book), None
+    parts, view = _lists(workspace, book, before), None
     conditional, expressions = gather.conditional(book), book.conf.bandits.context
     if conditional or expressions:
         themes = {theme for campaign in conditional for theme in themes_in(campaign.eligibility)}
@@ -89,6 +92,8 @@ def plan_day(workspace: Workspace, book: Rulebook, version: str) -> tuple[Planne
     bandits, stale = bandits_for(workspace, book.as_of)
     book, notes = replace(book, bandits=bandits), notes + stale
     facts = gather.gather(window_probabilities(workspace, book.as_of, scored), scored, parts, book)
+    facts, by_uplift = apply_uplift(workspace, book, facts)
+    notes += by_uplift
     try:
         return plan(facts, run.counts["customers"], book, version, workspace.scratch_dir), notes
     except Exception:
@@ -98,7 +103,7 @@ def plan_day(workspace: Workspace, book: Rulebook, version: str) -> tuple[Planne
         raise
 
 
-def _lists(workspace: Workspace, book: Rulebook) -> list[DataFrame]:
+def _lists(workspace: Workspace, book: Rulebook, before: date) -> list[DataFrame]:
     from themecast.allocation.spark import gather
 
     conf, spark, parts = workspace.conf, workspace.spark, []
@@ -109,7 +114,7 @@ def _lists(workspace: Workspace, book: Rulebook) -> list[DataFrame]:
             gather.suppressions([read_list(spark, s, _SUPPRESSED) for s in conf.suppression])
         )
     if workspace.exists(MESSAGES):
-        parts.append(gather.history(workspace.read(MESSAGES), book))
+        parts.append(gather.history(workspace.read(MESSAGES).where(f"as_of < '{before}'"), book))
     if workspace.exists(OUTCOMES):
         parts.append(gather.conversions(workspace.read(OUTCOMES), workspace.start_of(book.as_of)))
     return parts

@@ -38,20 +38,22 @@ def explain(workspace: Workspace, as_of: date, customer: str) -> StepResult:
     if decision["explored"]:
         headline += f", drawn at random with probability {decision['propensity']:.3g}"
     lines, reasons = [headline], {}
-    for row, code, score in zip(campaigns, decision["reasons"], decision["scores"], strict=True):
+    uplifts = decision["uplifts"] or [None] * len(campaigns)
+    by_campaign = zip(campaigns, decision["reasons"], decision["scores"], uplifts, strict=True)
+    for row, code, score, uplift in by_campaign:
         name, reason = row["campaign"], Reason(code)
-        reasons[name] = {"reason": reason.name.lower(), "score": score}
+        reasons[name] = {"reason": reason.name.lower(), "score": score, "uplift": uplift}
         if message := messages.get(name):
             at = message["send_at"].astimezone(ZoneInfo(workspace.conf.timezone))
             outcome = f"sent by {message['channel']} at {at:%H:%M}"
         else:
             outcome = f"not sent: {reason.text}"
-        lines.append(f"  {name}: {outcome}{_figures(reason, score, row)}")
+        lines.append(f"  {name}: {outcome}{_figures(reason, score, uplift, row)}")
     details = {"campaigns": reasons, "propensity": decision["propensity"]}
     return StepResult(lines, {"messages": len(sent)}, details, changed=False)
 
 
-def _figures(reason: Reason, score: float, campaign: dict[str, Any]) -> str:
+def _figures(reason: Reason, score: float, uplift: float | None, campaign: dict[str, Any]) -> str:
     rules = json.loads(campaign["rules"])
     if reason == Reason.ELIGIBILITY:
         return f" ({rules['eligibility']})"
@@ -61,7 +63,8 @@ def _figures(reason: Reason, score: float, campaign: dict[str, Any]) -> str:
         return ""
     if rules["mandatory"]:
         return " (mandatory)"
-    value = score * float(rules["value"]) - float(rules["cost"])
+    value = (score if uplift is None else uplift) * float(rules["value"]) - float(rules["cost"])
     outbid = reason in (Reason.QUOTA, Reason.BUDGET)
     price = f"; its price was {campaign['price']:,.2f}" if outbid else ""
-    return f" (score {score:.3f}, expected value {value:,.2f}{price})"
+    added = "" if uplift is None else f", uplift {uplift:+.3f}"
+    return f" (score {score:.3f}{added}, expected value {value:,.2f}{price})"

@@ -2,7 +2,7 @@
 
 from datetime import date
 
-from themecast.steps import decide, train
+from themecast.steps import decide, train, uplift
 from themecast.steps.base import StepResult
 from themecast.steps.features import built_for, features
 from themecast.steps.freshness import check_feed
@@ -32,6 +32,8 @@ def nightly(
     results["score"] = score(workspace, as_of)
     if conf.campaigns:
         results["learn"] = learn(workspace, as_of)
+        if uplift.is_due(workspace, as_of):
+            results["uplift"] = uplift.uplift(workspace, as_of)
         results["decide"] = decide.decide(workspace, as_of, replace=replace)
     else:
         results["decide"] = StepResult(["No campaigns are set, so no messages."], changed=False)

@@ -96,6 +96,9 @@ def _campaign_rules(
             yield "minimum score", score < np.float32(campaign.min_score)
         if not campaign.mandatory:
             yield "holdout", held_out[rows[its]]
+            if not facts["uplifts"].null_count:
+                uplifts = pc.list_element(facts["uplifts"], book.names.index(campaign.name))
+                score = uplifts.to_numpy()[rows[its]]
             yield "cost", score.astype(float) * float(campaign.value or 0) < float(campaign.cost)
 
 

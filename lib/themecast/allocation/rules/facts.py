@@ -19,6 +19,7 @@ FACTS = pa.schema(
         ("customer_id", pa.string()),
         ("identity", pa.int64()),  # a hash of the id
         ("probabilities", pa.list_(pa.float32())),  # by Rulebook.themes
+        ("uplifts", pa.list_(pa.float32())),  # by campaign; null where no uplift model is in force
         ("model_version", pa.string()),
         ("is_fallback", pa.bool_()),
         ("fails", pa.list_(pa.string())),  # the campaigns whose eligibility condition is not met
@@ -71,7 +72,10 @@ class Facts:
     @cached_property
     def net_values(self) -> np.ndarray:
         """(customers, campaigns): what a message is expected to earn, less its cost."""
-        return self.scores * self.book.each("value") - self.book.each("cost")
+        chances, uplifts = self.scores, self.table["uplifts"]
+        if not uplifts.null_count:
+            chances = pc.list_flatten(uplifts).to_numpy().reshape(chances.shape)
+        return chances * self.book.each("value") - self.book.each("cost")
 
     @cached_property
     def consent(self) -> np.ndarray:

@@ -11,6 +11,7 @@ from pyspark.sql import functions as F
 
 from themecast.causal.intervals import Moments
 from themecast.causal.periods import Period
+from themecast.causal.spark.lookups import join_few
 from themecast.features.events import DAY, MILLS, day_number
 from themecast.features.ledger import NEVER
 
@@ -60,14 +61,11 @@ def earlier_spend(
     """Covariates for each customer, period and theme. No message may have gone out by `before`."""
     values = [(at, p.latest.theme or "", p.latest.value) for at, p in enumerate(periods)]
     values += [(OVERALL, *pair) for pair in dict(sorted(v[1:] for v in values)).items()]
-    wanted = ledger.sparkSession.createDataFrame(
-        [(at, theme_ids[theme], value) for at, theme, value in values if theme in theme_ids],
-        "period int, theme int, each double",
-    )
+    wanted = [(theme_ids[theme], at, value) for at, theme, value in values if theme in theme_ids]
     age = day_number(before) - F.floor(F.col("time") / DAY)
+    purchases = ledger.where((F.col("until") == NEVER) & age.between(1, max(_SPANS)))
     days = (
-        ledger.where((F.col("until") == NEVER) & age.between(1, max(_SPANS)))
-        .join(F.broadcast(wanted), "theme", "inner")
+        join_few(purchases, "theme int, period int, each double", wanted)
         .groupBy("customer_id", "period", "theme", "each", age.alias("age"))
         .agg(F.sum("mills").alias("mills"))
     )
@@ -113,12 +111,13 @@ def _groups(periods: Sequence[Period], decisions: DataFrame) -> DataFrame:
 
 def _converted(periods: Sequence[Period], conversions: DataFrame) -> DataFrame:
     """A row per conversion and period. Overall, a purchase that suits two campaigns is one."""
-    spans = conversions.sparkSession.createDataFrame(
-        [(at, p.latest.campaign, p.latest.theme, p.first, p.stop) for at, p in enumerate(periods)],
-        "own int, campaign string, theme string, first date, stop date",
-    )
+    spans = [
+        (p.latest.campaign, at, p.latest.theme, p.first, p.stop) for at, p in enumerate(periods)
+    ]
     return (
-        conversions.join(F.broadcast(spans), "campaign", "inner")
+        join_few(
+            conversions, "campaign string, own int, theme string, first date, stop date", spans
+        )
         .where((F.col("day") >= F.col("first")) & (F.col("day") < F.col("stop")))
         .withColumn("period", F.explode(F.array("own", F.lit(OVERALL))))
         .groupBy("customer_id", "period", "theme", "day")

@@ -12,6 +12,7 @@ from themecast.allocation.rules.reasons import Reason
 from themecast.allocation.rules.rulebook import Rulebook
 from themecast.causal.examples import Examples
 from themecast.causal.periods import CampaignDay, label, sampling_rates
+from themecast.causal.spark.lookups import join_few
 from themecast.config.outcomes import Outcomes
 from themecast.features.definitions import Definition
 
@@ -56,16 +57,15 @@ def sample(
     context: Context | None = None,
 ) -> Examples:
     """About `most` examples of these campaigns and days, whatever the partitioning."""
-    log = [row for row in log if row.is_measurable]
-    rates = sampling_rates(log, most)
-    wanted = decisions.sparkSession.createDataFrame(
-        [
-            (r.as_of, r.position, r.campaign, r.theme, r.label, outcomes.window(r.campaign))
-            + rates[r.label]
-            for r in log
-        ],
+    log = [row for row in log if row.is_measurable and (row.holdout or row.global_holdout)]
+    rates, window = sampling_rates(log, most), outcomes.window
+    wanted = [
+        (r.as_of, r.position, r.campaign, r.theme, r.label, window(r.campaign), *rates[r.label])
+        for r in log
+    ]
+    ddl = (
         "as_of date, position int, campaign string, theme string, label string, window int, "
-        "sent_rate double, held_rate double",
+        "sent_rate double, held_rate double"
     )
     reason = F.col("reasons")[F.col("position")]
     is_sent = reason == int(Reason.SENT)
@@ -80,8 +80,7 @@ def sample(
         "days", lambda day: F.datediff(day, "as_of").between(0, F.col("window") - 1)
     )
     rows = (
-        decisions.where(in_log)
-        .join(F.broadcast(wanted), "as_of", "inner")
+        join_few(decisions.where(in_log), ddl, wanted)
         .where(luck < rate)
         .withColumns({"score": F.col("scores")[F.col("position")], "sent": is_sent})
         .join(bought, ["customer_id", "campaign"], "left")

@@ -9,6 +9,7 @@ from pyspark.sql import functions as F
 
 from themecast.allocation.rules.reasons import Reason
 from themecast.causal.replay import PLANS
+from themecast.causal.spark.lookups import join_few
 
 _MOST_DRAWN = 2
 
@@ -40,25 +41,23 @@ def replayed_rows(
         windows: Days, for each campaign that counts.
         mandatory: These go out whatever is drawn, so they are left out of every bundle.
     """
-    spark, campaign = decisions.sparkSession, F.col("campaign")
+    campaign = F.col("campaign")
     bundles = (
         messages.where(campaign.isin(list(windows)))
         .groupBy("as_of", "customer_id")
         .agg(*(F.collect_list(F.when(F.col("plan") == p, campaign)).alias(p) for p in PLANS))
     )
-    names = spark.createDataFrame(list(logged.items()), "as_of date, names array<string>")
-    spans = spark.createDataFrame(list(windows.items()), "campaign string, window int")
+    days = decisions.where(F.col("as_of").isin(list(logged)))
     bought = (
-        conversions.join(F.broadcast(spans), "campaign", "inner")
+        join_few(conversions, "campaign string, window int", list(windows.items()))
         .groupBy("customer_id")
         .agg(F.collect_list(F.struct("campaign", "day", "window")).alias("bought"))
     )
     converted = F.filter("bought", lambda b: F.datediff(b.day, "as_of").between(0, b.window - 1))
     was_open = [int(r) for r in Reason if r == Reason.SENT or r >= Reason.EXPLORATION]
     return (
-        decisions.where(F.col("as_of").isin(list(logged)))
+        join_few(days, "as_of date, names array<string>", list(logged.items()))
         .join(bundles, ["as_of", "customer_id"], "inner")
-        .join(F.broadcast(names), "as_of", "inner")
         .join(bought, "customer_id", "left")
         .select(
             F.xxhash64("customer_id").alias("unit"),

@@ -26,7 +26,7 @@ MESSAGES = Table(
         Column("timing_propensity", "double", "The chance that this channel and window had"),
         Column("slot_propensity", "double", "That of the slot, given the earlier messages' slots"),
         Column("score", "float", "The chance of spending in the theme within the scoring window"),
-        Column("expected_value", "decimal(24,6)", "Score times value, less cost"),
+        Column("expected_value", "decimal(24,6)", "Score, or uplift, times value, less cost"),
         Column("cost", "decimal(24,6)", "What the message costs"),
         Column("mandatory", "boolean", "Whether its campaign is mandatory"),
         Column("explored", "boolean", "Whether it was drawn at random"),
@@ -55,6 +55,9 @@ DECISIONS = Table(
         Column("cap", "int", "The messages that the daily and weekly caps allowed"),
         Column("messages_last_week", "int", "Their messages in the seven days before"),
         Column("scores", "array<float>", "Their score for each campaign, by campaigns.position"),
+        Column(
+            "uplifts", "array<float>", "What each would add to that, if an uplift model decided"
+        ),
         Column("reasons", "array<tinyint>", "Why each was not sent, as a code; 0 where it was"),
         Column("model_version", "string", "The model that gave the scores"),
         Column("is_fallback", "boolean", "Whether they had no history to score"),

@@ -1,0 +1,15 @@
+"""Joins rows to the few that the driver holds."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pyarrow as pa
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+
+def join_few(rows: DataFrame, ddl: str, few: Sequence[tuple[Any, ...]]) -> DataFrame:
+    """An inner join on the first column of `ddl`. Through Arrow, it starts no Python worker."""
+    names = [column.split()[0] for column in ddl.split(",")]
+    table = pa.table({name: [row[at] for row in few] for at, name in enumerate(names)})
+    return rows.join(F.broadcast(rows.sparkSession.createDataFrame(table, ddl)), names[0], "inner")
