@@ -18,7 +18,7 @@ lint: .venv/.installed
 	$(BIN)/lint-imports
 
 lock: .venv/.installed
-	$(BIN)/uv pip compile --quiet --all-extras --universal --python-version 3.11 \
+	$(BIN)/uv pip compile --quiet --all-extras --python-platform linux --python-version 3.11 \
 		--no-header --no-annotate pyproject.toml --output-file requirements.lock
 
 java:
@@ -32,6 +32,7 @@ java:
 		exit 1; }
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --disable-pip-version-check uv
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --requirement requirements.lock
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --no-deps --editable .
+	@echo "Installing about 7 GB, mostly PyTorch's CUDA libraries (UV_TORCH_BACKEND=cpu leaves them out)."
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode \
+		--constraint requirements.lock --editable ".[spark,dev]"
 	touch $@

@@ -6,16 +6,12 @@ python benchmarks/allocation.py --spark 2500000,10000000 --campaigns 50
 """
 
 import argparse
-import sys
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
 from ortools.graph.python.min_cost_flow import SimpleMinCostFlow
 
-sys.path.insert(0, str(Path(__file__).parents[1]))
-
-from benchmarks.harness import measure, report
+from harness import measure, report
 from themecast.allocation import allocate
 
 CAP = 2
@@ -103,7 +99,7 @@ def main() -> None:
     parser.add_argument("--spark", metavar="SIZES", help="numbers of customers, split by commas")
     given = parser.parse_args()
     if given.spark:
-        from benchmarks.allocation_spark import measure_nights
+        from allocation_spark import measure_nights
 
         measure_nights([int(size) for size in given.spark.split(",")], given.campaigns)
     else:

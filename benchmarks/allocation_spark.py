@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 
-from benchmarks.harness import measure, report
+from harness import FOR_WORKERS, measure, report
 from themecast import keyed
 from themecast.allocation.rules.catalogue import load_campaigns
 from themecast.allocation.rules.rulebook import Rulebook
@@ -54,7 +54,7 @@ def make_scores(spark: SparkSession, customers: int, themes: int) -> DataFrame:
 
 def measure_nights(sizes: list[int], campaigns: int) -> None:
     """From scores to audited Parquet rows. The ratio is 1 where time is linear in customers."""
-    spark, results = start_spark({}), {}
+    spark, results = start_spark(FOR_WORKERS), {}
     for size in [60_000, *sizes]:  # the first warms the JVM and the workers
         book = make_rulebook(size, campaigns)
         facts = gather(make_scores(spark, size, campaigns), book.themes, [], book)

@@ -6,10 +6,14 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
 from time import perf_counter
 from typing import Any
 
 import psutil
+
+FOR_WORKERS = {"spark.executorEnv.PYTHONPATH": str(Path(__file__).parent.absolute())}
+"""Spark settings with which workers can import the benchmarks' own modules."""
 
 
 @dataclass

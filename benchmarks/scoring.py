@@ -15,11 +15,7 @@ from time import perf_counter
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-import spenders
-import stock_model
 import torch
-from banks import open_workspace
-from harness import fastest, report
 from pyspark.ml.functions import predict_batch_udf
 from pyspark.sql import SparkSession
 from pyspark.sql import functions as F
@@ -27,6 +23,10 @@ from pyspark.sql.types import StructType
 from xgboost import XGBRegressor
 from xgboost.spark import SparkXGBRegressorModel
 
+import spenders
+import stock_model
+from banks import open_workspace
+from harness import FOR_WORKERS, fastest, report
 from themecast.config.scoring import Scoring
 from themecast.config.training import RegistrySettings, Training
 from themecast.features.events import ThemeNames, day_date, day_number
@@ -220,7 +220,7 @@ def changed(workspace: Workspace, **settings: object) -> Workspace:
 
 
 def main(size: int, shapes: list[str], folder: Path) -> None:
-    spark = start_spark({"spark.executorEnv.PYTHONPATH": str(Path(__file__).parent.absolute())})
+    spark = start_spark(FOR_WORKERS)
     results = {}
     for shape in shapes:
         own = folder / f"{shape}-{size}"
