@@ -10,13 +10,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 import closed_loop
 import late_feedback
-import numpy as np
 import slates
 from causal import coverage
 from harness import fastest, measure, report
-
 from themecast import keyed
 from themecast.bandits.evidence import Examples
 from themecast.bandits.neural import NeuralThompson
@@ -64,16 +64,11 @@ def speed(size: int) -> dict[str, Any]:
 
 
 def loop(seeds: int) -> dict[str, Any]:
-    runs = {
-        "usual": (USUAL, {}),
-        "usual_without_uplift": (USUAL, {"uplift": {"allocate": False}}),
-        "indifferent": (INDIFFERENT, {}),
-    }
     return {
         name: closed_loop.summary(
-            [closed_loop.play(seed, CUSTOMERS, DAYS, responses, **conf) for seed in range(seeds)]
+            [closed_loop.play(seed, CUSTOMERS, DAYS, responses) for seed in range(seeds)]
         )
-        for name, (responses, conf) in runs.items()
+        for name, responses in {"usual": USUAL, "indifferent": INDIFFERENT}.items()
     }
 
 
@@ -90,13 +85,13 @@ def main() -> None:
         "late_feedback": lambda seeds: late_feedback.compare(2 * seeds),
         "slates": lambda seeds: slates.compare(2 * seeds, kinds=4),
         "slates_without_context": lambda seeds: slates.compare(seeds, kinds=1),
-        "coverage": lambda _: coverage(),
+        "coverage": lambda seeds: coverage(60 * seeds),
         "closed_loop": loop,
         "real_nights": real_nights,
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--size", type=int, default=1_000_000, help="decisions to time")
-    parser.add_argument("--seeds", type=int, default=5, help="the cheap parts take twice as many")
+    parser.add_argument("--seeds", type=int, default=3, help="cheap parts take a multiple")
     parser.add_argument("--only", nargs="*", choices=parts, default=parts, help="beside the timing")
     given = parser.parse_args()
 

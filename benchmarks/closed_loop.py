@@ -133,9 +133,9 @@ class Nights:
 _HISTORY = ["campaign", "channel", "days"]
 
 
-def play(seed: int, customers: int, days: int, responses: Responses, **settings: Any) -> Contest:
+def play(seed: int, customers: int, days: int, responses: Responses) -> Contest:
     bank, usual = scenario(customers, seed)
-    conf = load_settings(usual | settings)
+    conf = load_settings(usual)
     market = Market(bank, [c["theme"] for c in usual["campaigns"]], days, responses)
     nights = Nights(conf, market, keyed.bits(seed, np.arange(customers)).view(np.int64))
     for day in (bank.end + timedelta(night) for night in range(days)):

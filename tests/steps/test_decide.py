@@ -220,6 +220,24 @@ def test_a_bad_condition_names_its_campaign_and_writes_nothing(bank, condition, 
     assert files(workspace) == before
 
 
+def test_the_bandits_context_is_read_from_the_features_and_logged(bank):
+    people = {person["customer_id"]: person for person in simulation.customers(BANK).to_pylist()}
+    student = "segment = 'student'"
+    workspace = bank(bandits={"context": ["age", student, "count_30d['Hotels']"]})
+    for wrong, cause in {"agge": "Did you mean 'age'", "segment": "is not a number"}.items():
+        with pytest.raises(ThemecastError, match=cause):
+            decide(bank(bandits={"context": [wrong]}), FIRST)
+
+    decide(workspace, FIRST)
+
+    reached = [row for row in rows(workspace, DECISIONS) if row["bundle"]]
+    assert reached
+    for row in reached:
+        known, person = dict(row["context"]), people[row["customer_id"]]
+        assert (known["age"], known[student]) == (person["age"], person["segment"] == "student")
+        assert known["count_30d['Hotels']"] >= 0
+
+
 def test_through_spark_the_plan_is_as_good_and_the_partitioning_changes_nothing(bank, spark):
     notice = {"name": "notice", "mandatory": True, "quota": 20}
     campaigns = [STAY, DINE, SHOP | {"minimum": 200}, notice]

@@ -96,8 +96,9 @@ def test_purchases_are_conversions_for_the_sent_and_the_unsent_as_they_become_kn
 
 
 def test_late_repeated_and_unordered_reports_count_once_for_the_latest_send_in_the_window(
-    make_workspace, tmp_path
+    make_workspace, tmp_path, monkeypatch
 ):
+    monkeypatch.setattr("themecast.steps.learn.MAX_EXAMPLES", 3)  # the others are only counted
     (tmp_path / "sender-1.csv").write_text(
         HEADER
         + "twice,stay,Converted,2025-03-14 13:00,30\n"
@@ -125,6 +126,7 @@ def test_late_repeated_and_unordered_reports_count_once_for_the_latest_send_in_t
         ("typo", "click", 12, None, None),
     ]
     assert first.counts == {"sends": 6, "successes": 2}
+    assert 0 < sum(arm["sends"] for arm in arms(workspace, 17) if arm["bandit"] == "slate") < 6
     assert "1 name no campaign of ours, so earn no credit: 'stya'" in first.lines[1]
 
     resent = "twice,stay,conversion,2025-03-14 13:00,30\ntwice,stay,conversion,2025-03-15 08:00,5\n"

@@ -3,8 +3,8 @@
 import numpy as np
 
 _PRIOR_OUTCOMES = 0.5
-_PRIOR_DECAY = 0.75
-"""Before any evidence, each day brings this much of what the day before did."""
+_PRIOR_DECAY = 0.75**10
+"""Before any evidence, the last lag brings this much of what the first does."""
 _SMALLEST = 1e-9
 
 
@@ -19,7 +19,7 @@ def chain_ladder(arrivals: np.ndarray, draws: int, random: np.random.Generator) 
     """
     ages, lags = arrivals.shape
     old_enough = np.arange(ages)[:, None] >= np.arange(lags)
-    prior = _PRIOR_DECAY ** np.arange(lags)
+    prior = np.geomspace(1, _PRIOR_DECAY, lags)
     arrivals = np.vstack([arrivals, _PRIOR_OUTCOMES * prior / prior.sum()])
     old_enough = np.vstack([old_enough, np.ones(lags, bool)])
     at = (arrivals * old_enough).sum(axis=0)

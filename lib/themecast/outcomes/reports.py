@@ -1,6 +1,6 @@
 """The rows of a sender's report, checked and put in our words."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -44,18 +44,17 @@ class Reports:
         kinds = {word: kind for kind, words in _KINDS.items() for word in words.split()}
         kinds |= {key(word): kind for word, kind in self.kinds.items()}
         values, ours = rows.values, {key(name): name for name in self.campaigns}
-        values["kind"] = _respelt(values["kind"], kinds)
+        values["kind"] = _respelt(values["kind"], lambda word: kinds.get(key(word)))
         reason = "kind is not delivery, click or conversion; say which under `outcomes.kinds`"
         rows.reject(flags(values["kind"].is_null()), reason, "kind")
         too_large = flags(pc.greater(pc.abs(values["value"]), _LARGEST_VALUE))
         rows.reject(too_large, "value is too large", "value")
         rows.skip(flags(pc.equal(values["kind"], "ignore")))
 
-        known = _respelt(values["campaign"], ours)
-        strange = values["campaign"].filter(flags(known.is_null()) & rows.good)
-        for found in pc.value_counts(strange).to_pylist():
-            rows.tally.counts["strange"][mask(found["values"])] += found["counts"]
-        values["campaign"] = pc.coalesce(known, values["campaign"])
+        names = _respelt(values["campaign"], lambda name: ours.get(key(name)) or mask(name))
+        values["campaign"], is_ours = names, pc.is_in(names, pa.array(self.campaigns, "str"))
+        for found in pc.value_counts(names.filter(~flags(is_ours) & rows.good)).to_pylist():
+            rows.tally.counts["strange"][found["values"]] += found["counts"]
 
     def read(self, plan: Plan, block: Block, chunks: Iterator[Records]) -> Iterator[pa.RecordBatch]:
         """The good rows, in `SCHEMA`."""
@@ -65,7 +64,5 @@ class Reports:
             yield pa.record_batch(rows.values).take(np.flatnonzero(rows.good))
 
 
-def _respelt(names: pa.Array, spellings: Mapping[str, str]) -> pa.Array:
-    return by_value(
-        names, lambda found: pa.array([spellings.get(key(n)) for n in found.to_pylist()], "str")
-    )
+def _respelt(names: pa.Array, spell: Callable[[str], str | None]) -> pa.Array:
+    return by_value(names, lambda found: pa.array(map(spell, found.to_pylist()), "str"))

@@ -46,6 +46,8 @@ def explain(workspace: Workspace, as_of: date, customer: str) -> StepResult:
         if message := messages.get(name):
             at = message["send_at"].astimezone(ZoneInfo(workspace.conf.timezone))
             outcome = f"sent by {message['channel']} at {at:%H:%M}"
+            if message["placement"]:
+                outcome += f", in {message['placement']} at position {message['position']}"
         else:
             outcome = f"not sent: {reason.text}"
         lines.append(f"  {name}: {outcome}{_figures(reason, score, uplift, row)}")

@@ -62,7 +62,7 @@ LOADS = Table(
     "loads",
     "One row per source, load and file. A load with no file relabelled the stored rows.",
     (
-        Column("source", "string", "transactions or customers."),
+        Column("source", "string", "transactions, customers or outcomes."),
         Column("load", "int", "The load's number, from 1 in each source."),
         Column("finished", "boolean", "False while it is written; the next ingest undoes it."),
         Column("file", "string", "The file or table."),
