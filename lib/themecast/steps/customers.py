@@ -115,6 +115,7 @@ def attribute_versions(workspace: Workspace) -> DataFrame | None:
     from pyspark.sql import Window
     from pyspark.sql import functions as F
 
+    rows = workspace.read(CUSTOMERS)  # starts Spark, without which no column can be built
     wanted = {column_name(name) for name in source.attributes} or set(kinds)
     attributes = [
         F.try_element_at("numbers" if kinds[name] == "number" else "texts", F.lit(name)).alias(name)
@@ -122,8 +123,7 @@ def attribute_versions(workspace: Workspace) -> DataFrame | None:
     ]
     in_order = Window.partitionBy("customer_id").orderBy("known_at", "load")
     return (
-        workspace.read(CUSTOMERS)
-        .withColumn("superseded_at", F.lead("known_at").over(in_order))
+        rows.withColumn("superseded_at", F.lead("known_at").over(in_order))
         .where("superseded_at IS NULL OR superseded_at > known_at")
         .select("customer_id", "known_at", "superseded_at", *attributes)
     )
