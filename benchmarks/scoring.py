@@ -21,7 +21,7 @@ from pyspark.sql import SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.types import StructType
 from xgboost import XGBRegressor
-from xgboost.spark import SparkXGBRegressorModel
+from xgboost.spark import SparkXGBRegressor, SparkXGBRegressorModel
 
 import spenders
 import stock_model
@@ -197,9 +197,8 @@ def compare_xgboost(workspace: Workspace, folder: Path) -> dict[str, float]:
     for target, booster in model.boosters.items():
         regressor = XGBRegressor()
         regressor.load_model(booster.save_raw("ubj"))
-        spark_model = SparkXGBRegressorModel(regressor)
-        spark_model.set(spark_model.predictionCol, target)
-        rows = spark_model.transform(rows)
+        estimator = SparkXGBRegressor(prediction_col=target)
+        rows = estimator._copyValues(SparkXGBRegressorModel(regressor)).transform(rows)
     write = rows.drop("features").write.format("delta").mode("overwrite")
     theirs = fastest("xgboost.spark", [partial(write.save, str(folder / "transformed"))] * 2)
     ratio = round(theirs.seconds / ours.seconds, 2)

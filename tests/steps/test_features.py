@@ -133,6 +133,13 @@ def test_a_spine_keeps_repeats_and_labels_and_sees_a_late_row_only_once_known(ba
         ["c", "Hotels", 1, 20, 4],
     ]
 
+    typed = {"customer_id": ["007"], "As Of": pd.to_datetime(["2025-03-05"])}
+    labels = {"bought": True, "row": 2**60 + 1, "note": " as typed "}
+    pd.DataFrame(typed | labels).to_parquet(tmp_path / "spine.parquet")
+    bank().features(spine=tmp_path / "spine.parquet", out=tmp_path / "out.parquet", wide=True)
+    (row,) = pd.read_parquet(tmp_path / "out.parquet").to_dict("records")
+    assert {name: row[name] for name in labels} == labels and sum(row["count_90d"]) == 2
+
 
 @pytest.mark.parametrize("in_catalog", [False, True])
 def test_sensitive_rows_are_no_input_and_customers_without_spend_count_zero(
@@ -161,3 +168,11 @@ def test_sensitive_rows_are_no_input_and_customers_without_spend_count_zero(
     ]
     with pytest.raises(ThemecastError, match="built with other settings"):
         bank(sensitive_themes="allow", **place).score("2025-03-09")
+    retyped = {"aggregates": [{"type": "sum", "name": "count", "windows": [30]}]}
+    with pytest.raises(ThemecastError, match="count_30d is stored as"):
+        bank(features=retyped, **place).features("2025-03-09")
+
+
+def test_a_schema_that_would_be_forgotten_is_refused(spark):
+    with pytest.raises(ThemecastError, match="catalog that outlives the run"):
+        Themecast({"schema": "main.bank"}).features("2025-03-09")

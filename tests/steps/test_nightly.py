@@ -128,6 +128,15 @@ def test_a_later_night_reuses_idle_customers_and_equals_scoring_afresh(conf, fir
         pd.testing.assert_frame_equal(table(conf, name), table(first_night, name))
 
 
+def test_a_skipped_past_day_is_backfilled_without_messages(conf, spark):
+    cast = Themecast(conf, spark)
+    cast.nightly(NEXT + timedelta(1))
+
+    cast.nightly(NEXT)
+
+    assert [len(table(conf, name, NEXT)) for name in PUBLISHED] == [5 * BANK.customers, 0, 0]
+
+
 def test_a_compacted_state_still_serves_the_next_night(conf, spark):
     features = conf.parent / "workspace" / "tables" / "customer_features"
     spark.sql(f"OPTIMIZE delta.`{features}` ZORDER BY (customer_id)")

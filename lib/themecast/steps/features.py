@@ -89,6 +89,7 @@ def features(workspace: Workspace, as_of: date, *, rebuild: bool = False) -> Ste
     if kind := frames.attributes_type(rows):
         declared.insert(0, Column("attributes", kind, "The customer's attributes on that day"))
     table = with_features(declared)
+    details["types"] = _column_types(workspace, table.arrow_schema)
     kernel = partial(_build, columns, day_number(as_of), details["basis"], table.arrow_schema)
     written = replace_days(workspace, kernel, inputs, [table], as_of, work.buckets)
     customers = written.rows[table.name]
@@ -152,6 +153,21 @@ def _state_settings(workspace: Workspace) -> str:
 def _declared(workspace: Workspace) -> str:
     declared = workspace.conf.features
     return fingerprint([declared.definitions(), declared.sequence.fields])
+
+
+def _column_types(workspace: Workspace, schema: pa.Schema) -> dict[str, str]:
+    """The type of each column and attribute that the table will have. None may change."""
+    last = workspace.runs.latest("features") if workspace.exists(CUSTOMER_FEATURES) else None
+    stored = last.details["types"] if last else {}
+    types = {part.name: str(part.type) for field in schema for part in field.flatten()}
+    for name, kind in types.items():
+        if stored.get(name, kind) != kind:
+            raise ThemecastError(
+                f"{name} is stored as {stored[name]} in customer_features, and would now be {kind}. "
+                "Give the feature another `name`, or delete that table: the next run builds its "
+                "day again from the history."
+            )
+    return stored | types
 
 
 def _stands(workspace: Workspace, run: Run) -> bool:

@@ -30,13 +30,16 @@ def nightly(
     if train.is_due(workspace, as_of):
         results["train"] = train.train(workspace, as_of)
     results["score"] = score(workspace, as_of)
-    if conf.campaigns:
+    if not conf.campaigns:
+        results["decide"] = StepResult(["No campaigns are set, so no messages."], changed=False)
+    elif not replace and _is_backfill(workspace, as_of):
+        note = "Later days are decided, so this is a backfill and has no messages."
+        results["decide"] = StepResult([note], changed=False)
+    else:
         results["learn"] = learn(workspace, as_of)
         if uplift.is_due(workspace, as_of):
             results["uplift"] = uplift.uplift(workspace, as_of)
         results["decide"] = decide.decide(workspace, as_of, replace=replace)
-    else:
-        results["decide"] = StepResult(["No campaigns are set, so no messages."], changed=False)
 
     seconds = sum(result.seconds for result in results.values())
     lines = [f"The night of {as_of}, in {seconds:.0f} s"]
@@ -53,3 +56,8 @@ def nightly(
         any(result.changed for result in results.values()),
         seconds,
     )
+
+
+def _is_backfill(workspace: Workspace, as_of: date) -> bool:
+    latest = workspace.runs.last_day("decide")
+    return latest is not None and as_of < latest and not workspace.runs.latest("decide", as_of)

@@ -5,13 +5,12 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import pyarrow as pa
 import pyarrow.parquet as pq
 
 from themecast.config.sources import Source
 from themecast.errors import ThemecastError
-from themecast.ingest.fields import Field, Kind
-from themecast.ingest.files import find_exports
+from themecast.ingest.fields import Field
+from themecast.ingest.files import Export, find_exports, open_file
 from themecast.ingest.lists import read_list
 from themecast.ingest.plan import plan_for
 from themecast.steps.base import StepResult, step
@@ -46,6 +45,10 @@ def spine_features(workspace: Workspace, spine: DataFrame, *, wide: bool = False
         raise ThemecastError(
             f"The spine's column {min(clashes)!r} has the name of a feature column. Rename it."
         )
+    if dict(spine.select("customer_id").dtypes).popitem()[1] in ("float", "double"):
+        raise ThemecastError(
+            "The spine's customer_id is floating-point. Make it text or an integer."
+        )
     spine = spine.withColumns(
         {
             "customer_id": F.col("customer_id").cast("string"),
@@ -68,9 +71,9 @@ def spine_to_file(
 ) -> StepResult:
     """`spine_features` from a file in any format that ingest reads, to a Parquet file."""
     source = Source.model_validate(str(spine))
-    fields = (*_KEYS, *_other_fields(source))
+    exports = find_exports(source)
     check_out(out)
-    requests = read_list(workspace.spark, source, fields, workspace.conf.timezone)
+    requests = _read(workspace, source, exports)
     folder = workspace.scratch_dir() / "features"
     spine_features(workspace, requests, wide=wide).write.parquet(str(folder))
     parts = list(folder.glob("*.parquet"))
@@ -78,27 +81,26 @@ def spine_to_file(
     return StepResult([f"Wrote {rows:,} rows of features to {out}."], {"rows": rows})
 
 
-def _other_fields(source: Source) -> list[Field]:
-    """The spine's own columns, such as labels. They keep their types where the file has types."""
-    exports = [export for export in find_exports(source) if export.paths]
-    if not exports:
-        return []
-    export, types = exports[0], {}
-    layout = plan_for(export, source, _KEYS).layout
-    if export.format == "parquet":
-        types = {field.name: field.type for field in pq.read_schema(export.paths[0])}
-    return [
-        Field(name, _kind(types.get(name, pa.string())))
-        for at, name in enumerate(layout.header)
-        if name and not name.startswith("__index") and at not in layout.positions.values()
-    ]
-
-
-def _kind(stored: pa.DataType) -> Kind:
-    kinds: dict[Kind, bool] = {
-        "integer": pa.types.is_integer(stored),
-        "number": pa.types.is_floating(stored) or pa.types.is_decimal(stored),
-        "date": pa.types.is_date(stored),
-        "time": pa.types.is_timestamp(stored),
-    }
-    return next((kind for kind, matches in kinds.items() if matches), "text")
+def _read(workspace: Workspace, source: Source, exports: list[Export]) -> DataFrame:
+    """The spine. Its own columns, such as labels, keep their types where the file has types."""
+    first = exports[0]
+    if first.format == "delta":
+        return workspace.spark.read.format("delta").load(first.name)
+    layout = plan_for(first, source, _KEYS).layout
+    if first.format != "parquet":
+        keys = layout.positions.values()
+        own = [Field(name) for at, name in enumerate(layout.header) if name and at not in keys]
+        return read_list(workspace.spark, source, (*_KEYS, *own), workspace.conf.timezone)
+    # Spark cannot read times in nanoseconds, as pandas writes them, so they are rounded in a copy.
+    folder = workspace.scratch_dir()
+    for number, path in enumerate(path for export in exports for path in export.paths):
+        with open_file(path) as stream:
+            file, copy = pq.ParquetFile(stream), folder / f"{number}.parquet"
+            rounding = {"coerce_timestamps": "us", "allow_truncated_timestamps": True}
+            with pq.ParquetWriter(copy, file.schema_arrow, **rounding) as writer:
+                for batch in file.iter_batches():
+                    writer.write_batch(batch)
+    rows = workspace.spark.read.parquet(str(folder)).drop("__index_level_0__")
+    return rows.withColumnsRenamed(
+        {layout.header[at]: ours for ours, at in layout.positions.items()}
+    )

@@ -65,6 +65,17 @@ def start_spark(overrides: Mapping[str, str | bool], *, small: bool = False) -> 
         return builder.getOrCreate()
 
 
+def require_catalog(spark: SparkSession, schema: str) -> None:
+    """Refuse a schema in Spark's built-in catalog, which forgets its tables when the run ends."""
+    catalog = schema.rpartition(".")[0].removeprefix("spark_catalog")
+    is_plugged_in = catalog and spark.conf.get(f"spark.sql.catalog.{catalog}", None)
+    if spark.conf.get("spark.sql.catalogImplementation", None) == "in-memory" and not is_plugged_in:
+        raise ThemecastError(
+            f"`schema: {schema}` needs a catalog that outlives the run, and this Spark has none. "
+            "Remove `schema` and set `workspace` to a folder, or configure a metastore."
+        )
+
+
 def local_settings(small: bool) -> dict[str, str]:
     """Settings for Spark on this machine alone, reachable from nowhere else."""
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1

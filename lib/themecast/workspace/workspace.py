@@ -21,7 +21,7 @@ from themecast.config.base import is_uri
 from themecast.config.settings import Settings
 from themecast.errors import ThemecastError
 from themecast.workspace.runs import Manifest
-from themecast.workspace.session import start_spark
+from themecast.workspace.session import require_catalog, start_spark
 from themecast.workspace.stores import Commit, LocalStore, Mode, Store
 from themecast.workspace.tables import Table
 from themecast.workspace.tables.ingest import TRANSACTIONS
@@ -68,6 +68,8 @@ class Workspace:
     @cached_property
     def spark(self) -> SparkSession:
         spark = self._given_spark or start_spark(self.conf.spark, small=self._is_small())
+        if self.conf.catalog_schema and not self._given_spark:
+            require_catalog(spark, self.conf.catalog_schema)
         spark.conf.set("spark.sql.session.timeZone", self.conf.timezone)
         return spark
 

@@ -82,8 +82,7 @@ class IntervalAttention(nn.Module):
 
     def forward(self, inputs: Inputs, series: Series, pairs: Pairs) -> Tensor:
         """(pairs, channels), positive; 0 for a theme with no recent purchase."""
-        pair = torch.searchsorted(pairs.keys, series.pair_keys)
-        days = torch.arange(_OLDEST + 1, device=pair.device)
+        days = torch.arange(_OLDEST + 1, device=pairs.keys.device)
         by_age = pick(self.by_age, self.age_bucket) + pick(self.by_weekday, days % 7)
         tables = [
             by_age - days.log1p()[:, None] * self.fading,
@@ -95,7 +94,13 @@ class IntervalAttention(nn.Module):
             (self.by_recency + self.by_amount).flatten(0, 1),
         ]
         weights = _sum_of_rows(tables, self.entries(inputs, series)).exp_()
-        return sum_by(weights, pair, len(pairs.keys))
+        if torch.is_grad_enabled():
+            pair = torch.searchsorted(pairs.keys, series.pair_keys)
+            return sum_by(weights, pair, len(pairs.keys))
+        # A pair's purchases lie together, and a bag sums such runs faster, but not backward.
+        starts = torch.searchsorted(series.pair_keys, pairs.keys)
+        everyone = torch.arange(len(weights), device=starts.device)
+        return F.embedding_bag(everyone, weights, starts, mode="sum")
 
     def entries(self, inputs: Inputs, series: Series) -> list[Tensor]:
         """Each purchase's row in each table of factors, in the order of the series."""
