@@ -2,7 +2,7 @@ from datetime import date
 
 import pytest
 
-from tests.steps.test_ingest import COFFEE, finish_night, save
+from tests.steps.test_ingest import COFFEE, as_in_a_new_process, finish_night, save
 from themecast.errors import ThemecastError
 from themecast.steps.customers import attribute_versions
 from themecast.steps.ingest import ingest
@@ -38,7 +38,7 @@ def test_a_snapshot_counts_from_the_latest_finished_night(make_workspace, files)
     ]
 
 
-def test_stated_times_and_chosen_attributes(make_workspace, files):
+def test_stated_times_and_chosen_attributes(make_workspace, files, monkeypatch):
     source = {"path": files[1], "columns": {"known_at": "since"}, "attributes": {"Tier": "number"}}
     workspace, header = (
         make_workspace(transactions=files[0], customers=source),
@@ -50,7 +50,7 @@ def test_stated_times_and_chosen_attributes(make_workspace, files):
     assert not (workspace.folder / "tables").exists()
     save(files[1], "c,2024-02-01,9,x", "c,2024-01-01,1,x", "c,2024-02-01,2,x", header=header)
     ingest(workspace)
-    assert versions(workspace) == [
+    assert versions(as_in_a_new_process(workspace, monkeypatch)) == [
         ("c", "2024-01-01", "2024-02-01", 1),
         ("c", "2024-02-01", None, 2),
     ]

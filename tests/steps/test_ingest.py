@@ -2,6 +2,7 @@ from collections import Counter
 from datetime import UTC, date, datetime
 
 import pytest
+from pyspark import SparkContext
 
 from themecast.config.settings import load_settings
 from themecast.errors import ThemecastError
@@ -28,6 +29,19 @@ def finish_night(workspace, as_of):
 def exports(tmp_path):
     (tmp_path / "it's [here]").mkdir()
     return tmp_path / "it's [here]"
+
+
+def as_in_a_new_process(workspace, monkeypatch):
+    """The workspace again, where no column can be built until it has asked for Spark."""
+    spark = workspace.spark
+
+    def start(*_, **__):
+        monkeypatch.setattr(SparkContext, "_active_spark_context", spark.sparkContext)
+        return spark
+
+    monkeypatch.setattr("themecast.workspace.workspace.start_spark", start)
+    monkeypatch.setattr(SparkContext, "_active_spark_context", None)
+    return Workspace(workspace.conf)
 
 
 def save(path, *lines, header=HEADER):
@@ -88,7 +102,7 @@ def test_a_correction_keeps_the_earlier_version_even_if_cut_off(
     with pytest.raises(ThemecastError, match="did not finish"):
         latest_load(workspace)
 
-    assert fates(ingest(workspace)) == [4, 3, 0, 1, 0]
+    assert fates(ingest(as_in_a_new_process(workspace, monkeypatch))) == [4, 3, 0, 1, 0]
     assert stored(workspace, "amount", "known_at", "load") == [
         (11, 20, 2),
         (21, 15, 1),
@@ -146,13 +160,13 @@ def test_a_missing_file_or_column_is_refused_before_spark_starts(exports, tmp_pa
     assert not (tmp_path / "w").exists()
 
 
-def test_other_themes_relabel_the_stored_rows(make_workspace, exports):
+def test_other_themes_relabel_the_stored_rows(make_workspace, exports, monkeypatch):
     save(exports / "a.csv", COFFEE, HOTEL, HOTEL, REFUND, "007,2024-03-16,1,0001,Kiosk")
     workspace = make_workspace(transactions=exports)
     assert ingest(workspace).counts["unknown_category"] == 1
     before = labelling(workspace)
     workspace = make_workspace(transactions=exports, themes="merchants")
-    ingest(workspace)
+    ingest(as_in_a_new_process(workspace, monkeypatch))
     names = theme_names(workspace)
     assert labelling(workspace) != before
     assert (names[1], names[5:]) == ("Hotels", ("INN", "CAFE", "KIOSK", "SURGERY"))
@@ -181,11 +195,11 @@ def test_spark_outputs_are_read_a_job_at_a_time_and_tables_whole(make_workspace,
         ingest(make_workspace(transactions={"table": "nowhere"}))
 
 
-def test_a_stale_feed_stops_a_night_unless_allowed(make_workspace, exports):
+def test_a_stale_feed_stops_a_night_unless_allowed(make_workspace, exports, monkeypatch):
     save(exports / "a.csv", *[f"c{n},2024-03-{n % 28 + 1:02},1,5411,x" for n in range(280)])
     workspace = make_workspace(transactions=exports)
     ingest(workspace)
-    check_feed(workspace, date(2024, 3, 31))
+    check_feed(as_in_a_new_process(workspace, monkeypatch), date(2024, 3, 31))
     with pytest.raises(ThemecastError, match=r"2024-03-29 had 0 rows \(usually 10\).*2024-03-31"):
         check_feed(workspace, date(2024, 4, 1))
     check_feed(
