@@ -78,6 +78,8 @@ def test_overlapping_and_changed_files_count_each_purchase_once(make_workspace, 
     assert stored(workspace, "line", table=REJECTED_ROWS) == []
 
     save(exports / "c.csv", COFFEE, HOTEL, HOTEL.replace("2024", "2021"))
+    with pytest.raises(ThemecastError, match=r"another columns\.merchant"):
+        ingest(make_workspace(transactions={"path": exports, "columns": {"merchant": []}}))
     assert fates(ingest(workspace)) == [3, 1, 0, 2, 0]
 
     idle = Workspace(workspace.conf)

@@ -12,6 +12,7 @@ from themecast.errors import ThemecastError
 from themecast.ingest.files import Export
 from themecast.ingest.guards import check_load
 from themecast.ingest.labels import Labeller
+from themecast.ingest.overlaps import check_read_alike
 from themecast.ingest.survey import Surveyed, merged, total
 from themecast.ingest.transactions import FIELDS, Feed
 from themecast.steps import customers
@@ -101,6 +102,7 @@ def _survey(
     surveyed = log.survey(exports, source, FIELDS, Feed(source, labeller).inspect)
     currencies = {code for entry in log.finished for code in entry["facts"].get("currencies", ())}
     check_load(surveyed, source, currencies if log.finished else None)
+    check_read_alike(surveyed, [(e["file"], e["facts"]) for e in log.finished if e["file"]])
     return surveyed
 
 

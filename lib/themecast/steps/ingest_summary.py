@@ -6,6 +6,7 @@ from typing import Any
 from themecast.config.settings import Settings
 from themecast.ingest.files import named
 from themecast.ingest.labels import Labeller
+from themecast.ingest.overlaps import how_read
 from themecast.ingest.survey import Surveyed, merged, total
 from themecast.ingest.text import key, mask
 from themecast.ingest.themes import UNKNOWN
@@ -46,14 +47,10 @@ def summary(surveyed: Sequence[Surveyed], accepted: int, corrected: int) -> Step
 
 def facts(found: Surveyed, labeller: Labeller) -> dict[str, Any]:
     """What `loads` keeps about a file."""
-    plan = found.plan
-    return {
+    return how_read(found) | {
         "labelling": labeller.stamp,
-        "spans": found.tally.spans,
         "currencies": sorted(found.tally.counts["currencies"]),
-        "columns": {name: key(theirs) for name, theirs in plan.layout.columns.items()},
-        "timezone": plan.timezone,
-        "spending": getattr(plan.source, "spending", None) or "positive",
+        "timezone": found.plan.timezone,
     }
 
 

@@ -1,12 +1,11 @@
 """How a load of transactions reaches the tables, and how one that was cut off is undone."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from itertools import combinations
 from operator import or_
-from typing import Any
 from uuid import uuid4
 
 import numpy as np
@@ -17,6 +16,7 @@ from pyspark.sql import functions as F
 from themecast.errors import ThemecastError
 from themecast.ingest import ids
 from themecast.ingest.labels import MAX_THEMES, Labeller
+from themecast.ingest.overlaps import TIMES, Spans, overlap
 from themecast.ingest.plan import Plan
 from themecast.ingest.repeats import versions, without_repeats
 from themecast.ingest.scan import scan, scan_numbered
@@ -26,10 +26,6 @@ from themecast.steps.ingest_log import LoadLog
 from themecast.workspace import Workspace
 from themecast.workspace.tables.ingest import SUPERSEDED_TRANSACTIONS, TRANSACTIONS
 
-Spans = Mapping[str, Sequence[Any]]
-"""The lowest and highest value of some columns, in one file."""
-
-_TIMES = ("timestamp", "stated_known_at")
 _ID = "transaction_id"
 _MOST_RANGES = 20
 
@@ -74,10 +70,10 @@ def find_changes(
 
     stored = [entry["facts"].get("spans", {}) for entry in log.finished]
     lacking_ids = [f.tally.spans for f in surveyed if total([f], "good") > total([f], "with_id")]
-    near = [new for new in lacking_ids if any(_overlap(new, old, _TIMES) for old in stored)]
-    rows_repeat = near or any(_overlap(*pair, _TIMES) for pair in combinations(lacking_ids, 2))
+    near = [new for new in lacking_ids if any(overlap(new, old, TIMES) for old in stored)]
+    rows_repeat = near or any(overlap(*pair, TIMES) for pair in combinations(lacking_ids, 2))
     spans = [found.tally.spans for found in surveyed]
-    near_ids = [new for new in spans if any(_overlap(new, old, [_ID]) for old in stored)]
+    near_ids = [new for new in spans if any(overlap(new, old, [_ID]) for old in stored)]
     with_id = total(surveyed, "with_id")
     ids_repeat = with_id and _ids_repeat(workspace, plans, near_ids)
     if not (rows_repeat or ids_repeat):
@@ -86,7 +82,7 @@ def find_changes(
     rows = workspace.scratch(rows) if with_id else rows
     plain, identified = rows.where(f"{_ID} IS NULL"), rows.where(f"{_ID} IS NOT NULL")
     if rows_repeat:
-        held = _within(workspace.read(TRANSACTIONS), near, _TIMES).where(f"{_ID} IS NULL")
+        held = _within(workspace.read(TRANSACTIONS), near, TIMES).where(f"{_ID} IS NULL")
         plain = without_repeats(plain, held.where(_in_weeks(merged(surveyed, "weeks"))))
     if not ids_repeat:
         return Changes(plain.union(identified) if with_id else plain)
@@ -131,21 +127,13 @@ def relabel(workspace: Workspace, labeller: Labeller) -> None:
         workspace.overwrite(table, rows.mapInArrow(labeller.relabel, rows.schema))
 
 
-def _overlap(one: Spans, other: Spans, columns: Sequence[str]) -> bool:
-    """Whether two files may share a row, going by these columns, of which the first is needed."""
-    shared = [name for name in columns if name in one and name in other]
-    return columns[0] in shared and all(
-        one[name][0] <= other[name][1] and other[name][0] <= one[name][1] for name in shared
-    )
-
-
 def _within(rows: DataFrame, spans: Sequence[Spans], columns: Sequence[str]) -> DataFrame:
     """The rows inside the spans' hull, as a filter by which Delta skips whole files."""
     for name in columns:
         if spans and all(name in span for span in spans):
             ends = [end for span in spans for end in span[name]]
             low, high = F.lit(min(ends)), F.lit(max(ends))
-            if name in _TIMES:
+            if name in TIMES:
                 low, high = F.timestamp_micros(low), F.timestamp_micros(high)
             rows = rows.where(F.col(name).between(low, high))
     return rows if spans else rows.limit(0)

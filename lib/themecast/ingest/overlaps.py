@@ -1,0 +1,75 @@
+"""Which files may share rows, and whether such files were read alike. No Spark."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from themecast.errors import ThemecastError
+from themecast.ingest.survey import Surveyed
+from themecast.ingest.text import key
+
+Spans = Mapping[str, Sequence[Any]]
+"""The lowest and highest value of some columns, in one file."""
+
+TIMES = ("timestamp", "stated_known_at")
+
+
+def overlap(one: Spans, other: Spans, columns: Sequence[str]) -> bool:
+    """Whether two files may share a row, going by these columns, of which the first is needed."""
+    shared = [name for name in columns if name in one and name in other]
+    return columns[0] in shared and all(
+        one[name][0] <= other[name][1] and other[name][0] <= one[name][1] for name in shared
+    )
+
+
+def how_read(found: Surveyed) -> dict[str, Any]:
+    """What a file covers, and the columns and sign with which it was read."""
+    plan = found.plan
+    return {
+        "spans": found.tally.spans,
+        "columns": {name: key(theirs) for name, theirs in plan.layout.columns.items()},
+        "spending": getattr(plan.source, "spending", None) or "positive",
+    }
+
+
+def check_read_alike(
+    surveyed: Sequence[Surveyed], stored: Sequence[tuple[str, Mapping[str, Any]]]
+) -> None:
+    """Raise if a file may repeat rows that were read otherwise, and so would not be recognised.
+
+    Args:
+        stored: Each loaded file's name and `how_read`.
+    """
+    others = [(f"the rows stored from {name}", was) for name, was in stored]
+    for found in surveyed:
+        name, now = found.plan.export.name, how_read(found)
+        header = {key(column) for column in found.plan.layout.header}
+        converts = bool(getattr(found.plan.source, "currency", None))
+        for other, was in others:
+            changed = _differences(was, now, header, converts)
+            times = TIMES[:1] if "columns.known_at" in changed else TIMES
+            if changed and overlap(was["spans"], now["spans"], times):
+                raise ThemecastError(
+                    f"{name} covers some of the same time as {other}, but is read with another "
+                    f"{', '.join(changed)}. Rows that both have would count twice, so nothing was "
+                    "loaded. Under `transactions`, have them read alike ([] turns a column off), "
+                    "or give the settings a new `workspace` to read every file again."
+                )
+        others.append((name, now))
+
+
+def _differences(
+    was: Mapping[str, Any], now: Mapping[str, Any], header: set[str], converts: bool
+) -> list[str]:
+    """The settings by which the same row would read differently in a file with this header."""
+    before, after = was["columns"], now["columns"]
+    harmless = set() if converts else {"currency"}
+    changed = [
+        f"columns.{name}"
+        for name in sorted({*before, *after} - harmless)
+        if (name in before) != (name in after)
+        # Another name is a mere renaming, unless the file still has the earlier one.
+        or (before[name] != after[name] and before[name] in header)
+    ]
+    if was["spending"] != now["spending"] and "direction" not in after:
+        changed.append("spending")
+    return changed
