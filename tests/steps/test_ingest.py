@@ -9,7 +9,7 @@ from themecast.errors import ThemecastError
 from themecast.steps.base import StepResult, step
 from themecast.steps.freshness import check_feed
 from themecast.steps.ingest import allowed, ingest, labelling, latest_load, theme_names
-from themecast.steps.ingest_log import LoadLog
+from themecast.steps.ingest_log import LoadLog, latest_night_start
 from themecast.workspace import Workspace
 from themecast.workspace.tables.ingest import REJECTED_ROWS, SUPERSEDED_TRANSACTIONS, TRANSACTIONS
 
@@ -20,7 +20,7 @@ HOTEL = "007,2024-03-16,90,7011,Inn"
 REFUND = "008,2024-03-17,-9,8011,Surgery"
 
 
-@step("features")
+@step("score")
 def finish_night(workspace, as_of):
     return StepResult([])
 
@@ -68,7 +68,8 @@ def test_overlapping_and_changed_files_count_each_purchase_once(make_workspace, 
 
     finish_night(workspace, date(2024, 3, 20))
     save(exports / "a.csv", COFFEE, COFFEE, COFFEE, HOTEL, REFUND)
-    assert fates(ingest(workspace)) == [5, 2, 0, 3, 0]
+    assert fates(result := ingest(workspace)) == [5, 2, 0, 3, 0]
+    assert "2 rows count as known from 2024-03-20" in str(result)
     assert Counter(stored(workspace, "amount", "timestamp", "known_at", "load")) == {
         (3.5, 15, 15, 1): 2,
         (90, 16, 16, 1): 1,
@@ -133,10 +134,24 @@ def test_stated_known_at_times_order_the_versions(make_workspace, exports):
     ingest(workspace)
     finish_night(workspace, date(2024, 3, 9))
     save(exports / "b.csv", line(1, 99, 3), line(2, 21, 2), header=header)
-    assert fates(ingest(workspace)) == [2, 1, 0, 1, 0]
+    assert fates(result := ingest(workspace)) == [2, 1, 0, 1, 0]
+    assert "1 row counts as known from 2024-03-09" in str(result)
     assert stored(workspace, "amount", "known_at") == [(11, 5), (21, 9)]
     earlier = stored(workspace, "amount", "superseded_at", table=SUPERSEDED_TRANSACTIONS)
     assert earlier == [(10, 5), (20, 9)]
+
+
+def test_only_a_scored_or_decided_day_that_has_begun_is_a_finished_night(tmp_path):
+    workspace = Workspace(load_settings({"workspace": tmp_path, "timezone": "Asia/Tokyo"}))
+
+    def run(name, day):
+        step(name)(lambda workspace, as_of: StepResult([]))(workspace, day)
+        return latest_night_start(workspace)
+
+    assert run("features", date(2024, 6, 1)) is None
+    assert run("score", date(2024, 3, 20)) == datetime(2024, 3, 19, 15, tzinfo=UTC)
+    assert run("decide", date(2024, 3, 21)) == datetime(2024, 3, 20, 15, tzinfo=UTC)
+    assert run("score", date(2999, 1, 1)) == datetime(2024, 3, 20, 15, tzinfo=UTC)
 
 
 def test_a_refused_load_writes_nothing(make_workspace, exports):

@@ -83,6 +83,7 @@ class Feed:
             purchases=int((amounts > 0).sum()),
             refunds=int((amounts < 0).sum()),
             with_id=len(ids) - ids.null_count,
+            without_known_at=checked["stated_known_at"].null_count,
         )
         times = {name: checked[name].cast(pa.int64()) for name in ("timestamp", "stated_known_at")}
         weeks = np.unique(times["timestamp"].to_numpy() // WEEK)

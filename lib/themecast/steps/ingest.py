@@ -17,7 +17,7 @@ from themecast.ingest.survey import Surveyed, merged, total
 from themecast.ingest.transactions import FIELDS, Feed
 from themecast.steps import customers
 from themecast.steps.base import StepResult, step
-from themecast.steps.ingest_log import LoadLog, latest_night_start
+from themecast.steps.ingest_log import LoadLog, known_from, latest_night_start
 from themecast.steps.ingest_summary import facts, row_counts, settings_changes, summary
 from themecast.workspace import Workspace
 from themecast.workspace.tables.ingest import THEMES
@@ -134,7 +134,7 @@ def _tidy_up(workspace: Workspace, log: LoadLog, labeller: Labeller) -> StepResu
 def _load(workspace: Workspace, labeller: Labeller, surveyed: Sequence[Surveyed]) -> StepResult:
     if not surveyed:
         return StepResult(["No new transactions."], row_counts([], 0, 0), changed=False)
-    from themecast.steps.ingest_writes import find_changes
+    from themecast.steps.ingest_writes import count_late, find_changes
 
     log = LoadLog(workspace, "transactions")
     labeller = labeller.with_ids(theme_names(workspace), merged(surveyed, "themes"))
@@ -146,7 +146,10 @@ def _load(workspace: Workspace, labeller: Labeller, surveyed: Sequence[Surveyed]
     accepted = changes.write(workspace, log)
     log.write_rejections(surveyed, feed.check)
     log.finish()
-    return summary(surveyed, accepted, changes.corrected)
+    result, start = summary(surveyed, accepted, changes.corrected), feed.not_before
+    if accepted and start and (late := count_late(workspace, log.next, surveyed, changes, start)):
+        result.lines.append(known_from(workspace, late, start))
+    return result
 
 
 def _store_themes(workspace: Workspace, labeller: Labeller) -> None:

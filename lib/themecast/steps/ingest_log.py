@@ -7,9 +7,10 @@ import logging
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import partial
 from typing import TYPE_CHECKING, Any
+from zoneinfo import ZoneInfo
 
 from themecast.config.sources import Source
 from themecast.errors import ThemecastError
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-_NIGHT_STEPS = ("features", "score", "decide", "nightly")
+_NIGHT_STEPS = ("score", "decide")
 
 
 class LoadLog:
@@ -142,9 +143,20 @@ class LoadLog:
 
 
 def latest_night_start(workspace: Workspace) -> datetime | None:
-    """When the latest finished night began. Late rows count as known from then on."""
-    days = [day for step in _NIGHT_STEPS if (day := workspace.runs.last_day(step))]
+    """When the latest finished night began. Late rows count as known from then on.
+
+    A night is finished once it was scored or decided, and its day has begun.
+    """
+    tomorrow = datetime.now(ZoneInfo(workspace.conf.timezone)).date() + timedelta(1)
+    days = [day for step in _NIGHT_STEPS if (day := workspace.runs.last_day(step, tomorrow))]
     return workspace.start_of(max(days)) if days else None
+
+
+def known_from(workspace: Workspace, rows: int, start: datetime) -> str:
+    """The line that tells how many late rows were given the start of a night."""
+    day = start.astimezone(ZoneInfo(workspace.conf.timezone)).date()
+    counted = "1 row counts" if rows == 1 else f"{rows:,} rows count"
+    return f"{counted} as known from {day}, the latest finished night."
 
 
 def _among(column: str, texts: Sequence[str]) -> str:

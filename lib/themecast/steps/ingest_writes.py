@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from functools import reduce
 from itertools import combinations
 from operator import or_
@@ -90,6 +91,22 @@ def find_changes(
     current = _within(workspace.read(TRANSACTIONS), near_ids, [_ID])
     found = workspace.scratch(versions(identified, current, superseded, feed.not_before))
     return _counted(plain if lacking_ids else None, found, with_id * feed.source.max_rejected)
+
+
+def count_late(
+    workspace: Workspace, load: int, surveyed: Sequence[Surveyed], changes: Changes, start: datetime
+) -> int:
+    """How many rows of a written load count as known from `start`, later than they say."""
+    may_be_late = changes.corrected or any(
+        total([found], "without_known_at")
+        and found.tally.spans["timestamp"][0] < start.timestamp() * 1e6
+        for found in surveyed
+    )
+    if not may_be_late:  # a usual night, which is spared the query
+        return 0
+    rows = workspace.read(TRANSACTIONS).where(f"load = {load}")
+    said = F.greatest("timestamp", "stated_known_at")
+    return rows.where((F.col("known_at") == start) & (said < start)).count()
 
 
 def undo(workspace: Workspace, load: int) -> None:
