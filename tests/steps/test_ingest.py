@@ -166,6 +166,20 @@ def test_a_refused_load_writes_nothing(make_workspace, exports):
     assert not (workspace.folder / "tables").exists()
 
 
+def test_purchases_that_share_a_placeholder_id_are_refused_until_it_is_declared(
+    make_workspace, exports
+):
+    workspace, first = make_workspace(transactions=exports), "0,a,2024-03-15,1,5411"
+    save(exports / "a.csv", first, header=WITH_IDS)
+    ingest(workspace)
+    save(exports / "b.csv", first, "0,b,2024-03-15,2,5411", header=WITH_IDS)
+    with pytest.raises(ThemecastError, match=r"b\.csv, line 3: .*'0'.*placeholder_ids"):
+        ingest(workspace)
+    workspace = make_workspace(transactions={"path": exports, "placeholder_ids": [0]})
+    assert fates(ingest(workspace)) == [2, 1, 0, 1, 0]
+    assert stored(workspace, "customer_id", "amount") == [("a", 1), ("b", 2)]
+
+
 def test_a_missing_file_or_column_is_refused_before_spark_starts(exports, tmp_path):
     workspace = Workspace(load_settings({"workspace": tmp_path / "w", "transactions": exports}))
     with pytest.raises(ThemecastError, match="no file to read"):

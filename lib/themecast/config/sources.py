@@ -122,6 +122,10 @@ class TransactionSource(Source):
         default_factory=dict
     )
     """What one unit of each other currency is worth in `currency`."""
+    placeholder_ids: Annotated[
+        tuple[Annotated[str, BeforeValidator(str)], ...], BeforeValidator(_listed)
+    ] = ()
+    """Values of `transaction_id` that stand for no id, such as "0"."""
     max_rejected: float = Field(0.01, ge=0, le=1)
     """Past this share of rejected rows, a load stops and loads nothing."""
     allow_stale: bool = False

@@ -1,9 +1,13 @@
 """Tells new transactions from repeats and corrections, in Spark."""
 
 from datetime import datetime
+from functools import reduce
+from operator import and_
 
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
+
+_PURCHASE = ("timestamp", "amount", "category", "merchant")
 
 
 def content() -> Column:
@@ -54,7 +58,7 @@ def versions(
 
     Returns:
         The incoming columns, with `is_stored`, `superseded_at` (null in the latest version) and
-        `is_other_purchase` (its customer and its time both differ from the version before).
+        `is_other_purchase` (it is another customer's purchase than the version before).
     """
     ids = incoming.select("transaction_id")
     stored = [
@@ -69,7 +73,10 @@ def versions(
     of_id = Window.partitionBy("transaction_id")
     same = Window.partitionBy("transaction_id", "content").orderBy("rank", "export", "line")
     is_stored, stated = F.col("rank") == 1, F.col("stated_known_at")
-    is_outdated = F.coalesce(stated < F.max(F.when(is_stored, stated)).over(of_id), F.lit(False))
+    row = F.struct("customer_id", *_PURCHASE, "stated_known_at", "export")
+    held = F.max(F.when(is_stored, row)).over(of_id)
+    is_older = F.coalesce(stated < held["stated_known_at"], F.lit(False))
+    is_outdated = is_older & ~_is_other_purchase(row, held)
     is_new = (F.col("rank") == 2) & (F.row_number().over(same) == 1) & ~is_outdated
     kept = (
         everything.repartition("transaction_id")
@@ -80,16 +87,25 @@ def versions(
     # A correction that keeps its posting date was not known then: finished nights stay as they are.
     is_restated = stated <= F.lag("stated_known_at").over(in_order)
     floor = F.when(is_restated, F.lit(not_before).cast("timestamp"))
-    differs = [F.col(name) != F.lag(name).over(in_order) for name in ("customer_id", "timestamp")]
     return (
         kept.withColumn("known_at", F.greatest("known_at", floor))
         .withColumn("known_at", F.max("known_at").over(in_order))
         .withColumns(
             {
                 "superseded_at": F.lead("known_at").over(in_order),
-                "is_other_purchase": differs[0] & differs[1],
+                "is_other_purchase": _is_other_purchase(row, F.lag(row).over(in_order)),
             }
         )
         .where("is_new OR superseded_at IS NOT NULL")
         .select(*incoming.columns, "is_stored", "superseded_at", "is_other_purchase")
     )
+
+
+def _is_other_purchase(row: Column, other: Column) -> Column:
+    """A correction may move a purchase to another customer, but only later and otherwise intact."""
+
+    def same(*names: str) -> Column:
+        return reduce(and_, (row[name].eqNullSafe(other[name]) for name in names))
+
+    is_moved = same(*_PURCHASE) & ~same("export", "stated_known_at")
+    return (row["customer_id"] != other["customer_id"]) & ~is_moved

@@ -15,7 +15,7 @@ from themecast.ingest.numbers import currency_code, same_currency
 from themecast.ingest.plan import Block, Plan
 from themecast.ingest.records import Records
 from themecast.ingest.rows import Rows
-from themecast.ingest.text import by_value, flags, key, mask, tidy, tidy_ids
+from themecast.ingest.text import NO_TEXT, by_value, flags, key, mask, tidy, tidy_ids
 from themecast.ingest.themes import UNKNOWN
 from themecast.ingest.times import INSTANT
 
@@ -126,6 +126,8 @@ class Feed:
         if "transaction_id" in cells:
             ids, rounded = tidy_ids(cells["transaction_id"])
             rows.reject(rounded, "transaction_id was rounded by a spreadsheet; export it as text")
+            if placeholders := self.source.placeholder_ids:
+                ids = pc.if_else(pc.is_in(ids, pa.array(placeholders)), NO_TEXT, ids)
         if "known_at" in cells and values["known_at"].null_count:
             # It would come again once posted, and without an id it would then count twice.
             pending = flags(values["known_at"].is_null()) & flags(ids.is_null())

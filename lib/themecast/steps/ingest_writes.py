@@ -22,6 +22,7 @@ from themecast.ingest.plan import Plan
 from themecast.ingest.repeats import versions, without_repeats
 from themecast.ingest.scan import scan, scan_numbered
 from themecast.ingest.survey import Surveyed, merged, total
+from themecast.ingest.text import mask
 from themecast.ingest.transactions import ACCEPTED, WEEK, Feed
 from themecast.steps.ingest_log import LoadLog
 from themecast.workspace import Workspace
@@ -83,14 +84,16 @@ def find_changes(
     rows = workspace.scratch(rows) if with_id else rows
     plain, identified = rows.where(f"{_ID} IS NULL"), rows.where(f"{_ID} IS NOT NULL")
     if rows_repeat:
-        held = _within(workspace.read(TRANSACTIONS), near, TIMES).where(f"{_ID} IS NULL")
+        held = _within(workspace.read(TRANSACTIONS), near, TIMES)
+        # A placeholder may have been stored as an id before it was declared.
+        held = held.where(F.col(_ID).isNull() | F.col(_ID).isin(*feed.source.placeholder_ids, ""))
         plain = without_repeats(plain, held.where(_in_weeks(merged(surveyed, "weeks"))))
     if not ids_repeat:
         return Changes(plain.union(identified) if with_id else plain)
     superseded = _within(workspace.read(SUPERSEDED_TRANSACTIONS), near_ids, [_ID])
     current = _within(workspace.read(TRANSACTIONS), near_ids, [_ID])
     found = workspace.scratch(versions(identified, current, superseded, feed.not_before))
-    return _counted(plain if lacking_ids else None, found, with_id * feed.source.max_rejected)
+    return _counted(plain if lacking_ids else None, found)
 
 
 def count_late(
@@ -182,18 +185,22 @@ def _ids_repeat(workspace: Workspace, plans: Sequence[Plan], near: Sequence[Span
     return repeats.count() > 0
 
 
-def _counted(added: DataFrame | None, found: DataFrame, most_reused: float) -> Changes:
+def _counted(added: DataFrame | None, found: DataFrame) -> Changes:
     counts = found.select(
         F.count_if(~F.col("is_stored")).alias("new"),
         F.count("superseded_at").alias("corrected"),
         F.count_if("is_stored").alias("stored"),
         F.count_if("is_other_purchase").alias("reused"),
+        F.min(F.when(F.col("is_other_purchase"), F.struct("file", "line", _ID))).alias("first"),
     ).collect()[0]
-    if counts.reused > max(most_reused, 1):
+    if counts.reused:
+        file, line, shared = counts.first
+        more = f", and {counts.reused - 1:,} more like it" if counts.reused > 1 else ""
         raise ThemecastError(
-            f"{counts.reused:,} rows have the transaction_id of another customer's purchase at "
-            "another time, so the ids are not unique and nothing was loaded. Point "
-            "`transactions.columns.transaction_id` at a unique id, or set it to [] to use none."
+            f"{file}, line {line:,}: another customer's purchase has the transaction_id "
+            f"{mask(shared)[:40]!r}{more}. The ids are not unique, so nothing was loaded. If it "
+            "stands for no id, list it in quotes under `transactions.placeholder_ids`. Otherwise "
+            "point `transactions.columns.transaction_id` at a unique id, or set it to [] for none."
         )
     return Changes(added, found, counts.new, counts.corrected, counts.stored > 0)
 
