@@ -94,3 +94,12 @@ def test_the_values_are_left_as_they_were():
 def test_bad_input_is_named(values, quotas, cap, cause):
     with pytest.raises(ThemecastError, match=cause):
         allocate(values, quotas, cap)
+
+
+@pytest.mark.parametrize("kind", [int, np.float32, float])
+def test_a_masked_value_is_not_eligible(kind):
+    values = np.ma.array([[1, 2], [3, 4]], kind, mask=[[0, 1], [0, 0]])
+
+    assert allocate(values, [2, 2]).tolist() == [[True, False], [True, True]]
+    with pytest.raises(ThemecastError, match="quotas must hold whole numbers"):
+        allocate(values, values[0])

@@ -15,8 +15,8 @@ def allocate(values: ArrayLike, quotas: ArrayLike, cap: ArrayLike = 2) -> np.nda
     """Choose the messages with the highest total value.
 
     Args:
-        values: (customers, campaigns) expected values, NaN where a customer is not eligible.
-            A message worth nothing or less is never chosen.
+        values: (customers, campaigns) expected values; NaN or masked where a customer is not
+            eligible. A message worth nothing or less is never chosen.
         quotas: (campaigns,) the most messages that each may send; `inf` for no limit.
         cap: The most messages for a customer: one number, or (customers,).
 
@@ -55,7 +55,10 @@ def allocate(values: ArrayLike, quotas: ArrayLike, cap: ArrayLike = 2) -> np.nda
 def _numbers(given: ArrayLike, name: str) -> np.ndarray:
     try:
         array = np.asarray(given)
-        return array if array.dtype == np.float32 else array.astype(float, copy=False)
+        array = array if array.dtype == np.float32 else array.astype(float, copy=False)
+        return (
+            np.where(given.mask, np.nan, array) if isinstance(given, np.ma.MaskedArray) else array
+        )
     except (TypeError, ValueError) as error:
         raise ThemecastError(f"{name} must hold numbers: {error}.") from None
 
