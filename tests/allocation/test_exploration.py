@@ -30,7 +30,7 @@ def customers(seed, count):
 
 
 def enumerated(block, row, others, quotas):
-    """The chance of each set of campaigns, over every draw and every way to thin it."""
+    """The chance of each set of options, over every draw and every way to thin it."""
     weights = np.exp(block.values[row] / LOTTERY.temperature - LOTTERY.prices)
     barred = [(0, 1), (3, 4)] + [(1, 2)] * int(block.channel_caps[row, 0] < 2)
     pairs = [
@@ -44,7 +44,7 @@ def enumerated(block, row, others, quotas):
     for bundle, weight in draws.items():
         for kept in (kept for size in range(3) for kept in combinations(bundle, size)):
             thinning = np.prod([survives[o] if o in kept else 1 - survives[o] for o in bundle])
-            chances[tuple(CAMPAIGN_OF[list(kept)])] += weight / sum(draws.values()) * thinning
+            chances[kept] += weight / sum(draws.values()) * thinning
     return chances
 
 
@@ -57,9 +57,15 @@ def test_propensities_match_enumeration_with_binding_quotas(seed, quotas):
 
     assert (chosen.sum(axis=0) <= quotas).all()
     others = draws.drawn - LOTTERY.draw(block)
-    for row, logged in enumerate(draws.propensities(block, chosen, CAMPAIGN_OF)):
+    for row, logged in enumerate(draws.propensities(block, chosen, CAMPAIGN_OF).T):
         chances = enumerated(block, row, others[row], quotas)
-        assert logged == pytest.approx(chances[tuple(CAMPAIGN_OF[chosen[row]])], rel=1e-12)
+        bundle = sum(
+            chance
+            for options, chance in chances.items()
+            if list(CAMPAIGN_OF[list(options)]) == list(CAMPAIGN_OF[chosen[row]])
+        )
+        given_bundle = chances[tuple(np.flatnonzero(chosen[row]))] / bundle
+        assert logged == pytest.approx([bundle, given_bundle], rel=1e-12)
 
 
 def test_over_many_nights_inverse_propensities_recover_each_bundle_once():
@@ -79,7 +85,7 @@ def test_over_many_nights_inverse_propensities_recover_each_bundle_once():
         for block in blocks:
             chosen = draws.choose(block)
             for row, chance in zip(
-                chosen, draws.propensities(block, chosen, CAMPAIGN_OF), strict=True
+                chosen, draws.propensities(block, chosen, CAMPAIGN_OF)[0], strict=True
             ):
                 weights[block.number, tuple(CAMPAIGN_OF[row])][at] += 1 / chance / len(block)
 
@@ -105,6 +111,20 @@ def test_the_logged_propensities_of_a_whole_night_are_the_frequencies():
         )
         assert abs(count - expected) < 4 * np.sqrt(expected)
     assert 0.9 * 900 < planned.tally.by_campaign["a"] <= 900
+
+
+@pytest.mark.parametrize("sms", [{"per_week": 2}, {"capacity": 600}])
+def test_the_delivery_propensity_is_the_frequency_where_the_lottery_picks_the_channel(sms):
+    settings = {"channels": {"email": {}, "sms": sms}, "bandits": {"slate": {"placements": []}}}
+
+    planned = night(rulebook([campaign("a")], exploration=1, **settings), [0.5] * 3_000)
+
+    rows = [row for row in planned.decisions.to_pylist() if row["bundle"]]
+    logged = {(*r["channels"], *r["send_windows"]): r["delivery_propensity"] for r in rows}
+    seen = Counter((*row["channels"], *row["send_windows"]) for row in rows)
+    assert len(logged) == 6
+    assert sum(logged.values()) == pytest.approx(1, abs=1e-3)
+    assert {arm: n / len(rows) for arm, n in seen.items()} == pytest.approx(logged, abs=0.025)
 
 
 def test_by_default_a_tenth_is_explored_and_the_others_take_what_it_leaves():

@@ -95,25 +95,28 @@ class Draws:
         return chosen
 
     def propensities(self, block: Block, chosen: np.ndarray, campaign_of: np.ndarray) -> np.ndarray:
-        """(customers,): the chance of ending with the chosen campaigns, by whatever options.
+        """(2, customers): the chance of the chosen campaigns, and of the options given those.
 
-        It is exact given the other customers' draws, and 1 outside the slice.
+        Each is exact given the other customers' draws, and 1 outside the slice.
         """
-        result, rows = np.ones(len(block)), np.flatnonzero(in_slice(block, self.share))
+        result, rows = np.ones((2, len(block))), np.flatnonzero(in_slice(block, self.share))
         block, chosen, lottery = block.take(rows), chosen[rows], self.lottery
         weights = lottery.weights(block)
         survives = np.minimum(self.quotas / (self.drawn - lottery.draw(block) + 1), 1)
         kept, lost = weights * survives, weights * (1 - survives)
+        nothing, alone = lottery.total(block, lost), kept * (1 + lottery.partners(block, lost))
 
-        first = campaign_of[chosen.argmax(axis=1), None] == campaign_of
-        last = campaign_of[::-1][chosen[:, ::-1].argmax(axis=1), None] == campaign_of
-        by_size = [
-            lottery.total(block, lost),
-            (kept * first * (1 + lottery.partners(block, lost))).sum(axis=1),
-            (kept * first * lottery.partners(block, kept * last)).sum(axis=1),
-        ]
-        chances = np.choose(chosen.sum(axis=1), by_size) / lottery.total(block, weights)
-        result[rows] = np.minimum(chances, 1)
+        def weight(label_of: np.ndarray) -> np.ndarray:
+            """Of ending with any options that are labelled as the chosen ones are."""
+            first = label_of[chosen.argmax(axis=1), None] == label_of
+            last = label_of[::-1][chosen[:, ::-1].argmax(axis=1), None] == label_of
+            paired = kept * first * lottery.partners(block, kept * last)
+            by_size = [nothing, (alone * first).sum(axis=1), paired.sum(axis=1)]
+            return np.choose(chosen.sum(axis=1), by_size)
+
+        campaigns, options = weight(campaign_of), weight(np.arange(len(campaign_of)))
+        chances = [campaigns / lottery.total(block, weights), options / campaigns]
+        result[:, rows] = np.minimum(chances, 1)
         return result
 
 

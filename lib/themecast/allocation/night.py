@@ -86,6 +86,9 @@ class Choice:
     explored: np.ndarray
     """(customers,) Boolean."""
     propensities: np.ndarray
+    """(customers,): the chance of the chosen campaigns."""
+    option_propensities: np.ndarray
+    """(customers,): the chance of the chosen options, given those campaigns."""
 
 
 @dataclass(frozen=True)
@@ -109,13 +112,13 @@ class Night:
         return [self.optimum, *(s.solution for s in self.stages if isinstance(s, Solved))]
 
     def choose(self, block: Block) -> Choice:
-        nothing = np.zeros(block.values.shape, bool)
-        choice = Choice(nothing, nothing, np.zeros(len(block), bool), np.ones(len(block)))
+        nothing, certain = np.zeros(block.values.shape, bool), np.ones(len(block))
+        choice = Choice(nothing, nothing, np.zeros(len(block), bool), certain, certain)
         for stage in self.stages:
             chosen = stage.choose(block)
             if isinstance(stage, Draws):
                 propensities = stage.propensities(block, chosen, self.book.campaign_of)
-                choice = Choice(choice.chosen, chosen, in_slice(block, stage.share), propensities)
+                choice = Choice(choice.chosen, chosen, in_slice(block, stage.share), *propensities)
             choice = replace(choice, chosen=choice.chosen | chosen)
             block = block.after(chosen, self.book.rules)
         return choice

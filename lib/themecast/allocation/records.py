@@ -159,7 +159,7 @@ def _decisions(
     messages: pa.Table,
     policy_version: str,
 ) -> pa.Table:
-    sizes, delivery = choice.chosen.sum(axis=1), np.ones(len(facts))
+    sizes, delivery = choice.chosen.sum(axis=1), choice.option_propensities.copy()
     chances = pc.multiply(messages["timing_propensity"], messages["slot_propensity"])
     np.multiply.at(delivery, np.nonzero(choice.chosen)[0], chances.to_numpy())
     held_out = pa.array(facts.book.names).take(np.nonzero(facts.campaign_holdouts)[1])

@@ -23,7 +23,11 @@ MESSAGES = Table(
         Column("expires_at", "timestamp", "When its window ends or quiet hours begin"),
         Column("placement", "string", "The carousel in which its offer appears, if any"),
         Column("position", "int", "Its place in that carousel, from 1"),
-        Column("timing_propensity", "double", "The chance that this channel and window had"),
+        Column(
+            "timing_propensity",
+            "double",
+            "The chance that the bandit gave this channel and window, among those left to it",
+        ),
         Column("slot_propensity", "double", "That of the slot, given the earlier messages' slots"),
         Column("score", "float", "The chance of spending in the theme within the scoring window"),
         Column("expected_value", "decimal(24,6)", "Score, or uplift, times value, less cost"),
