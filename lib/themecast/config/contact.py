@@ -89,9 +89,11 @@ class ConsentSource(Source):
     """Who has agreed to be contacted, by channel."""
 
     listed_means_yes: bool = False
-    """Being listed is consent, whatever the list's other columns say."""
+    """Being listed is consent, though the list has other columns and none of yes or no."""
     other_channels: Names = ()
     """Channels in the list that themecast does not use, such as `post`."""
+    other_columns: Names = ()
+    """Columns that seem to bear on consent but do not, such as `consent_date`."""
 
 
 class SuppressionSource(Source):

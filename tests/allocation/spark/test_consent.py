@@ -27,7 +27,7 @@ def source(tmp_path):
             {"a": 0b111, "b": 0, "c": 0, "d": 0},
         ),
         (
-            "customer_id,channel,consent\na,E-mail,y\nb,all,y\nb,SMS,n\nc,post,y\nd,push; sms,y\n",
+            "customer_id,channel,consent\na,E-mail,y\nb,all,y\nb,SMS,n\nc,post,y\nd,push; sms;,y\n",
             {"other_channels": "Post"},
             {"a": 0b001, "b": 0b011, "c": 0, "d": 0b110},
         ),
@@ -65,8 +65,39 @@ def test_a_column_that_may_mean_no_is_never_passed_over(source):
         check_consent(source("customer_id,Unsubscribed\na,yes\n"), CHANNELS)
 
 
-def test_a_no_to_a_channel_under_another_name_is_never_passed_over(spark, source):
-    text = "customer_id,channel,consent\na,all,yes\na,text,no\n"
+@pytest.mark.parametrize(
+    ("header", "settings", "doubts"),
+    [
+        ("Contact Channel,consent", {}, "'Contact Channel'"),
+        ("consent,email_ok,sms_opt_out,joined", {}, "'email_ok', 'sms_opt_out'"),
+        ("sms,Unsubscribed", {}, "'Unsubscribed'"),
+        ("OptOut", {"listed_means_yes": True}, "'OptOut'"),
+        ("consent,email,Email OK", {"columns": {"email": []}}, "'Email OK'"),
+    ],
+)
+def test_an_unread_column_that_may_hold_a_no_is_refused(source, header, settings, doubts):
+    with pytest.raises(ThemecastError, match=rf"would not be read: {doubts}\. "):
+        check_consent(source(f"customer_id,{header}\n", **settings), CHANNELS)
+
+
+def test_such_a_column_can_be_mapped_or_waived(source):
+    text = "customer_id,consent,Contact Channel,Consent date,post_opt_in\na,yes,sms,2020,no\n"
+    settings = {
+        "columns": {"channel": "contact channel"},
+        "other_columns": "consent_date",
+        "other_channels": "post",
+    }
+
+    check_consent(source(text, **settings), CHANNELS)
+    for needed in settings:
+        fewer = {name: value for name, value in settings.items() if name != needed}
+        with pytest.raises(ThemecastError, match="would not be read"):
+            check_consent(source(text, **fewer), CHANNELS)
+
+
+@pytest.mark.parametrize("channel", ["text", "*", "sms; -"])
+def test_a_no_to_a_channel_under_another_name_is_never_passed_over(spark, source, channel):
+    text = f"customer_id,channel,consent\na,all,yes\na,{channel},no\n"
 
     with pytest.raises(ThemecastError, match="customer 'a' has a channel that is none of email"):
         read_consent(spark, source(text), CHANNELS)

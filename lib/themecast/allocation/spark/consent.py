@@ -27,6 +27,8 @@ CUSTOMER = Field("customer_id", "id", required=True, spellings=("customer",))
 
 _YES = ("yes", "y", "true", "t", "1", "1.0", "granted", "opted in", "opt in", "opt-in")
 _NO = ("no", "n", "false", "f", "0", "0.0", "withdrawn", "opted out", "opt out", "opt-out")
+_ABOUT_CONSENT = ("channel", "consent", "opt", "subscri", "permission", "donot")
+"""A column whose name holds one of these, or a channel's name, may hold a no."""
 _QUIET = ("quiet_start", "quiet_end")
 _CLOCK = r"^([01]?\d|2[0-4])(?::([0-5]\d)(?::00)?)?$"
 
@@ -76,7 +78,7 @@ def _fields(source: ConsentSource, channels: Iterable[str]) -> list[Field]:
         Field("channel", spellings=("channels",)),
         Field("consent", spellings=says_yes),
         *map(Field, _QUIET),
-        *(Field(name, spellings=(f"{name} consent", f"{name} opt in")) for name in channels),
+        *map(_channel_field, channels),
     ]
     names = [field.name for field in fields]
     for name in source.columns:
@@ -84,6 +86,10 @@ def _fields(source: ConsentSource, channels: Iterable[str]) -> list[Field]:
             hint = did_you_mean(name, names) or f" Ours are {', '.join(names)}."
             raise ThemecastError(f"settings: consent.columns: unknown column {name!r}.{hint}")
     return [field for field in fields if field is CUSTOMER or source.columns.get(field.name) != ()]
+
+
+def _channel_field(name: str) -> Field:
+    return Field(name, spellings=(f"{name} consent", f"{name} opt in"))
 
 
 def _columns_of(plan: Plan, source: ConsentSource, channels: Sequence[str]) -> set[str]:
@@ -95,6 +101,20 @@ def _columns_of(plan: Plan, source: ConsentSource, channels: Sequence[str]) -> s
             f"{name} has the column {mask(unread[0])!r}, but none that says who has consented. "
             "Name the yes/no column, as in `consent: {path: ..., columns: {consent: Opted in}}`, "
             "or add `listed_means_yes: true` if everyone listed has."
+        )
+    waived = {
+        *map(key, source.other_columns),
+        *(key(ours) for ours, theirs in source.columns.items() if not theirs),
+        *(spelt for channel in source.other_channels for spelt in _channel_field(channel).keys),
+    }
+    words = [*_ABOUT_CONSENT, *map(key, channels)]
+    if doubts := [c for c in unread if key(c) not in waived and any(w in key(c) for w in words)]:
+        raise ThemecastError(
+            f"{name} has columns that may hold a no, but would not be read: "
+            f"{', '.join(repr(mask(column)) for column in doubts)}. Under `consent.columns`, map "
+            "one that names a channel to `channel`, and one whose yes means agreed to `consent` "
+            f"or to {', '.join(channels)}. Reverse an opt-out column in the export. List those "
+            "that do not bear on consent under `consent.other_columns`."
         )
     if sum(column in found for column in _QUIET) == 1:
         raise ThemecastError(f"{name} needs both quiet_start and quiet_end, or neither.")
@@ -112,8 +132,8 @@ def _refuse_bad_cells(
         if name == "channel":
             faults["has no channel. Name one, or write `all`"] = cell.isNull()
             # A "no" to a channel under another name must not be lost.
-            known = F.lit([*map(key, [*channels, *source.other_channels]), "all", ""])
-            fix = "Rename it, or list channels that themecast does not use under `other_channels`"
+            known = F.lit([*map(key, [*channels, *source.other_channels]), "all"])
+            fix = "Rename it, write `all`, or list it under `other_channels` if it is not ours"
             unknown = F.size(F.array_except(_channel_keys(cell), known)) > 0
             faults[f"has a channel that is none of {', '.join(channels)}. {fix}"] = unknown
         elif name in _QUIET:
@@ -134,7 +154,8 @@ def _refuse_bad_cells(
 def _channel_keys(cell: Column) -> Column:
     from pyspark.sql import functions as F
 
-    return F.split(F.regexp_replace(cell, r"[^\p{L}\p{N},;|/]", ""), "[,;|/]")
+    listed = F.regexp_replace(cell, r"^[\s,;|/]+|[\s,;|/]+$", "")
+    return F.split(F.regexp_replace(listed, r"[^\p{L}\p{N},;|/]", ""), "[,;|/]")
 
 
 def _quiet_slots(start: Column, end: Column) -> Column:
