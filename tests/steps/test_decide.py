@@ -163,9 +163,11 @@ def test_lists_conditions_and_conversions_close_campaigns_and_explain_says_why(b
     ids = [person["customer_id"] for person in people]
     yes = "".join(f"{customer},yes,no\n" for customer in ids[1:])
     (tmp_path / "consent.csv").write_text(f"Customer ID,SMS,Email\n{yes}")
-    (tmp_path / "stop.csv").write_text(f"customer_id,campaign\n{ids[1]},\n{ids[2]},Shop\n")
+    stops = f"{ids[1]},*\n{ids[2]},Shop; ended\n{ids[4]},mailer\n"
+    (tmp_path / "stop.csv").write_text(f"customer_id,campaign\n{stops}")
+    stop = {"path": tmp_path / "stop.csv", "other_campaigns": "mailer"}
     older = DINE | {"quota": None, "eligibility": "age >= 50 AND count_30d['HOTELS'] >= 0"}
-    lists = {"consent": tmp_path / "consent.csv", "suppression": tmp_path / "stop.csv"}
+    lists = {"consent": tmp_path / "consent.csv", "suppression": stop}
     workspace = bank(campaigns=[older, SHOP], **lists, **PLAIN)
     start = workspace.start_of(FIRST)
     outcomes = [
@@ -183,6 +185,10 @@ def test_lists_conditions_and_conversions_close_campaigns_and_explain_says_why(b
         ]
     ]
     workspace.append(OUTCOMES, OUTCOMES.rows(outcomes))
+    with pytest.raises(ThemecastError, match="stop.csv.*no campaign 'ended'"):
+        decide(bank(suppression=stop), FIRST)
+    ended = {"as_of": FIRST - timedelta(9), "campaign": "ended"}
+    workspace.append(CAMPAIGNS, CAMPAIGNS.rows([ended]))
 
     decide(workspace, FIRST)
 

@@ -101,6 +101,9 @@ class SuppressionSource(Source):
 
     COLUMNS = ("customer_id", "campaign")
 
+    other_campaigns: Names = ()
+    """Campaigns in the list that themecast does not run. Their rows stop no message."""
+
 
 def _consent_form(given: Any) -> str:
     return "[everyone]" if given == "everyone" else "[list]"

@@ -11,27 +11,25 @@ from themecast.allocation.rules.catalogue import load_campaigns
 from themecast.allocation.rules.rulebook import Rulebook
 from themecast.allocation.rules.slots import open_slots
 from themecast.allocation.rules.themes import ThemeFinder, themes_in
-from themecast.allocation.spark.consent import CUSTOMER, check_consent, read_consent
+from themecast.allocation.spark import suppression
+from themecast.allocation.spark.consent import check_consent, read_consent
 from themecast.allocation.spark.planning import Planned, plan
 from themecast.config.campaigns import Campaign
 from themecast.config.contact import ConsentSource
 from themecast.config.settings import Settings
 from themecast.errors import ThemecastError
-from themecast.ingest.fields import Field
 from themecast.ingest.labels import Labeller
-from themecast.ingest.lists import check_source, read_list
+from themecast.ingest.lists import check_source
 from themecast.steps.features import customer_view
 from themecast.steps.ingest import theme_names
 from themecast.steps.learn import bandits_for, check_names
 from themecast.steps.score import vocabulary, window_probabilities
 from themecast.steps.uplift_inputs import apply_uplift
 from themecast.workspace import Workspace
-from themecast.workspace.tables.decisions import MESSAGES, OUTCOMES
+from themecast.workspace.tables.decisions import CAMPAIGNS, MESSAGES, OUTCOMES
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
-
-_SUPPRESSED = (CUSTOMER, Field("campaign"))
 
 
 def check_settings(conf: Settings) -> tuple[Campaign, ...]:
@@ -49,7 +47,7 @@ def check_settings(conf: Settings) -> tuple[Campaign, ...]:
     if isinstance(conf.consent, ConsentSource):
         check_consent(conf.consent, list(conf.channels))
     for source in conf.suppression:
-        check_source(source, _SUPPRESSED)
+        check_source(source, suppression.FIELDS)
     if not open_slots(conf).any():
         raise ThemecastError(
             "`quiet_hours` leave no whole half hour in any of `send_windows`. Change either."
@@ -110,9 +108,9 @@ def _lists(workspace: Workspace, book: Rulebook, before: date) -> list[DataFrame
     if isinstance(conf.consent, ConsentSource):
         parts.append(read_consent(spark, conf.consent, book.channels))
     if conf.suppression:
-        parts.append(
-            gather.suppressions([read_list(spark, s, _SUPPRESSED) for s in conf.suppression])
-        )
+        decided = workspace.collect(CAMPAIGNS, ["campaign"])["campaign"].unique().to_pylist()
+        names = [*sorted(decided), *book.names]
+        parts.append(suppression.read_suppressions(spark, conf.suppression, names))
     if workspace.exists(MESSAGES):
         parts.append(gather.history(workspace.read(MESSAGES).where(f"as_of < '{before}'"), book))
     if workspace.exists(OUTCOMES):

@@ -72,13 +72,6 @@ def conversions(outcomes: DataFrame, start: datetime) -> DataFrame:
     )
 
 
-def suppressions(lists: Sequence[DataFrame]) -> DataFrame:
-    """The campaigns that each customer must not get; a blank or `all` stands for every one."""
-    named = F.when(F.lower("campaign") != "all", F.col("campaign")).otherwise("")
-    rows = reduce(lambda rows, more: rows.unionByName(more), lists)
-    return rows.groupBy("customer_id").agg(F.collect_set(named).alias("suppressed"))
-
-
 def conditional(book: Rulebook) -> list[Campaign]:
     return [c for c in book.campaigns if c.eligibility and c.runs_on(book.as_of)]
 
