@@ -210,3 +210,12 @@ def test_each_loss_to_a_shared_limit_has_its_own_reason():
             Reason.CHANNEL_CAPACITY,
         ]
     ]
+
+
+def test_a_message_keeps_its_id_when_its_campaign_is_respelt():
+    one, respelt, other = (
+        night(rulebook([campaign(name)]), [0.5]).messages["message_id"].to_pylist()
+        for name in ("hotel-cashback", "Hotel Cashback", "hotel-points")
+    )
+
+    assert one == respelt != other

@@ -17,6 +17,7 @@ from themecast.allocation.rules.screening import Screening, first_reasons, scree
 from themecast.allocation.rules.slots import choose_slots
 from themecast.allocation.solver.problem import Block, count_in
 from themecast.bandits.slates import slots_of
+from themecast.ingest.text import key
 
 _MONEY = pa.decimal128(24, 6)
 
@@ -142,7 +143,7 @@ def _messages(facts: Facts, choice: Choice) -> pa.Table:
 def _message_ids(facts: Facts, rows: np.ndarray, campaigns: np.ndarray) -> pa.Array:
     """The day, then hashes of the campaign and of the customer, which show neither."""
     book = facts.book
-    of_campaign = keyed.text_keys(book.names)[campaigns]
+    of_campaign = keyed.text_keys(map(key, book.names))[campaigns]
     of_customer = keyed.bits(
         book.as_of.toordinal(), of_campaign, facts.table["identity"].to_numpy()[rows]
     )
