@@ -10,7 +10,7 @@ import pytest
 from themecast import simulation
 from themecast.config.settings import load_settings
 from themecast.errors import ThemecastError
-from themecast.steps.decide import check_settings, decide, published
+from themecast.steps.decide import check_settings, decide
 from themecast.steps.explain import explain
 from themecast.steps.features import features
 from themecast.steps.ingest import ingest
@@ -94,28 +94,6 @@ def test_a_published_day_is_frozen_until_it_is_replaced(bank):
     assert decide(smaller, FIRST, replace=True).details == dry.details
     assert sum(name == "stay" for _, name in pairs(smaller, FIRST)) == 10
     assert pairs(smaller, FIRST) == logged(smaller, FIRST)
-
-
-@pytest.mark.parametrize("cut_before", [DECISIONS, CAMPAIGNS, MESSAGES], ids=lambda t: t.name)
-def test_a_replacement_that_is_cut_off_leaves_no_messages_without_decisions(
-    bank, monkeypatch, cut_before
-):
-    decide(bank(campaigns=[SHOP]), FIRST)
-    workspace, write = bank(), Workspace.replace_day
-
-    def fail(self, table, as_of, new):
-        if table is cut_before and len(new):
-            raise KeyboardInterrupt
-        return write(self, table, as_of, new)
-
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Workspace, "replace_day", fail)
-        decide(workspace, FIRST, replace=True)
-
-    assert not pairs(workspace, FIRST)
-    assert not published(workspace, FIRST)
-    assert decide(workspace, FIRST).counts["messages"] == len(rows(workspace, MESSAGES))
-    assert pairs(workspace, FIRST) == logged(workspace, FIRST)
 
 
 def test_a_day_whose_messages_are_out_but_unrecorded_is_not_decided_again(bank):

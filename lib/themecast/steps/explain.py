@@ -9,7 +9,7 @@ from themecast.allocation.rules.reasons import Reason
 from themecast.errors import ThemecastError
 from themecast.ingest.text import mask
 from themecast.steps.base import StepResult, step
-from themecast.steps.decide import published
+from themecast.steps.decide_record import published
 from themecast.workspace import Workspace
 from themecast.workspace.tables.decisions import DECISIONS, MESSAGES
 

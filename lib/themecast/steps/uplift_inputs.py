@@ -9,6 +9,7 @@ from themecast.allocation.rules.rulebook import Rulebook
 from themecast.causal.periods import CampaignDay
 from themecast.errors import ThemecastError
 from themecast.steps.base import fingerprint
+from themecast.steps.decide_record import half_replaced
 from themecast.steps.features import built_for
 from themecast.workspace import Workspace
 from themecast.workspace.runs import Run
@@ -28,6 +29,7 @@ def campaign_log(workspace: Workspace, as_of: date) -> list[CampaignDay]:
     """The campaigns of the days that were decided before this one, in order."""
     days = {run.as_of for run in workspace.runs.of("decide")}
     rows = workspace.collect(CAMPAIGNS).drop_columns("funnel").to_pylist()
+    rows = [row for row in rows if not half_replaced(row)]
     log = [CampaignDay.of(row) for row in rows if row["as_of"] in days and row["as_of"] < as_of]
     return sorted(log, key=lambda row: (row.as_of, row.position))
 

@@ -1,0 +1,81 @@
+"""The record of a decided day: writing it so that a cut loses nothing, and reading it back."""
+
+import json
+from collections import defaultdict
+from collections.abc import Mapping
+from datetime import date
+from decimal import Decimal
+from typing import Any
+
+from themecast.allocation.rules.rulebook import Rulebook
+from themecast.allocation.spark.planning import Planned
+from themecast.errors import ThemecastError
+from themecast.ingest.text import key
+from themecast.workspace import Workspace
+from themecast.workspace.tables.decisions import CAMPAIGNS, DECISIONS, MESSAGES
+
+
+def publish(
+    workspace: Workspace, as_of: date, planned: Planned, rows: list[dict[str, Any]]
+) -> None:
+    """Cut off anywhere, a new day stays unpublished, and a published one keeps its messages.
+
+    Args:
+        rows: Of `campaigns`.
+    """
+    writes = [(DECISIONS, planned.decisions), (MESSAGES, planned.messages)]
+    if before := published(workspace, as_of, even_half=True):
+        night = json.dumps(json.loads(before[0]["night"]) | {"replacing": True})
+        marked = CAMPAIGNS.rows([row | {"night": night} for row in before])
+        writes = [(CAMPAIGNS, marked), *writes, (CAMPAIGNS, CAMPAIGNS.rows(rows))]
+    else:
+        writes.insert(1, (CAMPAIGNS, CAMPAIGNS.rows(rows)))
+    for table, new in writes:
+        workspace.replace_day(table, as_of, new)
+
+
+def half_replaced(row: Mapping[str, Any]) -> bool:
+    """Whether this row of `campaigns` may no longer match its day's decisions and messages."""
+    return "replacing" in json.loads(row["night"])
+
+
+def published(
+    workspace: Workspace, as_of: date, *, even_half: bool = False
+) -> list[dict[str, Any]]:
+    """The day's rows of `campaigns`, if its messages are out or it has none to send.
+
+    Args:
+        even_half: Return those of a half-replaced day, which is otherwise refused.
+    """
+    rows = workspace.collect(CAMPAIGNS, as_of=as_of).sort_by("position").to_pylist()
+    if rows and half_replaced(rows[0]):
+        if even_half:
+            return rows
+        raise ThemecastError(
+            f"A --replace of {as_of} was cut off, so that day's decisions may not match its "
+            f"messages. Finish it with `themecast decide --as-of {as_of} --replace`."
+        )
+    pending = any(row["sent"] for row in rows) and not workspace.has_rows(MESSAGES, as_of=as_of)
+    return [] if pending else rows
+
+
+def spent(workspace: Workspace, book: Rulebook, before: date = date.max) -> dict[str, Decimal]:
+    """What each campaign with a budget has spent on its other days, earlier or later."""
+    budgeted = {key(c.name): c for c in book.campaigns if c.budget is not None}
+    if not budgeted:
+        return {}
+    rows = workspace.collect(CAMPAIGNS, ["as_of", "campaign", "spend", "night"]).to_pylist()
+    rows = [row for row in rows if book.as_of != row["as_of"] < before]
+    days, unsure = {r["as_of"] for r in rows}, {r["as_of"] for r in rows if half_replaced(r)}
+    unrecorded = days - {run.as_of for run in workspace.runs.of("decide")}
+    left_out = unsure | {day for day in unrecorded if not workspace.has_rows(MESSAGES, as_of=day)}
+    rows = [row for row in rows if row["as_of"] not in left_out]
+    for day in unsure:
+        costs = workspace.read_day(MESSAGES, day).groupBy("as_of", "campaign").sum("cost")
+        rows += costs.toDF("as_of", "campaign", "spend").toArrow().to_pylist()
+
+    totals: dict[str, Decimal] = defaultdict(Decimal)
+    for row in rows:
+        if (campaign := budgeted.get(key(row["campaign"]))) and campaign.runs_on(row["as_of"]):
+            totals[campaign.name] += row["spend"]
+    return dict(totals)
