@@ -84,3 +84,13 @@ def test_a_half_replaced_day_has_spent_what_its_messages_cost(make_workspace):
     send_and_cut(workspace, 5, after_writes=3)
 
     assert spent(workspace, rulebook([PACED], NEXT)) == {"a": Decimal(5)}
+
+
+def test_moving_a_campaigns_dates_does_not_refill_its_budget(workspace):
+    send(workspace, 5)
+    later, earlier = PACED | {"start": NEXT}, PACED | {"end": DAY - timedelta(1)}
+
+    assert spent(workspace, rulebook([later], NEXT)) == {"a": 5}
+    assert spent(workspace, rulebook([earlier], earlier["end"])) == {"a": 5}
+    assert not spent(workspace, rulebook([PACED], DAY))
+    assert not spent(workspace, rulebook([later | {"name": "b"}], NEXT))

@@ -60,8 +60,8 @@ def published(
 
 
 def spent(workspace: Workspace, book: Rulebook, before: date = date.max) -> dict[str, Decimal]:
-    """What each campaign with a budget has spent on its other days, earlier or later."""
-    budgeted = {key(c.name): c for c in book.campaigns if c.budget is not None}
+    """What each campaign with a budget has spent on other days, whatever its dates are now."""
+    budgeted = {key(c.name): c.name for c in book.campaigns if c.budget is not None}
     if not budgeted:
         return {}
     rows = workspace.collect(CAMPAIGNS, ["as_of", "campaign", "spend", "night"]).to_pylist()
@@ -71,11 +71,11 @@ def spent(workspace: Workspace, book: Rulebook, before: date = date.max) -> dict
     left_out = unsure | {day for day in unrecorded if not workspace.has_rows(MESSAGES, as_of=day)}
     rows = [row for row in rows if row["as_of"] not in left_out]
     for day in unsure:
-        costs = workspace.read_day(MESSAGES, day).groupBy("as_of", "campaign").sum("cost")
-        rows += costs.toDF("as_of", "campaign", "spend").toArrow().to_pylist()
+        costs = workspace.read_day(MESSAGES, day).groupBy("campaign").sum("cost")
+        rows += costs.toDF("campaign", "spend").toArrow().to_pylist()
 
     totals: dict[str, Decimal] = defaultdict(Decimal)
     for row in rows:
-        if (campaign := budgeted.get(key(row["campaign"]))) and campaign.runs_on(row["as_of"]):
-            totals[campaign.name] += row["spend"]
+        if name := budgeted.get(key(row["campaign"])):
+            totals[name] += row["spend"]
     return dict(totals)
