@@ -79,6 +79,21 @@ def test_a_direction_column_gives_the_sign(read):
     assert loaded["amount"] == [5, -5]
 
 
+@pytest.mark.parametrize(("sign", "spending"), [("", None), ("-", "negative")])
+def test_a_credit_column_holds_refunds(read, sign, spending):
+    cells = [(f"{sign}5", ""), (f"{sign}6", "0.00"), ("", "1"), ("0", "-2"), ("-", "3 €")]
+    cells += [("", ""), (f"{sign}7", "4"), ("", "some")]
+    lines = [f"c,2024-03-15,{debit},5411,x,{credit}" for debit, credit in cells]
+    loaded = read(*lines, header=f"{HEADER},Credit", spending=spending, max_rejected=1)
+    assert loaded["amount"] == [5, 6, -1, -2, -3]
+    assert loaded["currency"][-1] == "EUR"
+    assert sorted(fault.split(", line ")[1] for fault in loaded.faults) == [
+        "7: amount has no value",
+        "8: amount and credit both have a value ('4')",
+        "9: credit is no number ('some')",
+    ]
+
+
 @pytest.mark.parametrize(
     ("header", "lines"),
     [

@@ -25,6 +25,23 @@ def test_the_proposed_settings_load_the_export(tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("sides", "cells", "amounts"),
+    [
+        ("Debit,Credit", ["5.00,", ",2.00", ",3.00"], [5, -2, -3]),
+        ("Credit Amount,Debit Amount", ["-,-5.00", "-,-6.00", "2.00,-"], [5, 6, -2]),
+        ("Paid out,Paid in", ["5.00,"], [5]),
+    ],
+)
+def test_separate_debit_and_credit_columns_are_proposed(tmp_path, sides, cells, amounts):
+    lines = [f"client,date,mcc,{sides}", *[f"c,2024-03-15,5411,{pair}" for pair in cells]]
+    (tmp_path / "a.csv").write_text("\n".join(lines) + "\n")
+    init(tmp_path, tmp_path / "a.csv")
+    source = load_settings(tmp_path / "themecast.yaml").transactions
+    assert "credit" in source.columns
+    assert load(**source.model_dump(exclude_unset=True))["amount"] == amounts
+
+
+@pytest.mark.parametrize(
     ("text", "message"),
     [
         ("client,date,amount,mcc\nc,03/04/2024,1,5411\n", "date_format"),

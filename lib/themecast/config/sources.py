@@ -112,6 +112,7 @@ class TransactionSource(Source):
         "known_at",
         "currency",
         "direction",
+        "credit",
     )
 
     spending: Literal["positive", "negative"] | None = None

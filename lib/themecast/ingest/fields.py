@@ -25,6 +25,8 @@ class Field:
     spellings: tuple[str, ...] = ()
     is_mapped: bool = False
     """The column must be there, under one of `spellings`; rows may leave it blank."""
+    unless: str | None = None
+    """A row that has a value in this other field may leave a required one blank."""
 
     @property
     def keys(self) -> list[str]:

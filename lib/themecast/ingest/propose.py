@@ -15,10 +15,11 @@ from themecast.ingest.files import Export
 from themecast.ingest.layout import Layout, possible_headers
 from themecast.ingest.numbers import parse_numbers
 from themecast.ingest.plan import Plan
-from themecast.ingest.text import key, tidy
+from themecast.ingest.text import NO_VALUE, flags, key, tidy
 from themecast.ingest.times import ORDERS, parse_times
 from themecast.ingest.transactions import DIRECTIONS
 
+_SIDE = "(amount|amt|betrag)?({})(amount|amt)?(usd|eur|gbp|chf|cad|aud|inr)?"
 # Patterns for a header without case and punctuation, likeliest first. A column is used once,
 # so the more particular fields come first.
 _WORDINGS = {
@@ -35,10 +36,12 @@ _WORDINGS = {
         ".*(date|time|posted|booked|buchung).*",
     ),
     "known_at": ("knownat", "(post|book|settl|process|load|clear|buchung).*"),
+    "credit": (_SIDE.format("credits?|deposits?|paidin|moneyin|haben|gutschrift"),),
     "amount": (
         "amount|(billing|billed)(amount|amt).*",
+        _SIDE.format("debits?|withdrawals?|paidout|moneyout|soll|belastung"),
         "(transaction|trans|txn)?(amount|amt).*",
-        ".*(amount|amt|betrag|importe|montant).*|value|spend|total|price|debit",
+        ".*(amount|amt|betrag|importe|montant).*|value|spend|total|price",
     ),
     "currency": ("(billing)?(currency|ccy)(code)?|währung|moneda|devise",),
     "category": ("mcc.*|.*mcc|merchantcategory.*", "category|theme", ".*([ck]ategor|sector).*"),
@@ -88,8 +91,10 @@ def _suits(field: str, cells: pa.Array) -> bool:
     if field in ("timestamp", "known_at"):
         unread = min(parse_times(cells, "UTC", order).values.null_count for order in ORDERS)
         return len(cells) - unread > filled / 2
-    if field == "amount":
-        return (~np.isnan(parse_numbers(cells).values)).sum() > filled / 2
+    if field in ("amount", "credit"):
+        filled -= flags(pc.is_in(pc.ascii_lower(text), pa.array(sorted(NO_VALUE)))).sum()
+        numbers = (~np.isnan(parse_numbers(cells).values)).sum()
+        return numbers > filled / 2 or (field == "credit" and not filled)
     if field == "direction":
         words = {key(word) for word in pc.unique(text).drop_null().to_pylist()}
         return bool(words) and words <= set(DIRECTIONS)

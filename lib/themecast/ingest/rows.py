@@ -112,6 +112,8 @@ class Rows:
             if expected:
                 unread = missing & ~self.is_blank(field.name)
                 self.reject(unread, f"{field.name} is no {expected}", field.name)
+            if field.unless and field.unless in self.records.cells:
+                missing = missing & self.is_blank(field.unless)
             self.reject(missing & field.required, f"{field.name} has no value")
         return values
 

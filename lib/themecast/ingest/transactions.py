@@ -22,13 +22,14 @@ from themecast.ingest.times import INSTANT
 FIELDS = (
     Field("customer_id", "id", required=True),
     Field("timestamp", "time", required=True),
-    Field("amount", "money", required=True),
+    Field("amount", "money", required=True, unless="credit"),
     Field("category", spellings=("category",), is_mapped=True),
     Field("merchant"),
     Field("transaction_id"),
     Field("known_at", "time"),
     Field("currency"),
     Field("direction"),
+    Field("credit", "money"),
 )
 ACCEPTED = pa.schema(
     [
@@ -81,7 +82,8 @@ class Feed:
         tally.counts["rows"].update(
             good=len(checked),
             purchases=int((amounts > 0).sum()),
-            refunds=int((amounts < 0).sum()),
+            # Those in a credit column say nothing about the sign of spending.
+            refunds=int(((amounts < 0) & ~flags(checked["is_credit"])).sum()),
             with_id=len(ids) - ids.null_count,
             without_known_at=checked["stated_known_at"].null_count,
         )
@@ -132,7 +134,7 @@ class Feed:
             # It would come again once posted, and without an id it would then count twice.
             pending = flags(values["known_at"].is_null()) & flags(ids.is_null())
             rows.reject(pending, "known_at has no value")
-        amounts = self._signed(rows)
+        amounts, is_credit = _with_credits(rows, self._signed(rows))
         currency, rates = self._currencies(rows)
         rows.reject(np.abs(amounts * rates) >= _LARGEST_AMOUNT, "amount is too large", "amount")
         converted_from = pa.nulls(len(amounts), pa.string())
@@ -146,6 +148,7 @@ class Feed:
             "timestamp": values["timestamp"],
             "stated_known_at": values["known_at"],
             "amount": amounts * rates,
+            "is_credit": is_credit,
             "currency": currency,
             "converted_from": converted_from,
             "category": tidy_codes(values["category"]),
@@ -170,7 +173,7 @@ class Feed:
 
     def _currencies(self, rows: Rows) -> tuple[pa.Array, np.ndarray]:
         """Each row's own currency, and its rate to the one that is stored."""
-        named = pc.coalesce(rows.values["currency"], rows.units["amount"])
+        named = pc.coalesce(rows.values["currency"], *rows.units.values())
         currency = by_value(
             named, lambda found: pa.array(map(currency_code, found.to_pylist()), "string")
         )
@@ -183,3 +186,14 @@ class Feed:
                 reason = f"currency {mask(code)[:10]} is not {home} and not in `exchange_rates`"
                 rows.reject(in_it & (code not in given), reason)
         return currency, rates
+
+
+def _with_credits(rows: Rows, amounts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The amounts with the credit column's as refunds, whatever their sign, and where those are."""
+    if "credit" not in rows.records.cells:
+        return amounts, np.zeros(len(amounts), bool)
+    refunds = -np.abs(rows.values["credit"].fill_null(0).to_numpy())
+    amounts = np.nan_to_num(amounts)
+    is_credit = (refunds < 0) & (amounts != refunds)  # a signed amount may say the same
+    rows.reject(is_credit & (amounts != 0), "amount and credit both have a value", "credit")
+    return np.where(is_credit, refunds, amounts), is_credit

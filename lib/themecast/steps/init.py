@@ -46,6 +46,7 @@ _COLUMN_NOTES = {
     "known_at": "optional; when the row reached you, such as the posting date",
     "currency": "optional",
     "direction": "optional; debit or credit, where amounts have no sign",
+    "credit": "optional; refunds, where they have a column of their own",
 }
 _OPTION_NOTES = {
     "date_format": ("DD/MM/YYYY", "for files that do not show whether the day comes first"),
