@@ -29,7 +29,8 @@ def test_a_snapshot_counts_from_the_latest_finished_night(make_workspace, files)
     assert "too particular: phone." in str(ingest(workspace))
     finish_night(workspace, date(2024, 3, 20))
     save(files[1], "007;31;gold;01234;", "008;;;99999;", header=header)
-    assert ingest(workspace).counts["customers_accepted"] == 1
+    assert (result := ingest(workspace)).counts["customers_accepted"] == 1
+    assert "1 row counts as known from 2024-03-20" in str(result)
     assert attribute_versions(workspace).columns[3:] == ["age_years", "postcode", "segment"]
     assert versions(workspace) == [
         ("007", "1970-01-01", "2024-03-20", 30.5, "01234", "gold"),

@@ -45,11 +45,16 @@ def test_separate_debit_and_credit_columns_are_proposed(tmp_path, sides, cells, 
     ("text", "message"),
     [
         ("client,date,amount,mcc\nc,03/04/2024,1,5411\n", "date_format"),
+        (
+            "client,date,amount,mcc\nc,2024-01-01 10:00:00 EST,1,5411\n",
+            "line 2: timestamp is no date.*10:00:00 EST",
+        ),
+        ("client,date,value,mcc\nc,2024-03-04,lots,5411\n", "amount is no number.*lots"),
         ("who,date,amount,mcc\nc,2024-03-04,1,5411\n", "no column 'customer_id'.*'who'"),
     ],
 )
 def test_what_init_cannot_tell_is_asked(tmp_path, text, message):
     (tmp_path / "a.csv").write_text(text)
-    with pytest.raises(ThemecastError, match=f"will not run yet.*{message}"):
+    with pytest.raises(ThemecastError, match=f"(?s)will not run yet.*{message}"):
         init(tmp_path, tmp_path / "a.csv")
     assert load_settings(tmp_path / "themecast.yaml").transactions.columns["category"] == ("mcc",)

@@ -165,13 +165,14 @@ def _mode_or_map(themes: str, info: ValidationInfo) -> str:
 
 
 def _allowed_classes(given: Any) -> Any:
-    if given in ("exclude", "allow"):
-        return SENSITIVE_CLASSES if given == "allow" else ()
     names = [str(name).strip().casefold() for name in _listed(given)]
+    if names in (["exclude"], ["allow"]):
+        return SENSITIVE_CLASSES if names == ["allow"] else ()
     for name in names:
         if name not in SENSITIVE_CLASSES:
             raise ValueError(
-                f"{name!r} is not exclude, allow, or one of {', '.join(SENSITIVE_CLASSES)}."
+                f"{name!r} is no sensitive class. Write exclude, allow, or a list of the classes "
+                f"to allow: {', '.join(SENSITIVE_CLASSES)}."
             )
     return tuple(name for name in SENSITIVE_CLASSES if name in names)
 

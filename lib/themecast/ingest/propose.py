@@ -17,8 +17,9 @@ from themecast.ingest.numbers import parse_numbers
 from themecast.ingest.plan import Plan
 from themecast.ingest.text import NO_VALUE, flags, key, tidy
 from themecast.ingest.times import ORDERS, parse_times
-from themecast.ingest.transactions import DIRECTIONS
+from themecast.ingest.transactions import DIRECTIONS, FIELDS
 
+_REQUIRED = {field.name for field in FIELDS if field.required}
 _SIDE = "(amount|amt|betrag)?({})(amount|amt)?(usd|eur|gbp|chf|cad|aud|inr)?"
 # Patterns for a header without case and punctuation, likeliest first. A column is used once,
 # so the more particular fields come first.
@@ -65,16 +66,20 @@ def propose_columns(export: Export, source: Source) -> dict[str, str]:
 
 
 def _match(header: list[str], cells: dict[str, pa.Array]) -> dict[str, str]:
-    """Give each field the likeliest column whose cells, if there are any, suit it."""
+    """Give each field the likeliest column whose cells, if there are any, suit it.
+
+    A required field that none suits gets the likeliest by name, so that its bad cells are named.
+    """
     columns: dict[str, str] = {}
     for field, patterns in _WORDINGS.items():
-        likely = (
+        likely = [
             name
             for pattern in patterns
             for name in header
             if re.fullmatch(pattern, key(name)) and name not in columns.values()
-        )
-        if found := next((n for n in likely if n not in cells or _suits(field, cells[n])), None):
+        ]
+        suited = (name for name in likely if name not in cells or _suits(field, cells[name]))
+        if found := next(suited, likely[0] if likely and field in _REQUIRED else None):
             columns[field] = found
     return columns
 

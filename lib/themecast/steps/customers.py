@@ -24,7 +24,7 @@ from themecast.ingest.guards import check_rejections
 from themecast.ingest.rows import TYPES
 from themecast.ingest.survey import Surveyed, total
 from themecast.steps.base import StepResult
-from themecast.steps.ingest_log import LoadLog, latest_night_start
+from themecast.steps.ingest_log import LoadLog, known_from, latest_night_start
 from themecast.workspace import Workspace
 from themecast.workspace.tables.ingest import CUSTOMERS
 
@@ -91,8 +91,10 @@ def load(workspace: Workspace, new: NewCustomers) -> StepResult:
     ]
     if new.left_out:
         lines.append(f"Left out, as empty or too particular: {', '.join(new.left_out)}.")
-    if not (latest_night_start(workspace) or "known_at" in surveyed[0].plan.layout.positions):
-        lines.append("With no known_at column, these attributes count as always known.")
+    if stored and not any("known_at" in found.plan.layout.positions for found in surveyed):
+        start = latest_night_start(workspace)
+        always = "With no known_at column, these attributes count as always known."
+        lines.append(known_from(workspace, stored, start) if start else always)
     counts["accepted"] = stored
     return StepResult(lines, {f"customers_{name}": count for name, count in counts.items()})
 
