@@ -191,6 +191,17 @@ def test_a_missing_file_or_column_is_refused_before_spark_starts(exports, tmp_pa
     assert not (tmp_path / "w").exists()
 
 
+def test_another_time_zone_is_refused_once_rows_are_stored(make_workspace, exports):
+    save(exports / "a.csv", COFFEE)
+    ingest(make_workspace(transactions=exports))
+    save(exports / "b.csv", HOTEL)
+    moved = make_workspace(transactions=exports, timezone="America/Chicago")
+    for use in (ingest, latest_load):
+        with pytest.raises(ThemecastError, match=r"time zone UTC.*now America/Chicago"):
+            use(moved)
+    assert stored(moved, "amount") == [(3.5,)]
+
+
 def test_other_themes_relabel_the_stored_rows(make_workspace, exports, monkeypatch):
     save(exports / "a.csv", COFFEE, HOTEL, HOTEL, REFUND, "007,2024-03-16,1,0001,Kiosk")
     workspace = make_workspace(transactions=exports)
