@@ -10,7 +10,7 @@ SCALE = 10**7
 def best_value(book, facts, planned, paused, *, mandatory=False):
     """The optimum, or None if the minimums cannot be met.
 
-    With `mandatory`, of the mandatory campaigns by priority. Otherwise of the others, given the
+    With `mandatory`, of the mandatory campaigns by `urgency`. Otherwise of the others, given the
     plan's mandatory messages. Holdouts are taken from the plan.
     """
     conf, model = book.conf, cp_model.CpModel()
@@ -36,8 +36,7 @@ def best_value(book, facts, planned, paused, *, mandatory=False):
                     send = model.new_bool_var("")
                     own.append((campaign, channel, send))
                     if mandatory:
-                        rank = len(book.campaigns) - book.campaigns.index(campaign)
-                        objective.append(round((rank + score / 2) * SCALE) * send)
+                        objective.append(urgency(book, facts, campaign.name) * send)
                     elif campaign.mandatory:
                         model.add(send == ((name, campaign.name, channel) in placed))
                     else:
@@ -67,7 +66,13 @@ def best_value(book, facts, planned, paused, *, mandatory=False):
     solver.parameters.num_workers, solver.parameters.linearization_level = 1, 2
     status = solver.solve(model)
     assert status in (cp_model.OPTIMAL, cp_model.INFEASIBLE)
-    return solver.objective_value / SCALE if status == cp_model.OPTIMAL else None
+    scale = 1 if mandatory else SCALE
+    return solver.objective_value / scale if status == cp_model.OPTIMAL else None
+
+
+def urgency(book, facts, name):
+    """A weight by which one mandatory message outweighs all those of lower priority."""
+    return (len(facts) + 1) ** (len(book.names) - 1 - book.names.index(name))
 
 
 def _may_get(book, customer, decision, campaign, past, score, value):

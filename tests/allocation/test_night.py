@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.allocation.reference import best_value
+from tests.allocation.reference import best_value, urgency
 from tests.allocation.world import (
     DAY,
     bundles,
@@ -19,6 +19,7 @@ from tests.allocation.world import (
     sent,
 )
 from themecast.allocation.rules.reasons import Reason
+from themecast.allocation.solver.search import solve
 from themecast.allocation.spark.planning import plan_here
 from themecast.allocation.summary import campaign_rows, summary_lines
 
@@ -50,14 +51,28 @@ def test_with_every_rule_the_plan_matches_a_plain_cp_sat_model(seed, customers):
     value = sum(float(m["expected_value"]) for m in messages if not m["mandatory"])
     assert value == pytest.approx(best_value(book, facts, planned, paused), abs=1e-4)
     assert value - 1e-4 <= planned.night.optimum.bound <= value + 1e-4
-    rank = {name: len(book.names) - at for at, name in enumerate(book.names)}
-    urgency = sum(rank[m["campaign"]] + m["score"] / 2 for m in messages if m["mandatory"])
-    assert urgency == pytest.approx(
-        best_value(book, facts, planned, paused, mandatory=True), abs=1e-4
-    )
-    for stopped in (c for c in book.campaigns if c.name in paused):
-        fewer = paused - {stopped.name}
-        assert best_value(book, facts, planned, fewer, mandatory=stopped.mandatory) is None
+    check_mandatory(book, facts, planned)
+    for stopped in (c for c in book.campaigns if c.name in paused and not c.mandatory):
+        assert best_value(book, facts, planned, paused - {stopped.name}) is None
+
+
+def check_mandatory(book, facts, planned):
+    paused, messages = paused_in(planned), planned.messages.to_pylist()
+    weights = [urgency(book, facts, m["campaign"]) for m in messages if m["mandatory"]]
+    assert sum(weights) == best_value(book, facts, planned, paused, mandatory=True)
+    for name in (c.name for c in book.campaigns if c.name in paused and c.mandatory):
+        unpaused = best_value(book, facts, planned, paused - {name}, mandatory=True)
+        higher = sum(weight for weight in weights if weight > urgency(book, facts, name))
+        assert unpaused is None or unpaused < higher
+
+
+@given(SEEDS, st.integers(1, 10))
+def test_mandatory_campaigns_get_the_most_messages_in_order_of_priority(seed, customers):
+    book, facts = random_night(seed, customers)
+    every = tuple(c.model_copy(update={"mandatory": True, "holdout": 0}) for c in book.campaigns)
+    book = replace(book, campaigns=every)
+
+    check_mandatory(book, facts, plan_here(facts, book, "test"))
 
 
 @given(SEEDS, st.sampled_from([0.1, 0.5, 1.0]))
@@ -129,6 +144,36 @@ def test_mandatory_messages_use_up_the_cap_first_and_reach_holdouts():
     assert bundles(night(rulebook(campaigns, holdout=1), [[0.5, 0.5]])) == [["notice"]]
     full_week = {0: [sent("old", -day) for day in range(1, 6)]}
     assert bundles(night(rulebook(campaigns), [[0.5, 0.5]], history=full_week)) == [[]]
+
+
+@pytest.mark.parametrize("customers", [3, 1_000])
+def test_the_top_mandatory_message_never_loses_to_two_lower_ones(customers):
+    top = campaign("top", mandatory=True, never_with=["b", "c"], quota=customers - 1)
+    lower = [campaign(name, mandatory=True) for name in "bc"]
+    book = rulebook([top, *lower], allocation={"core_size": 100})
+
+    planned = night(book, [[0.5] * 3] * customers)
+
+    assert planned.tally.by_campaign == {"top": customers - 1, "b": 1, "c": 1}
+
+
+def test_a_mandatory_message_changes_channel_to_make_room_for_a_lower_one():
+    campaigns = [campaign("a", mandatory=True), campaign("b", mandatory=True, channels="sms")]
+    book = rulebook(campaigns, channels={"email": {"per_day": 1}, "sms": {"per_day": 1}})
+
+    assert bundles(night(book, [[0.5, 0.5]] * 20)) == [["a", "b"]] * 20
+
+
+def test_where_the_search_loses_a_higher_mandatory_message_the_earlier_plan_stands(monkeypatch):
+    def careless(population, rules, effort):
+        found = solve(population, replace(rules, least=0 * rules.least), effort)
+        return replace(found, plan=replace(found.plan, rules=rules))
+
+    monkeypatch.setattr("themecast.allocation.night.solve", careless)
+    top = campaign("top", mandatory=True, never_with=["b", "c"], quota=2)
+    book = rulebook([top, *(campaign(name, mandatory=True) for name in "bc")])
+
+    assert night(book, [[0, 1, 1]] * 3).tally.by_campaign == {"top": 2, "b": 1, "c": 1}
 
 
 def test_mandatory_messages_leave_a_scarce_channel_to_the_others():

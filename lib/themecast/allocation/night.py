@@ -1,6 +1,6 @@
 """Plans a night in stages, each on the caps and limits that the earlier ones leave.
 
-1. Mandatory messages.
+1. Mandatory messages, in strict order of priority.
 2. The optimum for everyone, which gives the prices, the bound and the campaigns to pause.
    Without exploration it is the plan. With exploration, there follow:
 3. enough of the optimum's messages to meet the minimums, whatever is drawn;
@@ -9,8 +9,9 @@
 """
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from time import monotonic
 from typing import Protocol
 
@@ -133,15 +134,10 @@ def plan_night(population: Population, book: Rulebook) -> Night:
     def commit(stage: Stage) -> None:
         nonlocal population, rules
         stages.append(stage)
-        population = population.transform(
-            lambda block: block.after(stage.choose(block), book.rules)
-        )
-        rules = rules.after(stage.sent)
+        population, rules = _left_by([stage], population, rules)
 
-    unmet = np.zeros(len(mandatory), int)
-    if (mandatory & book.running).any():
-        log.info("Placing mandatory messages")
-        first, unmet = _solve_or_pause(population, rules, book, mandatory, effort)
+    placed, unmet = _place_mandatory(population, book, effort)
+    for first in placed:
         commit(first)
 
     log.info("Allocating for %s customers", f"{population.size:,}")
@@ -168,6 +164,55 @@ def plan_night(population: Population, book: Rulebook) -> Night:
     return Night(book, tuple(stages), best, unmet + shortfalls, in_order)
 
 
+def _left_by(
+    stages: Sequence[Stage], population: Population, rules: Rules
+) -> tuple[Population, Rules]:
+    for stage in stages:
+        population = population.transform(partial(_block_after, stage, rules))
+        rules = rules.after(stage.sent)
+    return population, rules
+
+
+def _block_after(stage: Stage, rules: Rules, block: Block) -> Block:
+    return block.after(stage.choose(block), rules)
+
+
+def _solve_for(
+    population: Population, rules: Rules, book: Rulebook, active: np.ndarray, effort: Effort
+) -> Solved:
+    """The optimum for the `active` (campaigns,) alone."""
+    options = active[book.campaign_of]
+    narrow = (lambda block: block) if options.all() else (lambda block: block.only(options))
+    kept = np.pad(active, (0, len(rules.most) - len(active)), constant_values=True)
+    limits = replace(rules, most=rules.most * kept, least=rules.least * kept)
+    return Solved(narrow, solve(population.transform(narrow), limits, effort))
+
+
+def _place_mandatory(
+    population: Population, book: Rulebook, effort: Effort
+) -> tuple[list[Solved], np.ndarray]:
+    """The stages that send the mandatory messages, and the (campaigns,) shortfalls.
+
+    Campaigns join one at a time. Each may move earlier ones' messages to another channel or
+    customer, but their numbers stand as minimums, so that no sum of later ones outweighs them.
+    """
+    count, stages = len(book.campaigns), list[Solved]()
+    rules = replace(book.rules, least=np.zeros_like(book.rules.least))
+    held, shortfalls = rules.least.copy(), np.zeros(count, int)
+    for at in np.flatnonzero(book.each("mandatory", bool) & book.running):
+        log.info("Placing the mandatory messages of %s", book.names[at])
+        new = np.arange(count) == at
+        active = new | (held[:count] > 0)
+        trial = [_solve_for(population, replace(rules, least=held), book, active, effort)]
+        if trial[0].solution.shortfall.any():  # past the core, the search is not exact
+            trial = [*stages, _solve_for(*_left_by(stages, population, rules), book, new, effort)]
+        sent = rules.used(np.sum([stage.sent for stage in trial], axis=0))
+        shortfalls[at] = max(book.rules.least[at] - sent[at], 0)
+        if not shortfalls[at]:
+            stages, held = trial, np.pad(sent[:count], (0, len(held) - count))
+    return stages, shortfalls
+
+
 def _solve_or_pause(
     population: Population, rules: Rules, book: Rulebook, campaigns: np.ndarray, effort: Effort
 ) -> tuple[Solved, np.ndarray]:
@@ -179,12 +224,7 @@ def _solve_or_pause(
         shortfalls = np.maximum(least - np.minimum(reach, rules.most[:count]), 0)
 
     def attempt(paused: np.ndarray) -> Solved:
-        active = campaigns & ~paused
-        options = active[book.campaign_of]
-        narrow = (lambda block: block) if options.all() else (lambda block: block.only(options))
-        kept = np.pad(active, (0, len(rules.most) - count), constant_values=True)
-        limits = replace(rules, most=rules.most * kept, least=rules.least * kept)
-        return Solved(narrow, solve(population.transform(narrow), limits, effort))
+        return _solve_for(population, rules, book, campaigns & ~paused, effort)
 
     solved, crowded_out = attempt(shortfalls > 0), []
     while (short := solved.solution.shortfall[:count]).any():

@@ -37,7 +37,7 @@ def screen(facts: Facts, number: int) -> Screening:
     routed = count_in(usable, book.routes) > 0
 
     reasons = first_reasons(np.zeros(facts.scores.shape, np.int8), _bars(facts, history, routed))
-    # Mandatory messages are placed first and on their own: by priority, then by score.
+    # Mandatory messages are placed first and on their own; score picks among the customers.
     urgency = np.arange(len(book.campaigns), 0, -1) + facts.scores / 2
     mandatory = book.each("mandatory", bool)
     worth = np.where(mandatory, urgency, facts.net_values).astype(np.float32)
