@@ -12,14 +12,14 @@ from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
-import native_features
 import numpy as np
 import pyarrow as pa
-from banks import load_days, open_workspace
-from harness import Measurement, fastest, report
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+import native_features
+from banks import load_days, open_workspace
+from harness import Measurement, fastest, report
 from themecast.features.events import EVENT
 from themecast.features.ragged import Ragged
 from themecast.simulation import Bank

@@ -18,10 +18,10 @@ from time import perf_counter
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-import spenders
-import stock_model
 import torch
 
+import spenders
+import stock_model
 from themecast.features.definitions import Retention
 from themecast.features.events import DAY, ThemeNames
 from themecast.features.histories import Histories

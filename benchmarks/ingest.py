@@ -10,10 +10,10 @@ from pathlib import Path
 
 import pyarrow.compute as pc
 import pyarrow.csv
-from harness import Measurement, measure, report
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
+from harness import Measurement, measure, report
 from themecast.config.settings import load_settings
 from themecast.simulation import Bank, transactions
 from themecast.steps.ingest import ingest

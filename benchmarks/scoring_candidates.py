@@ -56,9 +56,9 @@ def int8(layers: InnerLayers, x: Tensor) -> Run:
     weights = {id(w): quantised(w) for w in layers.parameters() if w.ndim == 2}
 
     def in_int8(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-        (left, by_token), (right, by_row) = quantised(x.flatten(0, 1)), weights[id(weight)]
+        (left, by_token), (right, by_row) = quantised(x), weights[id(weight)]
         product = torch._int_mm(left, right.T) * by_token
-        return torch.addcmul(bias, product, by_row.T).unflatten(0, x.shape[:2])
+        return torch.addcmul(bias, product, by_row.T)
 
     def run(x: Tensor) -> Tensor:
         with patch.object(linear.F, "linear", in_int8):

@@ -19,7 +19,7 @@ from themecast.models.transformer.inputs import (
     doublings,
     pick,
 )
-from themecast.models.transformer.linear import linear
+from themecast.models.transformer.linear import linear, rounded_up
 
 _GAP_BUCKETS = 20
 _GAP_UNIT = 169
@@ -74,17 +74,17 @@ class Encoder(nn.Module):
         if reads is None:
             reads = Ragged(np.arange(len(events.lengths) + 1), events.lengths - 1)
         tokens = self.tokens(events, columns)
-        nothing = self.embeddings.new_zeros(1, self.embeddings.shape[1])
         parts, source, done = [], np.full(len(reads.values), -1), 0
         for bucket in buckets(events, reads):
             inner = self._inner_layers(self.embed(tokens, bucket.events))
             parts.append(self._attend(inner, events["time"][bucket.events], bucket.reads)[0])
             source[bucket.slots.ravel()] = done + np.arange(bucket.slots.size)
             done += bucket.slots.size
+        outputs = self.embeddings.new_zeros(1, self.embeddings.shape[1])
         if parts:
-            attended = _feed_forward(self.stack.layers[-1], torch.cat(parts))
-            nothing = torch.cat([nothing, self.stack.norm(attended).float()])
-        return pick(nothing, events.move(source + 1))
+            attended = _feed_forward(self.stack.layers[-1], rounded_up(torch.cat(parts)))
+            outputs = torch.cat([outputs, self.stack.norm(attended).float()])  # type: ignore[misc]
+        return pick(outputs, events.move(source + 1))
 
     def attention(self, events: Records, columns: Tensor) -> Tensor:
         """(heads, purchases): where the last layer looks, for a single history."""
@@ -120,14 +120,17 @@ class Encoder(nn.Module):
         return (seconds.abs() / DAY + 1).log().unsqueeze(-2) * (-2 * self.slopes[:, None])
 
     def _inner_layers(self, x: Tensor) -> Tensor:
+        sequences, length, width = x.shape
+        x = rounded_up(x.flatten(0, 1))
         for layer in list(self.stack.layers)[:-1]:
-            attention = layer.self_attn
+            attention, out = layer.self_attn, layer.self_attn.out_proj
             projected = linear(layer.norm1(x), attention.in_proj_weight, attention.in_proj_bias)
-            query, key, value = projected.unflatten(2, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
+            projected = projected[: sequences * length].view(sequences, length, 3, self.heads, -1)
+            query, key, value = projected.permute(2, 0, 3, 1, 4)
             mixed = F.scaled_dot_product_attention(query, key, value, is_causal=True)
-            out, mixed = attention.out_proj, mixed.transpose(1, 2).flatten(2)
+            mixed = rounded_up(mixed.transpose(1, 2).reshape(-1, width))
             x = _feed_forward(layer, linear(mixed, out.weight, out.bias, plus=x))
-        return x
+        return x[: sequences * length].view(sequences, length, width)
 
     def _attend(self, x: Tensor, times: Tensor, reads: Tensor) -> tuple[Tensor, Tensor]:
         """The last layer's attention: its flat outputs, and (sequences, reads, heads, length).

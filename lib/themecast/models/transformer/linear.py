@@ -5,8 +5,12 @@ from torch import Tensor
 from torch.nn import functional as F
 
 _HAS_ONEDNN = torch.backends.mkldnn.is_available()
-_LEAST_ROWS = 1024
-"""oneDNN compiles a kernel for each new shape, which smaller inputs do not repay."""
+_ROW_STEP = 128
+
+
+def rounded_up(x: Tensor) -> Tensor:
+    """(rows, width) with some rows of zeros added, as oneDNN compiles a kernel for each shape."""
+    return F.pad(x, (0, 0, 0, -len(x) % _ROW_STEP)) if _uses_onednn(x) else x
 
 
 def linear(
@@ -17,8 +21,7 @@ def linear(
     Inference on a CPU goes through oneDNN, as `torch.compile` would have it. PyTorch's default,
     MKL, runs at half the speed on AMD processors.
     """
-    is_large = x.numel() >= _LEAST_ROWS * x.shape[-1]
-    if _HAS_ONEDNN and is_large and x.is_cpu and not torch.is_grad_enabled():
+    if _uses_onednn(x):
         fused = torch.ops.mkldnn._linear_pointwise
         if plus is not None:
             return fused.binary(x, plus, weight, bias, "add")
@@ -27,3 +30,7 @@ def linear(
     if plus is not None:
         return plus + y
     return y.relu_() if relu else y
+
+
+def _uses_onednn(x: Tensor) -> bool:
+    return _HAS_ONEDNN and x.is_cpu and not torch.is_grad_enabled()
