@@ -15,8 +15,8 @@ import numpy as np
 
 from themecast.bandits.evidence import Examples
 
-_HIDDEN, _DRAWS, _STEPS = 64, 48, 60
-_HEAD_SPREAD, _OWN_RATE_SPREAD, _BODY_SPREAD = 0.015, 0.3, 2.5
+_HIDDEN, _DRAWS, _STEPS = 32, 48, 60
+_HEAD_SPREAD, _OWN_RATE_SPREAD, _BODY_SPREAD = 0.03, 0.3, 2.0
 """Prior deviations: of a head's weights, of its intercept, and of the body from its start."""
 _TEMPER = 0.3
 """Draws stray by this share of the posterior's deviation. With hundreds of weights, of which few

@@ -108,7 +108,7 @@ class TopScore:
         conf, keys = self._conf, keyed.bits(day_number(day), who, which)
         hours = conf.send_windows[self.window]
         minute = (hours.start + (hours.end - hours.start) % 1_440 // 2) % 1_440
-        slots = slots_of(conf.bandits.slate)
+        slots: Sequence[tuple[object, object]] = slots_of(conf.bandits.slate)
         placements, positions = zip(*slots or [(None, None)], strict=True)
         slot = keyed.bits("slot", keys) % np.uint64(len(placements))
         channel = keyed.bits("channel", keys) % np.uint64(len(conf.channels))

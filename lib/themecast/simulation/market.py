@@ -149,7 +149,7 @@ class Market:
         return _during(pa.concat_tables(self._reports), "known_at", first, stop)
 
     def _forget_messages(self) -> None:
-        self.purchases = self._organic
+        self.purchases: np.ndarray = self._organic
         """`PURCHASE` records in the themes, past and to come."""
         self._sent: dict[date, np.ndarray] = {}
         self._reports: list[pa.Table] = []

@@ -164,7 +164,7 @@ def _calendar(
             value = round(Decimal(json.loads(row["rules"])["value"] or 0), 6)
             for day in (row["as_of"] + timedelta(later) for later in range(window + 1)):
                 days[day, row["campaign"]] = row | {"day": day, "value": value}
-    rows = [row for row in days.values() if since <= row["day"] < until]
+    rows = [row for (day, _), row in days.items() if since <= day < until]
     return workspace.spark.createDataFrame(pa.Table.from_pylist(rows, _CALENDAR))
 
 

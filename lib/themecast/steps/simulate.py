@@ -113,7 +113,8 @@ def run_loop(folder: Path, settings: str, bank: Bank, days: int, spark: SparkSes
     folder.mkdir(parents=True, exist_ok=True)
     if not path.exists():
         path.write_text(settings)
-    workspace, nights = Workspace(load_settings(path), spark), {}
+    workspace = Workspace(load_settings(path), spark)
+    nights: dict[date, StepResult] = {}
     campaigns = check_settings(workspace.conf)
     log.info("Simulating %s customers", f"{bank.customers:,}")
     themes = list(dict.fromkeys(campaign.theme for campaign in campaigns if campaign.theme))
