@@ -14,6 +14,7 @@ from themecast import Themecast, simulation
 from themecast.config.settings import load_settings
 from themecast.errors import ThemecastError
 from themecast.steps import uplift
+from themecast.steps.explain import explain
 from themecast.workspace import Workspace
 from themecast.workspace.tables.decisions import DECISIONS, MESSAGES
 from themecast.workspace.tables.uplift import QINI_CURVES, UPLIFT
@@ -104,10 +105,12 @@ def test_once_a_model_beats_propensity_those_who_are_put_off_get_neither_campaig
     best_single = YOUNG * VALUES["dine"] * after["customer_id"].nunique()
 
     assert (curves.loc[["t_learner", "dr_learner"], "gain_low"] > 0).all()
-    assert (true_values(before) < 0).mean() > 0.4
+    put_off = true_values(before) < 0
+    assert put_off.mean() > 0.4
     assert (true_values(after) < 0).sum() == 0
     assert true_values(after).sum() > max(best_single, 2 * true_values(before).sum())
     assert table(workspace, DECISIONS, as_of=LAST)["uplifts"].notna().all()
+    assert ", uplift -0." in repr(explain(workspace, LAST, before["customer_id"][put_off].min()))
 
 
 def test_a_rerun_gives_the_same_tables_and_nights_refit_weekly(workspace):

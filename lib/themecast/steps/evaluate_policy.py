@@ -45,7 +45,7 @@ def evaluate_policy(
 ) -> StepResult:
     """Plan the last `days` complete days again under both settings, and judge by the explored."""
     conf = workspace.conf
-    current = conf.model_copy(update={"exploration": 0.0})
+    current = _for_replay(conf)
     other = current.model_copy(update={name: getattr(candidate, name) for name in _REPLAYED})
     plans = dict(zip(PLANS, (other, current), strict=True))
     given = [check_settings(settings) for settings in plans.values()]
@@ -89,7 +89,7 @@ def evaluate_policy(
     measure = "adds" if replay.baseline.customers.any() else "is credited with (no holdout)"
     lines = [
         verdict,
-        f"What the candidate {measure} in a day, less cost, over {len(span)} days from {span[0]}:",
+        f"What the candidate {measure} in a day, less cost, from {span[0]} to {span[-1]}:",
         *figures,
         f"The plans differ for {counted.differing:,} of {counted.rows:,} customer-days.",
     ]
@@ -97,6 +97,17 @@ def evaluate_policy(
         lines.append(f"Not judged, though the candidate changes them: {', '.join(ignored)}.")
     details = finding.plain() | {"days": [str(day) for day in span], "not_judged": ignored}
     return StepResult(lines, {"rows": counted.explored}, details, changed=False)
+
+
+def _for_replay(conf: Settings) -> Settings:
+    """Without exploration, and without rules on delivery that name what a candidate may drop."""
+    slate = conf.bandits.slate.model_copy(update={"forbidden": ()})
+    changes = {
+        "exploration": 0.0,
+        "bandits": conf.bandits.model_copy(update={"past": (), "slate": slate}),
+        "outcomes": conf.outcomes.model_copy(update={"windows": {}}),
+    }
+    return conf.model_copy(update=changes)
 
 
 def _usable_days(workspace: Workspace, as_of: date, days: int) -> tuple[list[CampaignDay], date]:
