@@ -163,7 +163,7 @@ def test_lists_conditions_and_conversions_close_campaigns_and_explain_says_why(b
         ]
     ]
     workspace.append(OUTCOMES, OUTCOMES.rows(outcomes))
-    with pytest.raises(ThemecastError, match="stop.csv.*no campaign 'ended'"):
+    with pytest.raises(ThemecastError, match=r"stop.csv.*no campaign 'ended'"):
         decide(bank(suppression=stop), FIRST)
     ended = {"as_of": FIRST - timedelta(9), "campaign": "ended"}
     workspace.append(CAMPAIGNS, CAMPAIGNS.rows([ended]))

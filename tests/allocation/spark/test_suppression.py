@@ -15,7 +15,7 @@ CELLS = CampaignCells([*NAMES, "ended"])
 
 def test_each_cell_closes_the_campaigns_that_it_means():
     every = [None, "NULL", "n/a", "#N/A", "*", "-", ";", "ALL", "All campaigns", "ended; *"]
-    left_open = dict.fromkeys(every, []) | {
+    left_open = {cell: [] for cell in every} | {
         "Hotel Cashback": NAMES[1:],
         "All Inclusive": [NAMES[0], NAMES[2]],
         "Eat, drink": NAMES[:2],
