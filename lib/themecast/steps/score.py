@@ -96,8 +96,8 @@ def window_probabilities(workspace: Workspace, as_of: date, themes: Sequence[str
 
     stored = _scored(workspace, as_of).details["themes"]
     if set(themes) <= set(stored):
-        picked = F.array([F.col("probabilities")[stored.index(theme)] for theme in themes])
         rows = workspace.read_day(CUSTOMER_SCORES, as_of)
+        picked = F.array([F.col("probabilities")[stored.index(theme)] for theme in themes])
         return rows.withColumn("probabilities", picked.cast("array<float>")).select(
             *_FOR_ALLOCATION
         )

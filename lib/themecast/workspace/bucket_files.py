@@ -70,8 +70,14 @@ class BucketWriter:
             if getattr(field.type, "value_type", field.type) in (pa.string(), pa.int32())
             and field.name != "customer_id"
         ]
+        # Packed columns are read back every night, and LZ4 unpacks three times as fast.
+        codec = "lz4" if pa.binary() in self._schema.types else "snappy"
         return pq.ParquetWriter(
-            path, self._schema, use_dictionary=repeating, write_statistics=["customer_id"]
+            path,
+            self._schema,
+            compression=codec,
+            use_dictionary=repeating,
+            write_statistics=["customer_id"],
         )
 
     def _flush(self, writer: pq.ParquetWriter) -> None:

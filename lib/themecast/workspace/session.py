@@ -23,12 +23,14 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-DELTA_SETTINGS = {
+SETTINGS = {
     "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
     "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
     # Our tables have few files; the default of 50 tasks doubles the cost of each write.
     "spark.databricks.delta.snapshotPartitions": "1",
     "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",
+    # Recording each expression's line of Python triples the calls to the JVM.
+    "spark.python.sql.dataFrameDebugging.enabled": "false",
 }
 
 LOOPBACK = {
@@ -60,7 +62,7 @@ def start_spark(overrides: Mapping[str, str | bool], *, small: bool = False) -> 
     _require_java()
     log.info("Starting Spark")
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
-    builder = builder.config(map={**DELTA_SETTINGS, **local_settings(small), **overrides})
+    builder = builder.config(map={**SETTINGS, **local_settings(small), **overrides})
     with _jvm_output_hidden():
         return builder.getOrCreate()
 
@@ -155,7 +157,7 @@ def _submitted(builder: SparkSession.Builder, overrides: Mapping[str, str | bool
     SparkContext._ensure_initialized()
     given = dict(SparkConf().getAll())
     is_local = given.get("spark.master", "local").startswith("local")
-    ours = DELTA_SETTINGS | (LOOPBACK if is_local else {})
+    ours = SETTINGS | (LOOPBACK if is_local else {})
     if is_local:
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     if not log.isEnabledFor(logging.DEBUG):
