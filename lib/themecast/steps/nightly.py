@@ -1,6 +1,7 @@
 """`themecast nightly`: every step of one night, in one session."""
 
 from datetime import date
+from time import perf_counter
 
 from themecast.steps import decide, train, uplift
 from themecast.steps.base import StepResult
@@ -17,7 +18,7 @@ def nightly(
     workspace: Workspace, as_of: date, *, replace: bool = False, allow_stale: bool = False
 ) -> StepResult:
     """Ingest, build features, train when due, score, learn and decide. Each step records itself."""
-    conf = workspace.conf
+    conf, started = workspace.conf, perf_counter()
     if conf.campaigns:
         decide.check_settings(conf)
         check_reports(workspace, as_of)
@@ -41,7 +42,7 @@ def nightly(
             results["uplift"] = uplift.uplift(workspace, as_of)
         results["decide"] = decide.decide(workspace, as_of, replace=replace)
 
-    seconds = sum(result.seconds for result in results.values())
+    seconds = round(perf_counter() - started, 3)
     lines = [f"The night of {as_of}, in {seconds:.0f} s"]
     for name, result in results.items():
         lines += [f"  {'' if n else name:<9}{line}" for n, line in enumerate(result.lines)]
