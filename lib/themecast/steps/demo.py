@@ -21,7 +21,10 @@ def demo(folder: Path, nights: int = 4, bank: Bank = BANK) -> StepResult:
     workspace, start = loop.workspace, max(loop.nights)
     lines = [line for night in loop.nights.values() for line in (*night.lines, "")]
     lines += [*verdict({"themecast": loop.contest}, nights)]
-    lines += ["Learning takes weeks: `themecast simulate` runs a longer loop.", ""]
+    lines += [
+        "That is too short to learn who responds, which takes weeks: see `themecast simulate`.",
+        "",
+    ]
 
     sent = workspace.collect(MESSAGES, as_of=start).sort_by("message_id").to_pylist()
     for message in sent[:1]:
