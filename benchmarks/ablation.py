@@ -14,6 +14,7 @@ from typing import Any
 from unittest.mock import patch
 
 import numpy as np
+import pandas as pd
 import torch
 from ledgers import Trial, real, simulated
 
@@ -60,19 +61,34 @@ PATCHES: dict[str, Callable[[], AbstractContextManager[Any]]] = {
 VARIANTS = (*NAMES, "no-merchants", "length-200", *PATCHES)
 
 
+def shuffled(purchases: pd.DataFrame) -> pd.DataFrame:
+    """Each customer buys the same things at the same times, but in random order."""
+    rows = purchases.sort_values("customer_id", kind="stable")
+    order = np.lexsort(
+        (np.random.default_rng(0).random(len(rows)), rows.customer_id.factorize()[0])
+    )
+    return rows.iloc[order].assign(timestamp=rows.timestamp.array, known_at=rows.known_at.array)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("variants", nargs="*", help=f"all, if left out: {', '.join(VARIANTS)}")
     parser.add_argument("--data", type=Path, help="real purchases: see ledgers.real")
-    parser.add_argument("--shuffled", action="store_true", help="the bank with its order removed")
+    parser.add_argument(
+        "--shuffle",
+        choices=("openings", "histories"),
+        help="the order of each episode's opening alone, or of all of a customer's purchases",
+    )
     parser.add_argument("--epochs", type=int, default=TransformerSettings().epochs)
     given = parser.parse_args()
     if unknown := set(given.variants).difference(VARIANTS):
         parser.error(f"no such variant: {', '.join(sorted(unknown))}")
     torch.set_num_threads(1)
     conf = Models(transformer=TransformerSettings(epochs=given.epochs), device="cpu")
-    bank = replace(ORDER_MATTERS, shuffled=given.shuffled)
+    bank = replace(ORDER_MATTERS, shuffled=given.shuffle == "openings")
     purchases = real(given.data) if given.data else simulated(bank)
+    if given.shuffle == "histories":
+        purchases = shuffled(purchases)
     print("variant", *FIGURES, "cpu_seconds", sep="\t")
     for variant in given.variants or VARIANTS:
         rows = purchases.assign(merchant="") if variant == "no-merchants" else purchases

@@ -42,7 +42,7 @@ def test_rare_text_values_are_never_saved_and_odd_numbers_stay_finite():
         ("region", ("north",)),
     ]
     np.testing.assert_allclose(
-        attributes.encode(described, later, 3), [[1, 0, 1], [4, 0, 0], [0, 1, 0]], atol=1e-6
+        attributes.encode(described, later, 3), [[1, 1, 1], [4, 1, 0], [0, 0, 0]], atol=1e-6
     )
 
 

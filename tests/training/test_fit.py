@@ -67,6 +67,21 @@ def test_shards_past_the_memory_bound_are_read_again_and_give_the_same_model(mon
     assert shards.ledger(0) is not shards.ledger(0) and to_files(streamed) == to_files(kept)
 
 
+@pytest.mark.parametrize("name", ["xgboost", "transformer"])
+def test_attributes_that_arrived_too_late_to_learn_from_have_no_effect(name):
+    rows = bank.rows_and_names()[0]
+    late = np.where(rows["theme"].to_numpy() == 0, bank.END, rows["known"].to_numpy())
+    shards = bank.shards_of(bank.with_column(rows, "known", late))
+    model, histories = fit(name, shards, bank.SPLIT, bank.settings()), bank.histories()
+
+    blank = replace(
+        histories, attributes=histories.attributes.take(pa.nulls(len(histories), "int64"))
+    )
+
+    assert model.card.attributes
+    np.testing.assert_array_equal(model.predict(histories), model.predict(blank))
+
+
 def test_an_unknown_model_is_refused_with_a_hint():
     with pytest.raises(ThemecastError, match="Did you mean 'xgboost'"):
         fit("xgbost", bank.shards(), bank.SPLIT, Models())

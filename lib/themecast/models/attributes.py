@@ -32,12 +32,12 @@ class Attribute:
         return len(self.levels) or 2
 
     def encode(self, column: pa.ChunkedArray) -> np.ndarray:
-        """(rows, width): one-hot levels, or a scaled number and whether it is missing."""
+        """(rows, width): one-hot levels, or a scaled number and 1. No value gives zeros."""
         if self.levels:
             level = pc.index_in(column, pa.array(self.levels)).fill_null(-1).to_numpy()
             return level[:, None] == np.arange(len(self.levels))
         values = (_compressed(column) - self.centre) / self.scale
-        return np.stack([np.nan_to_num(values).clip(-_REACH, _REACH), np.isnan(values)], axis=1)
+        return np.stack([np.nan_to_num(values).clip(-_REACH, _REACH), ~np.isnan(values)], axis=1)
 
 
 def describe(table: pa.Table | None) -> tuple[Attribute, ...]:

@@ -42,11 +42,11 @@ def fit_boosted(
     else:
         boosters = _fit_on_spark(card, examples, workers, spark)
     best = {t: b[: b.best_iteration + 1] for t, b in zip(TARGETS, boosters, strict=True)}
-    figures = {f"{target}_trees": booster.num_boosted_rounds() for target, booster in best.items()}
+    figures = {f"{t}_trees": float(booster.num_boosted_rounds()) for t, booster in best.items()}
     return Boosted(replace(card, figures=figures), {t: as_array(b) for t, b in best.items()})
 
 
-def _settings(card: Card) -> dict[str, Any]:
+def _settings(card: Card, target: str) -> dict[str, Any]:
     return {
         "objective": "reg:logistic",
         "eval_metric": "logloss",
@@ -54,6 +54,8 @@ def _settings(card: Card) -> dict[str, Any]:
         "learning_rate": card.parameters["learning_rate"],
         "max_bin": 128,
         "min_child_weight": 5,
+        # The window starts from a tiny base rate, from which unbounded steps overshoot.
+        "max_delta_step": 1 if target == "in_window" else 0,
     }
 
 
@@ -63,8 +65,7 @@ def _fit_here(card: Card, examples: Examples) -> Iterator[xgboost.Booster]:
         parts = list(_rows(card, examples, Worker(), is_validation))
         _require_rows(bool(parts), is_validation)
         sides.append(Rows(*map(np.concatenate, zip(*parts, strict=True))))
-    settings = _settings(card) | {"nthread": 1}
-    for column in range(len(TARGETS)):
+    for column, target in enumerate(TARGETS):
         training, validation = (
             xgboost.DMatrix(
                 side.features, side.labels[:, column], weight=side.weights[:, column], nthread=1
@@ -72,7 +73,7 @@ def _fit_here(card: Card, examples: Examples) -> Iterator[xgboost.Booster]:
             for side in sides
         )
         yield xgboost.train(
-            settings,
+            _settings(card, target) | {"nthread": 1},
             training,
             card.parameters["trees"],
             evals=[(validation, "validation")],
@@ -101,7 +102,7 @@ def _fit_on_spark(
                     yield pa.record_batch([*columns, held_out], [*Rows._fields, "held_out"])
 
     schema = ", ".join([*(f"{name} array<float>" for name in Rows._fields), "held_out boolean"])
-    frame = spark.range(workers, numPartitions=workers).mapInArrow(emit, schema)  # type: ignore[arg-type]
+    frame = spark.range(workers, numPartitions=workers).mapInArrow(emit, schema)
     estimator = SparkXGBRegressor(
         num_workers=workers,
         weight_col="weight",
@@ -109,9 +110,9 @@ def _fit_on_spark(
         n_estimators=card.parameters["trees"],
         early_stopping_rounds=_PATIENCE,
         verbose=False,
-        **_settings(card),
     )
-    for column in range(len(TARGETS)):
+    for column, target in enumerate(TARGETS):
+        estimator.setParams(**_settings(card, target))
         label, weight = (
             F.col("labels")[column].alias("label"),
             F.col("weights")[column].alias("weight"),

@@ -175,9 +175,9 @@ class _Run:
         share = max(1 / _AVERAGED_STEPS, 4 / (self.steps + 3))
         for mean, parameter in zip(self.average.parameters(), self.parameters, strict=True):
             mean.lerp_(parameter, share)
-        for mean, buffer in zip(self.average.buffers(), self.network.buffers(), strict=True):
+        for copy, buffer in zip(self.average.buffers(), self.network.buffers(), strict=True):
             if buffer.is_floating_point():
-                mean.copy_(buffer)
+                copy.copy_(buffer)
 
     @torch.no_grad()
     def validate(self) -> None:

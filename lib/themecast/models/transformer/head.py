@@ -59,6 +59,8 @@ class Head(nn.Module):
         # It starts out as decayed frequency, which is already hard to beat.
         with torch.no_grad():
             self.from_encoding.weight *= 0.3
+            # An attribute that training never sees, as one loaded lately, must have no effect.
+            self.from_facts.weight[:, CUSTOMER_SIGNALS + _CHANNELS :] = 0
             self.affinity.weight *= 0.1
             self.affinity.bias.zero_()
             self.shortcut.weight.zero_()[:, 2:4] = 1.5

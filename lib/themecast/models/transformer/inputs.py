@@ -20,11 +20,13 @@ from themecast.models.vocabulary import name_ranks
 Move = Callable[[np.ndarray], Tensor]
 """Puts an array on a device."""
 
-_TYPES = {"2": torch.int16, "4": torch.int32, "8": torch.int64}
+_TYPES = {2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 
 def mover(device: torch.device) -> Move:
-    return lambda array: torch.from_numpy(np.require(array, requirements="CAW")).to(device)
+    return lambda array: torch.from_numpy(np.require(array, requirements=("C", "A", "W"))).to(
+        device
+    )
 
 
 class Records:
@@ -58,7 +60,7 @@ class Records:
         copy = words.new_empty(words.shape).copy_(words)
         if kind.base.kind == "f":
             return copy.view(torch.float64).float()
-        values = copy.view(_TYPES[str(kind.itemsize)]).squeeze(1).long()
+        values = copy.view(_TYPES[kind.itemsize]).squeeze(1).long()
         return values & (256**kind.itemsize - 1) if kind.kind == "u" else values
 
 

@@ -17,8 +17,7 @@ from themecast.models.transformer.inputs import (
 
 PAIR_SIGNALS, CUSTOMER_SIGNALS = 23, 11
 
-_NEVER_ACTIVE = 800
-"""Days. It stands in where there is no purchase, and caps the idle time."""
+_MAX_IDLE_DAYS = 800
 
 
 class Pairs(NamedTuple):
@@ -63,7 +62,7 @@ def summary_signals(inputs: Inputs, pairs: Pairs, popularity: Tensor) -> Signals
     totals = sum_by(torch.cat([decayed, tallies], 1), rows, n)
     own_totals = pick(totals, rows)
     shares = (decayed + prior[:, None] / 2) / (own_totals[:, :4] + 0.5)
-    idle = since.new_full((n,), _NEVER_ACTIVE).scatter_reduce_(0, rows, since, "amin")
+    idle = since.new_full((n,), _MAX_IDLE_DAYS).scatter_reduce_(0, rows, since, "amin")
     tenure = since.new_ones(n).scatter_reduce_(0, rows, known_for, "amax")
     behind = since - pick(idle, rows)
     usual_gap, last_gap = (last - first) / (visits - 1).clamp_(min=1), (last - previous) * repeated
