@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from datetime import date, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, overload
+from typing import TYPE_CHECKING, Any
 from zoneinfo import ZoneInfo
 
 from themecast.config.settings import Settings, load_settings
@@ -81,13 +81,6 @@ class Themecast:
         from themecast.steps.ingest import ingest
 
         return ingest(self._workspace)
-
-    @overload
-    def features(self, as_of: Day = None, *, rebuild: bool = False) -> StepResult: ...
-    @overload
-    def features(self, *, spine: DataFrame, wide: bool = False) -> DataFrame: ...
-    @overload
-    def features(self, *, spine: str | Path, out: str | Path, wide: bool = False) -> StepResult: ...
 
     def features(
         self,

@@ -31,6 +31,9 @@ _HALF_LIFE, _PRIOR_DAYS = 60, 20
 class Market:
     """Customers are numbered as in `people`, and themes as in `themes`."""
 
+    purchases: np.ndarray
+    """`PURCHASE` records in the themes, past and to come."""
+
     def __init__(
         self, bank: Bank, themes: Sequence[str], days: int, responses: Responses = USUAL
     ) -> None:
@@ -149,8 +152,7 @@ class Market:
         return _during(pa.concat_tables(self._reports), "known_at", first, stop)
 
     def _forget_messages(self) -> None:
-        self.purchases: np.ndarray = self._organic
-        """`PURCHASE` records in the themes, past and to come."""
+        self.purchases = self._organic
         self._sent: dict[date, np.ndarray] = {}
         self._reports: list[pa.Table] = []
 

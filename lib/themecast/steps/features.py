@@ -163,9 +163,9 @@ def _column_types(workspace: Workspace, schema: pa.Schema) -> dict[str, str]:
     for name, kind in types.items():
         if stored.get(name, kind) != kind:
             raise ThemecastError(
-                f"{name} is stored as {stored[name]} in customer_features, and would now be {kind}. "
-                "Give the feature another `name`, or delete that table: the next run builds its "
-                "day again from the history."
+                f"{name} is stored as {stored[name]} in customer_features, and would now be "
+                f"{kind}. Give the feature another `name`, or delete that table: the next run "
+                "builds its day again from the history."
             )
     return stored | types
 

@@ -120,7 +120,7 @@ def _fetch_jars(folder: Path) -> None:
         nothing, kept = Path(work, "nothing.py"), Path(work, "kept")
         nothing.touch()
         kept.mkdir()
-        submit = [Path(_find_spark_home(), "bin", "spark-submit"), "--packages", delta_package()]
+        submit = [f"{_find_spark_home()}/bin/spark-submit", "--packages", delta_package()]
         with _jvm_output_hidden():
             subprocess.run([*submit, "--conf", f"spark.jars.ivy={work}", nothing], check=False)
         # The rest are older copies of libraries that Spark ships.
@@ -163,7 +163,7 @@ def _submitted(builder: SparkSession.Builder, overrides: Mapping[str, str | bool
     if not log.isEnabledFor(logging.DEBUG):
         ours["spark.log.level"] = "ERROR"
     settings = {key: value for key, value in ours.items() if key not in given} | dict(overrides)
-    spark = builder.config(map=settings).getOrCreate()
+    spark = builder.config(map={**settings}).getOrCreate()
     if is_local and "spark.sql.shuffle.partitions" not in given | settings:
         spark.conf.set("spark.sql.shuffle.partitions", spark.sparkContext.defaultParallelism)
     try:
