@@ -16,8 +16,8 @@ from unittest.mock import patch
 import numpy as np
 import pandas as pd
 import torch
-from ledgers import Trial, real, simulated
 
+from ledgers import Trial, real, simulated
 from themecast.config.features import Features
 from themecast.config.models import Models, TransformerSettings
 from themecast.features.ledger import Ledger
@@ -58,7 +58,7 @@ PATCHES: dict[str, Callable[[], AbstractContextManager[Any]]] = {
     "no-long-history": lambda: patch.object(Ledger, "at", last_events_only),
     "no-recurrence-head": lambda: patch.object(Head, "forward", plain_head),
 }
-VARIANTS = (*NAMES, "no-merchants", "length-200", *PATCHES)
+VARIANTS = (*NAMES, "no-merchants", *PATCHES)
 
 
 def shuffled(purchases: pd.DataFrame) -> pd.DataFrame:
@@ -93,7 +93,7 @@ def main() -> None:
     for variant in given.variants or VARIANTS:
         rows = purchases.assign(merchant="") if variant == "no-merchants" else purchases
         with tempfile.TemporaryDirectory() as folder, PATCHES.get(variant, nullcontext)():
-            trial = Trial.of(rows, Path(folder), 8, 200 if variant == "length-200" else 100)
+            trial = Trial.of(rows, Path(folder), weeks=8)
             name, started = variant if variant in NAMES else "transformer", process_time()
             model = fit(name, trial.shards, trial.split, conf, Features().definitions())
             seconds, tally = process_time() - started, trial.judge(model)

@@ -72,10 +72,10 @@ class Trial:
     cutoffs: range
 
     @classmethod
-    def of(cls, purchases: pd.DataFrame, folder: Path, weeks: int, length: int = 100) -> "Trial":
+    def of(cls, purchases: pd.DataFrame, folder: Path, weeks: int) -> "Trial":
         rows, names = ledger_rows(purchases)
         pq.write_table(rows, path := folder / "shard.parquet")
-        ledger = Ledger.from_arrow(rows, names, Retention(length))
+        ledger = Ledger.from_arrow(rows, names, Retention())
         stop = _last_monday(int(ledger.days.max()) + 1)
         end = stop - weeks * WEEK
         split = fitting_split(int(ledger.days.min()), end, 4 * WEEK, WEEK)

@@ -17,9 +17,9 @@ from time import process_time
 from typing import Any
 
 import numpy as np
+
 from harness import measure, report
 from ledgers import Trial, real, simulated
-
 from themecast.config.models import Models, TransformerSettings
 from themecast.simulation import Bank
 from themecast.training.fit import fit
