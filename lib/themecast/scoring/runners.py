@@ -49,7 +49,9 @@ class HostRunner:
     ) -> Callable[[], Scores]:
         next_theme, in_window = self.model.predict(histories, encodings)
         columns = top_columns(next_theme, top)
-        top_next, top_in_window = (np.take_along_axis(each, columns, 1) for each in (next_theme, in_window))
+        top_next, top_in_window = (
+            np.take_along_axis(each, columns, 1) for each in (next_theme, in_window)
+        )
         scores = Scores(columns, top_next, top_in_window, in_window[:, wanted])
         return lambda: scores
 

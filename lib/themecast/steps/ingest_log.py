@@ -142,13 +142,15 @@ class LoadLog:
         )
 
 
-def latest_night_start(workspace: Workspace) -> datetime | None:
+def latest_night_start(
+    workspace: Workspace, steps: Sequence[str] = _NIGHT_STEPS
+) -> datetime | None:
     """When the latest finished night began. Late rows count as known from then on.
 
-    A night is finished once it was scored or decided, and its day has begun.
+    A night is finished once one of the steps has run for it, and its day has begun.
     """
     tomorrow = datetime.now(ZoneInfo(workspace.conf.timezone)).date() + timedelta(1)
-    days = [day for step in _NIGHT_STEPS if (day := workspace.runs.last_day(step, tomorrow))]
+    days = [day for step in steps if (day := workspace.runs.last_day(step, tomorrow))]
     return workspace.start_of(max(days)) if days else None
 
 

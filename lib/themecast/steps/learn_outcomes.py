@@ -20,7 +20,7 @@ from themecast.ingest.survey import merged, total
 from themecast.outcomes.reports import FIELDS, SCHEMA, Reports
 from themecast.steps.base import fingerprint
 from themecast.steps.ingest import allowed, labelling, latest_load
-from themecast.steps.ingest_log import LoadLog
+from themecast.steps.ingest_log import LoadLog, latest_night_start
 from themecast.steps.ledger import transaction_versions
 from themecast.workspace import Workspace
 from themecast.workspace.tables.decisions import CAMPAIGNS, MESSAGES, OUTCOMES
@@ -79,8 +79,7 @@ def load_reports(workspace: Workspace) -> list[str]:
         found.refuse_any_rejection()
     plans = [found.plan for found in surveyed]
     rows = scan(workspace.spark, plans, reports.read, from_arrow_schema(SCHEMA))
-    finished = [day for step in ("learn", "decide") if (day := workspace.runs.last_day(step))]
-    floor = workspace.start_of(max(finished)) if finished else None
+    floor = latest_night_start(workspace, ("learn", "decide"))
     new = unseen(rows, _reports(workspace, loads.latest), floor)
     loads.begin(surveyed, [{} for _ in surveyed])
     workspace.replace_where(
