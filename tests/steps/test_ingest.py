@@ -234,7 +234,7 @@ def test_spark_outputs_are_read_a_job_at_a_time_and_tables_whole(make_workspace,
         assert fates(ingest(workspace)) == [2, 0, 0, 2, 0]
         assert not ingest(workspace).changed
     with pytest.raises(ThemecastError, match="Cannot read the table nowhere"):
-        ingest(make_workspace(transactions={"table": "nowhere"}))
+        ingest(make_workspace(transactions={"table": "nowhere"}, timezone="Asia/Tokyo"))
 
 
 def test_a_stale_feed_stops_a_night_unless_allowed(make_workspace, exports, monkeypatch):

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from datetime import date
 from decimal import Decimal
 
@@ -46,6 +47,10 @@ def test_a_rerun_replaces_its_own_day_and_is_recorded(make_workspace, in_catalog
     run = workspace.runs.latest("note", TUESDAY)
     assert (run.inputs, run.outputs, run.counts) == ({"notes": 1}, {"notes": 2}, {"notes": 1})
     assert workspace.runs.last_day("note", before=TUESDAY) == MONDAY
+
+    wider = replace(NOTES, columns=(*NOTES.columns, Column("pages", "int", "Its length")))
+    workspace.replace_day(wider, TUESDAY, wider.rows([{"pages": 2}]))
+    assert workspace.collect(wider).sort_by("as_of")["pages"].to_pylist() == [None, 2]
 
 
 def test_columns_carry_comments_whoever_writes_them(make_workspace):

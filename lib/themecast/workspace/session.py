@@ -69,9 +69,12 @@ def start_spark(overrides: Mapping[str, str | bool], *, small: bool = False) -> 
 
 def require_catalog(spark: SparkSession, schema: str) -> None:
     """Refuse a schema in Spark's built-in catalog, which forgets its tables when the run ends."""
+    from pyspark.sql import is_remote
+
     catalog = schema.rpartition(".")[0].removeprefix("spark_catalog")
-    is_plugged_in = catalog and spark.conf.get(f"spark.sql.catalog.{catalog}", None)
-    if spark.conf.get("spark.sql.catalogImplementation", None) == "in-memory" and not is_plugged_in:
+    if is_remote() or (catalog and spark.conf.get(f"spark.sql.catalog.{catalog}", None)):
+        return
+    if spark.conf.get("spark.sql.catalogImplementation") == "in-memory":
         raise ThemecastError(
             f"`schema: {schema}` needs a catalog that outlives the run, and this Spark has none. "
             "Remove `schema` and set `workspace` to a folder, or configure a metastore."

@@ -110,6 +110,10 @@ class Store:
                 writer = writer.option(_STATS_COLUMNS, ",".join(table.stats_columns))
             if self._in_catalog:
                 self._spark().sql(f"CREATE SCHEMA IF NOT EXISTS {self._schema}")
+        elif where and self._in_catalog:
+            # `saveAsTable` would replace the table's entry in the catalog too.
+            named = declared.writeTo(self.sql_name(table)).option("mergeSchema", "true")
+            return named.overwrite(F.expr(where))
         elif where:
             writer = writer.option("replaceWhere", where)
         replaces_all = mode == "overwrite" and not where
