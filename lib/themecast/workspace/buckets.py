@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import date
 from functools import partial, reduce
@@ -80,7 +81,9 @@ def replace_days(
     task = partial(_on_files, kernel, _columns(frames), files, writers, buckets)
     report = "name string, key string, n long"
     written, added = Written(), {table.name: {} for table in outputs}  # type: ignore[var-annotated]
-    for name, key, n in _bucketed(workspace, frames, buckets).mapInArrow(task, report).collect():
+    with _large_batches(workspace):
+        reports = _bucketed(workspace, frames, buckets).mapInArrow(task, report).collect()
+    for name, key, n in reports:
         if name == TALLY.name:
             written.tally[key] += n
         else:
@@ -90,6 +93,18 @@ def replace_days(
         commit_day(table, writers[table.name].root, as_of, added[table.name])
         workspace.wrote(table)
     return written
+
+
+@contextmanager
+def _large_batches(workspace: Workspace) -> Iterator[None]:
+    """A task holds its bucket whole, so small Arrow batches save nothing and cost time."""
+    conf, setting = workspace.spark.conf, "spark.sql.execution.arrow.maxRecordsPerBatch"
+    usual = str(conf.get(setting))
+    conf.set(setting, 100_000)
+    try:
+        yield
+    finally:
+        conf.set(setting, usual)
 
 
 def _through_spark(

@@ -93,6 +93,10 @@ def local_settings(small: bool) -> dict[str, str]:
         "spark.driver.extraJavaOptions": "-XX:+UseParallelGC"
         + (" -XX:TieredStopAtLevel=1" if small else ""),
         "spark.sql.shuffle.partitions": str(cores),
+        # A shuffle on one machine crosses no network, so packing it only costs time.
+        "spark.shuffle.compress": "false",
+        "spark.shuffle.checksum.enabled": "false",
+        "spark.shuffle.file.buffer": "1m",
         # Workers keep the memory of one batch for the next, rather than fault it in again.
         "spark.executorEnv.MALLOC_MMAP_THRESHOLD_": str(32 << 20),
         "spark.executorEnv.MALLOC_TRIM_THRESHOLD_": str(256 << 20),
