@@ -219,7 +219,7 @@ def _since(workspace: Workspace, previous: Run, as_of: date) -> _Work:
     # The same buckets as last night let each task read its own file, so they change seldom.
     size = previous.counts["customers"] / STORED_CUSTOMERS_PER_TASK + changed / ROWS_PER_TASK
     buckets, wanted = previous.details["buckets"], workspace.partitions(size)
-    buckets = buckets if wanted <= 1.5 * buckets else wanted
+    buckets = buckets if buckets / 3 < wanted <= 1.5 * buckets else wanted
     description = f"from {changed:,} rows since {previous.as_of}"
     if not awkward:
         return _Work(new, buckets, description)
