@@ -113,7 +113,8 @@ class Store:
         elif where and self._in_catalog:
             # `saveAsTable` would replace the table's entry in the catalog too.
             named = declared.writeTo(self.sql_name(table)).option("mergeSchema", "true")
-            return named.overwrite(F.expr(where))
+            named.overwrite(F.expr(where))
+            return
         elif where:
             writer = writer.option("replaceWhere", where)
         replaces_all = mode == "overwrite" and not where
