@@ -11,7 +11,6 @@ from importlib.util import find_spec
 from time import perf_counter, process_time
 from unittest.mock import patch
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -81,7 +80,7 @@ def nanoseconds_per_purchase(run: Run, batches: list[Tensor]) -> int:
 def main() -> None:
     torch.set_num_threads(1)
     sizes = Models().transformer.model_dump()
-    layers = InnerLayers(Encoder(89, np.arange(1, 100), 100, sizes)).eval().requires_grad_(False)
+    layers = InnerLayers(Encoder(89, 100, sizes)).eval().requires_grad_(False)
     batches = [torch.randn(4096 // n, n, sizes["width"]) for n in (100, 100, 60, 25)]
     expected = layers(batches[0])
     figures = {"ours": {"ns_per_purchase": nanoseconds_per_purchase(layers, batches)}}
