@@ -16,7 +16,7 @@ from themecast.features.events import day_number
 from themecast.features.histories import Histories
 from themecast.models.base import is_fallback
 from themecast.models.files import from_files
-from themecast.steps.base import StepResult, step, workers_errors_unwrapped
+from themecast.steps.base import StepResult, step
 from themecast.steps.champion import ModelStore
 from themecast.steps.features import stored_histories
 from themecast.steps.ledger import feature_columns
@@ -44,8 +44,7 @@ def embeddings(workspace: Workspace, as_of: date) -> StepResult:
         .mapInArrow(embed, "customer_id string, embedding array<float>")
         .withColumn("model_version", F.lit(version.number))
     )
-    with workers_errors_unwrapped():
-        customers = workspace.replace_day(CUSTOMER_EMBEDDINGS, as_of, rows).rows
+    customers = workspace.replace_day(CUSTOMER_EMBEDDINGS, as_of, rows).rows
 
     model = cast("Transformer", from_files(files))
     themes = [

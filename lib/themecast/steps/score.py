@@ -94,7 +94,8 @@ def window_probabilities(workspace: Workspace, as_of: date, themes: Sequence[str
     """
     from pyspark.sql import functions as F
 
-    stored = _scored(workspace, as_of).details["themes"]
+    scored = _scored(workspace, as_of).details
+    stored = scored["themes"]
     if set(themes) <= set(stored):
         rows = workspace.read_day(CUSTOMER_SCORES, as_of)
         picked = F.array([F.col("probabilities")[stored.index(theme)] for theme in themes])
@@ -102,7 +103,7 @@ def window_probabilities(workspace: Workspace, as_of: date, themes: Sequence[str
             *_FOR_ALLOCATION
         )
     model = champion(workspace, as_of)
-    if model.version != _scored(workspace, as_of).details["model_version"]:
+    if model.version != scored["model_version"]:
         raise ThemecastError(f"The champion has changed. Run `themecast score --as-of {as_of}`.")
     udf = partial(_for_allocation, _scorer(workspace, as_of, model, themes))
     ddl = ", ".join(
