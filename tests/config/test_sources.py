@@ -1,7 +1,7 @@
 import pytest
 
 from themecast.config.settings import load_settings
-from themecast.config.sources import SENSITIVE_CLASSES
+from themecast.config.themes import SENSITIVE_CLASSES
 from themecast.errors import ThemecastError
 
 

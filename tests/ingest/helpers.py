@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import partial
 
-from themecast.config.sources import TransactionSource
+from themecast.config.transactions import TransactionSource
 from themecast.ingest.blocks import blocks_of, read_block
 from themecast.ingest.files import find_exports
 from themecast.ingest.guards import check_load

@@ -3,7 +3,7 @@ from functools import partial
 
 import pytest
 
-from themecast.config.sources import TransactionSource
+from themecast.config.transactions import TransactionSource
 from themecast.errors import ThemecastError
 from themecast.ingest.files import find_exports
 from themecast.ingest.labels import Labeller

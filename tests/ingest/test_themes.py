@@ -5,7 +5,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from themecast.config.sources import SENSITIVE_CLASSES
+from themecast.config.themes import SENSITIVE_CLASSES
 from themecast.errors import ThemecastError
 from themecast.ingest.labels import Labeller
 from themecast.ingest.merchants import clean_merchants

@@ -19,7 +19,7 @@ from themecast.steps.upkeep.forget import forget
 from themecast.workspace import Workspace
 from themecast.workspace.bucket_files import is_bucket_file
 from themecast.workspace.tables.all import TABLES
-from themecast.workspace.tables.decisions import OUTCOMES
+from themecast.workspace.tables.outcomes import OUTCOMES
 
 BOTH = [LOWEST, HIGHEST]
 

@@ -8,7 +8,7 @@ from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from themecast.config.bandits import Bandits
 from themecast.config.base import Location, Section, is_uri
-from themecast.config.campaigns import Campaigns, Name, Share
+from themecast.config.campaigns import Campaigns, Name, Names, Share
 from themecast.config.contact import (
     QUIET_HOURS,
     SEND_WINDOWS,
@@ -16,11 +16,12 @@ from themecast.config.contact import (
     Caps,
     Channel,
     Channels,
-    Consent,
     Hours,
-    Suppression,
 )
+from themecast.config.customers import CustomerSource
+from themecast.config.delivery import Delivery
 from themecast.config.features import Features
+from themecast.config.lists import Consent, Suppression
 from themecast.config.load import load_yaml, validate
 from themecast.config.models import Models
 from themecast.config.outcomes import Outcomes
@@ -28,8 +29,9 @@ from themecast.config.products import HoldingsSource, Products
 from themecast.config.report import Report
 from themecast.config.retention import Retention
 from themecast.config.scoring import Scoring
-from themecast.config.sources import AllowedClasses, CustomerSource, Themes, TransactionSource
+from themecast.config.themes import AllowedClasses, Themes
 from themecast.config.training import Training
+from themecast.config.transactions import TransactionSource
 from themecast.config.uplift import Uplift
 from themecast.errors import did_you_mean
 from themecast.redaction import remember, without_credentials
@@ -44,6 +46,8 @@ class Settings(Section):
     """`catalog.schema`, to keep the tables in a catalog instead."""
     timezone: str = "UTC"
     """Days, and times without an offset, are in this zone."""
+    currency: Name | None = None
+    """Of values, costs, rewards and budgets, such as EUR. Left out, `transactions.currency`."""
     spark: dict[str, str | bool] = Field(default_factory=dict)
     """Spark settings for a session that themecast starts."""
 
@@ -55,6 +59,8 @@ class Settings(Section):
     """`builtin` (MCCs and their descriptions), `as_given`, `merchants`, or the path of a map."""
     sensitive_themes: AllowedClasses = ()
     """`exclude`, `allow`, or a list of the classes to allow. Judged by the raw category."""
+    not_sensitive: Names = ()
+    """Categories that are wrongly classed as sensitive, as the export spells them."""
 
     features: Features = Features()
     models: Models = Models()
@@ -81,6 +87,7 @@ class Settings(Section):
     campaigns: Campaigns = ()
     """A list, or the path of a YAML, CSV or Excel file."""
     allocation: Allocation = Allocation()
+    deliver: Delivery = Delivery()
     outcomes: Outcomes = Outcomes()
     bandits: Bandits = Bandits()
     uplift: Uplift = Uplift()
@@ -140,6 +147,11 @@ class Settings(Section):
                 "or lower `uplift.history_days` and `bandits.half_life_days`."
             )
         return self
+
+    @property
+    def money_unit(self) -> str:
+        """The currency to print beside an amount; empty where the settings name none."""
+        return self.currency or (self.transactions and self.transactions.currency) or ""
 
     @property
     def days_judged(self) -> int:

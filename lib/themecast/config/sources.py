@@ -3,24 +3,16 @@
 import codecs
 import re
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, Self, get_args
+from typing import Any, ClassVar, Literal, Self
 
 from pydantic import (
-    AfterValidator,
-    BeforeValidator,
     Field,
-    PositiveFloat,
-    ValidationInfo,
     field_validator,
     model_validator,
 )
 
-from themecast.config.base import Listed, Location, Section, listed, resolve
+from themecast.config.base import Listed, Location, Section
 from themecast.errors import did_you_mean
-
-SensitiveClass = Literal["health", "religion", "politics", "gambling", "adult", "legal", "debt"]
-SENSITIVE_CLASSES: tuple[str, ...] = get_args(SensitiveClass)
-THEME_MODES = ("builtin", "as_given", "merchants")
 
 
 def field_order(date_format: str) -> str:
@@ -91,85 +83,3 @@ class Source(Section):
         if bool(self.path) == bool(self.table):
             raise ValueError("give either `path` or `table`.")
         return self
-
-
-class TransactionSource(Source):
-    """The card transactions."""
-
-    COLUMNS = (
-        "customer_id",
-        "timestamp",
-        "amount",
-        "category",
-        "merchant",
-        "transaction_id",
-        "known_at",
-        "currency",
-        "direction",
-        "credit",
-    )
-
-    spending: Literal["positive", "negative"] | None = None
-    """The sign of a purchase. Left out, it is positive, and a mostly negative file is refused."""
-    currency: Annotated[str, AfterValidator(str.upper)] | None = None
-    """The currency that amounts are stored in. Needed where a feed has several."""
-    exchange_rates: dict[Annotated[str, AfterValidator(str.upper)], PositiveFloat] = Field(
-        default_factory=dict
-    )
-    """What one unit of each other currency is worth in `currency`."""
-    placeholder_ids: Listed[Annotated[str, BeforeValidator(str)]] = ()
-    """Values of `transaction_id` that stand for no id, such as "0"."""
-    max_rejected: float = Field(0.01, ge=0, le=1)
-    """Past this share of rejected rows, a load stops and loads nothing."""
-    allow_stale: bool = False
-    """Run a night even when the feed's latest days are far smaller than usual."""
-
-    @model_validator(mode="after")
-    def _rates_have_a_currency(self) -> Self:
-        if self.exchange_rates and not self.currency:
-            raise ValueError("`exchange_rates` needs `currency`, the one to convert to.")
-        return self
-
-
-class CustomerSource(Source):
-    """Attributes of customers, such as age or segment."""
-
-    attributes: dict[str, Literal["number", "text"] | None] = Field(default_factory=dict)
-    """The columns to use: a list, or each with its kind. Left out, all that suit a model."""
-    max_rejected: float = Field(0.01, ge=0, le=1)
-    """Past this share of rejected rows, a load stops and loads nothing."""
-
-    @field_validator("attributes", mode="before")
-    @classmethod
-    def _list_of_names(cls, given: Any) -> Any:
-        return dict.fromkeys(map(str, given)) if isinstance(given, list) else given
-
-
-def _mode_or_map(themes: str, info: ValidationInfo) -> str:
-    if themes in THEME_MODES:
-        return themes
-    if not Path(themes).suffix:
-        raise ValueError(
-            f"use {', '.join(THEME_MODES)} or the path of a CSV map."
-            + did_you_mean(themes, THEME_MODES)
-        )
-    return resolve(themes, info)
-
-
-def _allowed_classes(given: Any) -> Any:
-    names = [str(name).strip().casefold() for name in listed(given)]
-    if names in (["exclude"], ["allow"]):
-        return SENSITIVE_CLASSES if names == ["allow"] else ()
-    for name in names:
-        if name not in SENSITIVE_CLASSES:
-            raise ValueError(
-                f"{name!r} is no sensitive class. Write exclude, allow, or a list of the classes "
-                f"to allow: {', '.join(SENSITIVE_CLASSES)}."
-            )
-    return tuple(name for name in SENSITIVE_CLASSES if name in names)
-
-
-Themes = Annotated[str, BeforeValidator(str), AfterValidator(_mode_or_map)]
-"""One of THEME_MODES, or the path of a map."""
-AllowedClasses = Annotated[tuple[SensitiveClass, ...], BeforeValidator(_allowed_classes)]
-"""`exclude`, `allow` or a list, held as the sensitive classes that are allowed."""

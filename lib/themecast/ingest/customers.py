@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from themecast.config.sources import CustomerSource
+from themecast.config.customers import CustomerSource
 from themecast.ingest.fields import Field, as_mapped
 from themecast.ingest.numbers import parse_numbers
 from themecast.ingest.plan import Block, Plan

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import combinations
 
-from themecast.config.sources import TransactionSource
+from themecast.config.transactions import TransactionSource
 from themecast.errors import ThemecastError
 from themecast.ingest.numbers import same_currency
 from themecast.ingest.survey import Surveyed, total

@@ -10,7 +10,7 @@ from functools import cached_property
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from themecast.config.sources import THEME_MODES
+from themecast.config.themes import THEME_MODES
 from themecast.digests import fingerprint
 from themecast.errors import ThemecastError
 from themecast.ingest.merchants import clean_merchants

@@ -7,7 +7,7 @@ from functools import cache, cached_property, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
-from themecast.config.sources import SENSITIVE_CLASSES
+from themecast.config.themes import SENSITIVE_CLASSES
 from themecast.errors import ThemecastError
 from themecast.ingest.fields import Field
 from themecast.ingest.small import read_small_table

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from themecast.config.sources import TransactionSource
+from themecast.config.transactions import TransactionSource
 from themecast.ingest.fields import Field
 from themecast.ingest.labels import Labeller, tidy_codes
 from themecast.ingest.numbers import currency_code, same_currency

@@ -7,7 +7,7 @@ from time import perf_counter
 from themecast.errors import ThemecastError, TryLaterError
 from themecast.steps.base import StepResult, exclusive, step
 from themecast.steps.decisions import decide
-from themecast.steps.decisions.decide_inputs import check_themes
+from themecast.steps.decisions.decide_checks import check_themes
 from themecast.steps.failures import after_publishing, reported
 from themecast.steps.features.features import built_for, features
 from themecast.steps.learning import uplift

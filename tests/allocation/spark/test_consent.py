@@ -1,7 +1,7 @@
 import pytest
 
 from themecast.allocation.spark.consent import check_consent, read_consent
-from themecast.config.contact import ConsentSource
+from themecast.config.lists import ConsentSource
 from themecast.errors import ThemecastError
 
 CHANNELS = ["email", "push", "sms"]

@@ -3,7 +3,7 @@ import pytest
 
 from tests.allocation.world import bundles, campaign, night, rulebook
 from themecast.allocation.spark.suppression import FIELDS, CampaignCells, known_names
-from themecast.config.contact import SuppressionSource
+from themecast.config.lists import SuppressionSource
 from themecast.errors import ThemecastError
 from themecast.ingest.files import find_exports
 from themecast.ingest.plan import plan_for

@@ -15,8 +15,9 @@ from themecast.steps.learning.learn_outcomes import check_reports
 from themecast.steps.sources.ingest import ingest
 from themecast.workspace import Workspace
 from themecast.workspace.runs import Run
-from themecast.workspace.tables.decisions import CAMPAIGNS, MESSAGES, OUTCOMES
+from themecast.workspace.tables.decisions import CAMPAIGNS, MESSAGES
 from themecast.workspace.tables.learning import ARMS, LAG_CURVES, SENDS
+from themecast.workspace.tables.outcomes import OUTCOMES
 
 ZONE = "America/Chicago"
 STAY = {"name": "stay", "theme": "Hotels", "value": 12}

@@ -12,7 +12,7 @@ from operator import add
 from typing import TYPE_CHECKING
 
 from themecast.allocation.rules.slots import SLOT_MINUTES, SLOTS
-from themecast.config.contact import ConsentSource
+from themecast.config.lists import ConsentSource
 from themecast.errors import ThemecastError, did_you_mean
 from themecast.ingest.fields import Field
 from themecast.ingest.files import find_exports

@@ -1,7 +1,6 @@
-"""Joins scores and lists into a row of `FACTS` per customer, and finds their rows of `PAST`."""
+"""Joins scores and lists into a row of `FACTS` per customer."""
 
 from collections.abc import Sequence
-from datetime import datetime, timedelta
 from functools import reduce
 
 from pyspark.errors import AnalysisException, PySparkException
@@ -44,28 +43,6 @@ def gather(
     # Spark hands runs of null lists to Python in quadratic time, so absent ones stay absent.
     fields = [field for field in from_arrow_schema(FACTS) if field.name in columns]
     return joined.select([columns[f.name].cast(f.dataType).alias(f.name) for f in fields])
-
-
-def past(
-    messages: DataFrame, outcomes: DataFrame, book: Rulebook, start: datetime, over: Sequence[str]
-) -> DataFrame:
-    """The messages near the day, later ones included, and the conversions known when it began.
-
-    A purchase that followed no message of a campaign does not close it.
-
-    Args:
-        over: Campaigns whose conversions no longer matter.
-    """
-    reach, identity = timedelta(book.reach), F.xxhash64("customer_id").alias("identity")
-    near = messages.where(F.col("as_of").between(book.as_of - reach, book.as_of + reach))
-    days = F.datediff("as_of", F.lit(book.as_of)).alias("days")
-    counts = F.col("message_id").isNotNull() | ~F.col("source").eqNullSafe("transactions")
-    known = F.greatest("timestamp", "known_at") < F.lit(start)
-    converted = outcomes.where((F.col("kind") == "conversion") & known & counts)
-    converted = converted.where(~F.col("campaign").isin(*over, ""))
-    return near.select(identity, "campaign", "channel", days).unionByName(
-        converted.select(identity, "campaign"), allowMissingColumns=True
-    )
 
 
 def conditional(book: Rulebook) -> list[Campaign]:

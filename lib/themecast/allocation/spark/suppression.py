@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from themecast.allocation.spark.consent import CUSTOMER
-from themecast.config.contact import SuppressionSource
+from themecast.config.lists import SuppressionSource
 from themecast.errors import did_you_mean
 from themecast.ingest.fields import Field
 from themecast.ingest.lists import read_list

@@ -10,7 +10,8 @@ from themecast.allocation.summary import campaign_rows, change_lines
 from themecast.config.settings import Settings
 from themecast.digests import fingerprint
 from themecast.steps.base import StepResult, step
-from themecast.steps.decisions.decide_inputs import check_settings, plan_day, with_themes
+from themecast.steps.decisions.decide_checks import check_settings, with_themes
+from themecast.steps.decisions.decide_inputs import plan_day
 from themecast.steps.decisions.decide_record import (
     half_replaced,
     publish,

@@ -20,7 +20,7 @@ from themecast.config.settings import Settings
 from themecast.errors import ThemecastError
 from themecast.steps.base import StepResult, step
 from themecast.steps.decisions.decide import replay_day
-from themecast.steps.decisions.decide_inputs import check_settings, with_themes
+from themecast.steps.decisions.decide_checks import check_settings, with_themes
 from themecast.steps.learning import uplift_inputs as inputs
 from themecast.steps.products.products_month import was_refreshed_since
 from themecast.workspace import Workspace

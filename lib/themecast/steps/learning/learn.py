@@ -18,8 +18,9 @@ from themecast.steps.base import StepResult, step
 from themecast.steps.decisions.decide_record import half_replaced_days
 from themecast.steps.learning import learn_outcomes
 from themecast.workspace import Workspace
-from themecast.workspace.tables.decisions import CAMPAIGNS, OUTCOMES
+from themecast.workspace.tables.decisions import CAMPAIGNS
 from themecast.workspace.tables.learning import ARMS, BANDIT_MODELS, LAG_CURVES, SENDS
+from themecast.workspace.tables.outcomes import OUTCOMES
 
 log = logging.getLogger(__name__)
 

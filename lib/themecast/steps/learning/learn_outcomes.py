@@ -24,8 +24,8 @@ from themecast.steps.sources.ingest import allowed, labelling, latest_load
 from themecast.steps.sources.ingest_log import LoadLog, latest_night_start
 from themecast.workspace import Workspace
 from themecast.workspace.remote import frame_of
-from themecast.workspace.tables.decisions import CAMPAIGNS, MESSAGES, OUTCOMES
-from themecast.workspace.tables.learning import REPORTED_OUTCOMES
+from themecast.workspace.tables.decisions import CAMPAIGNS, MESSAGES
+from themecast.workspace.tables.outcomes import OUTCOMES, REPORTED_OUTCOMES
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame

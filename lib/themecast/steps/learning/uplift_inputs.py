@@ -16,8 +16,9 @@ from themecast.steps.features.features import built_for
 from themecast.workspace import Workspace
 from themecast.workspace.local_upkeep import upkeep_of
 from themecast.workspace.runs import Run
-from themecast.workspace.tables.decisions import CAMPAIGNS, DECISIONS, OUTCOMES
+from themecast.workspace.tables.decisions import CAMPAIGNS, DECISIONS
 from themecast.workspace.tables.features import CUSTOMER_FEATURES
+from themecast.workspace.tables.outcomes import OUTCOMES
 from themecast.workspace.tables.uplift import UPLIFT_MODELS
 
 if TYPE_CHECKING:

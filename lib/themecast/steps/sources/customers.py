@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from themecast.config.sources import CustomerSource
+from themecast.config.customers import CustomerSource
 from themecast.ingest.customers import (
     KEY_FIELDS,
     accepted,

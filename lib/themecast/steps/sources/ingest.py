@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from themecast.config.settings import Settings
-from themecast.config.sources import TransactionSource
+from themecast.config.transactions import TransactionSource
 from themecast.errors import ThemecastError
 from themecast.ingest.files import Export
 from themecast.ingest.guards import check_load

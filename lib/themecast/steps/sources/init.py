@@ -11,7 +11,7 @@ from typing import Any
 
 from themecast.config.base import is_uri
 from themecast.config.load import validate
-from themecast.config.sources import TransactionSource
+from themecast.config.transactions import TransactionSource
 from themecast.errors import ThemecastError
 from themecast.ingest.blocks import read_all
 from themecast.ingest.files import Export, find_exports

@@ -2,9 +2,12 @@
 
 from themecast.workspace.tables import (
     decisions,
+    delivery,
     features,
     ingest,
     learning,
+    lists,
+    outcomes,
     products,
     report,
     runs,
@@ -21,7 +24,10 @@ TABLES = {
         features,
         training,
         scores,
+        lists,
         decisions,
+        delivery,
+        outcomes,
         learning,
         products,
         uplift,

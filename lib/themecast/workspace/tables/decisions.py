@@ -101,23 +101,3 @@ CAMPAIGNS = Table(
         _POLICY,
     ),
 )
-
-OUTCOMES = Table(
-    "outcomes",
-    "One row per delivery, click or conversion.",
-    (
-        _CUSTOMER,
-        _CAMPAIGN,
-        Column("message_id", "string", "The message that is credited; empty where none is"),
-        Column("kind", "string", "delivery, click or conversion"),
-        Column("timestamp", "timestamp", "When it happened"),
-        Column("known_at", "timestamp", "When it became known"),
-        Column("value", "decimal(24,6)", "What a conversion earned"),
-        Column("day", "date", "The day on which it happened"),
-        Column("sent_on", "date", "The day of the credited message"),
-        Column("channel", "string", "The credited message's channel"),
-        Column("send_window", "string", "The credited message's send window"),
-        Column("source", "string", "reported, or transactions for a purchase in the theme"),
-    ),
-    # No partitions, so that `maintain` can merge its files: `decide` reads them all.
-)

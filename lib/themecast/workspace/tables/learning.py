@@ -1,23 +1,9 @@
-"""What senders reported, and what the bandits knew when each day began."""
+"""What the bandits knew when each day began."""
 
 from themecast.workspace.tables.schema import Column, Table
 
 _AS_OF = Column("as_of", "date", "The day; only outcomes known before it were used")
 _BANDIT = Column("bandit", "string", "timing (channel and send window) or slate")
-
-REPORTED_OUTCOMES = Table(
-    "reported_outcomes",
-    "One row per distinct outcome in the files or table of outcomes, before it is credited.",
-    (
-        Column("customer_id", "string", "The customer"),
-        Column("campaign", "string", "The campaign's name"),
-        Column("kind", "string", "delivery, click or conversion"),
-        Column("timestamp", "timestamp", "When it happened"),
-        Column("known_at", "timestamp", "When it became known; never before timestamp"),
-        Column("value", "decimal(24,6)", "The value in the source, if any"),
-        Column("load", "int", "The number of the load of outcomes"),
-    ),
-)
 
 SENDS = Table(
     "sends",

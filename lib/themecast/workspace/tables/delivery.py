@@ -1,0 +1,1 @@
+"""What was handed to the sender, withheld or replaced."""

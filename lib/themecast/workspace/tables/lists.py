@@ -1,0 +1,1 @@
+"""What is kept of consent, suppression and unsubscribes."""
