@@ -150,7 +150,7 @@ def _messages(facts: Facts, choice: Choice) -> pa.Table:
 def _message_ids(facts: Facts, rows: np.ndarray, campaigns: np.ndarray) -> pa.Array:
     """The day, then hashes of the campaign and of the customer, which show neither."""
     book = facts.book
-    of_campaign = keyed.text_keys(map(key, book.names))[campaigns]
+    of_campaign = keyed.text_keys(key(c.all_names[0]) for c in book.campaigns)[campaigns]
     of_customer = keyed.bits(
         book.as_of.toordinal(), of_campaign, facts.table["identity"].to_numpy()[rows]
     )

@@ -1,5 +1,6 @@
 """A campaign and its rules."""
 
+from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
 from pathlib import Path
@@ -18,6 +19,7 @@ from themecast.config.base import Listed, Section
 from themecast.config.sources import Source
 
 MAX_CAMPAIGNS = 200
+MAX_OFFERS = 8
 
 
 def _no_flag(given: Any) -> Any:
@@ -32,6 +34,7 @@ Count = Annotated[int, BeforeValidator(_no_flag), Field(ge=0, le=10**12)]
 Days = Annotated[int, BeforeValidator(_no_flag), Field(ge=0, le=36_500)]
 Share = Annotated[float, BeforeValidator(_no_flag), Field(ge=0, le=1)]
 Money = Annotated[Decimal, Field(ge=0, le=10**12)]
+Price = Annotated[Money, Field(decimal_places=6)]
 
 
 def subject_of(theme: str | None, product: str | None) -> str | None:
@@ -39,21 +42,58 @@ def subject_of(theme: str | None, product: str | None) -> str | None:
     return f"product: {product}" if product else theme
 
 
-class Campaign(Section):
-    """One offer, to whom it may go, and how many may get it."""
+class Offer(Section):
+    """One creative or incentive of a campaign. It may be written as its name alone."""
 
     name: Name
-    """Case and punctuation aside, a new name starts a new cool-down, budget and holdout."""
+    """What `messages` carries for the sender."""
+    cost: Price | None = None
+    """What a message costs. Left out, the campaign's."""
+    reward: Price | None = None
+    """What is paid for each conversion. Left out, the campaign's."""
+    fields: dict[Name, str] = Field(default_factory=dict)
+    """Text for the sender, added to the campaign's `fields`."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_name(cls, given: Any) -> Any:
+        return {"name": given} if isinstance(given, str | int) else given
+
+
+@dataclass(frozen=True)
+class ResolvedOffer:
+    """An offer with what it takes from its campaign filled in."""
+
+    name: str
+    cost: Decimal
+    """Without the channel's cost."""
+    reward: Decimal
+    fields: dict[str, str]
+
+
+class Campaign(Section):
+    """What is offered, to whom it may go, and how many may get it."""
+
+    name: Name
+    """Case and punctuation do not count. To rename a campaign, give its old name in `formerly`."""
+    formerly: Names = ()
+    """Its earlier names, oldest first. Messages, spend, suppression and holdout carry over."""
     theme: Name | None = None
     """A customer's score is the chance of spending in this theme within the scoring window."""
     product: Name | None = None
     """In place of `theme`: the score is the chance of acquiring this product within that window."""
     value: Money | None = None
     """What a conversion earns."""
-    cost: Annotated[Money, Field(decimal_places=6)] = Decimal(0)
-    """What a message costs."""
+    cost: Price = Decimal(0)
+    """What a message costs. Its channel's `cost` is added."""
+    reward: Price = Decimal(0)
+    """What is paid for each conversion after a message, such as cashback."""
     offer: Name | None = None
     """What `messages` carries for the sender. Left out, the campaign's name."""
+    offers: Annotated[Listed[Offer], Field(max_length=MAX_OFFERS)] = ()
+    """In place of `offer`: several, of which each customer gets the one that earns most."""
+    fields: dict[Name, str] = Field(default_factory=dict)
+    """Text that `deliver` passes to the sender, such as `{template: T17}`."""
     start: date | None = None
     """The first day on which it runs."""
     end: date | None = None
@@ -94,6 +134,7 @@ class Campaign(Section):
             and (not self.mandatory or self.min_score > 0),
             "has both a `theme` and a `product`; keep one": self.theme and self.product,
             "needs a `value`": self.value is None and not self.mandatory,
+            "has both an `offer` and `offers`; keep one": self.offer and self.offers,
             "has its `end` before its `start`": self.start and self.end and self.end < self.start,
             "has a `minimum` above its `quota`": self.quota is not None
             and self.minimum > self.quota,
@@ -110,6 +151,24 @@ class Campaign(Section):
     @property
     def subject(self) -> str | None:
         return subject_of(self.theme, self.product)
+
+    @property
+    def all_names(self) -> tuple[str, ...]:
+        """Its names, oldest first. The first one keys its holdout and its message ids."""
+        return (*self.formerly, self.name)
+
+    @property
+    def all_offers(self) -> tuple[ResolvedOffer, ...]:
+        """Never empty: a campaign without `offers` has one."""
+        return tuple(
+            ResolvedOffer(
+                offer.name,
+                self.cost if offer.cost is None else offer.cost,
+                self.reward if offer.reward is None else offer.reward,
+                self.fields | offer.fields,
+            )
+            for offer in self.offers or [Offer(name=self.offer or self.name)]
+        )
 
     def runs_on(self, day: date) -> bool:
         return (self.start or day) <= day <= (self.end or day)

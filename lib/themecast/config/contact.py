@@ -1,12 +1,13 @@
 """The contact policy: who may be reached, how often, where and when."""
 
 import re
+from decimal import Decimal
 from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
 from themecast.config.base import Section
-from themecast.config.campaigns import Count, Days, Name
+from themecast.config.campaigns import Count, Days, Name, Price
 
 
 class Caps(Section):
@@ -29,6 +30,10 @@ class Channel(Section):
     """Messages a day for each customer."""
     per_week: Count | None = None
     """Messages in any seven days in a row, for each customer."""
+    cost: Price = Decimal(0)
+    """What a message on it costs, on top of the campaign's `cost`."""
+    carousel: bool = True
+    """Whether its messages get a placement and a position."""
 
     @property
     def caps_customers(self) -> bool:

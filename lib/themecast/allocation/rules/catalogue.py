@@ -17,11 +17,15 @@ from themecast.ingest.text import key
 
 _FIELDS = (
     Field("name", required=True, spellings=("campaign", "campaign name")),
+    Field("formerly", spellings=("former name", "former names", "old name")),
     Field("theme"),
     Field("product"),
     Field("value", "number", spellings=("value per conversion",)),
     Field("cost", "number", spellings=("cost per message",)),
+    Field("reward", "number", spellings=("reward per conversion",)),
     Field("offer"),
+    Field("offers"),
+    Field("fields"),
     Field("start", "date", spellings=("start date",)),
     Field("end", "date", spellings=("end date",)),
     Field("channels", spellings=("channel",)),
@@ -86,14 +90,33 @@ def _read(source: CampaignFile) -> list[tuple[str, Campaign]]:
 
 def _from_row(row: Row) -> Campaign:
     cells = {name: cell for name, cell in row.values.items() if name != "notes"}
-    for name in {"channels", "groups", "never_with", "not_within"} & set(cells):
+    for name in {"formerly", "channels", "groups", "never_with", "not_within"} & set(cells):
         cells[name] = [part.strip() for part in re.split(r"[,;|\n]", cells[name]) if part.strip()]
     if "not_within" in cells:
         pairs = [re.fullmatch(r"(.+?)\s*[:=]\s*(\d+)(?: days?)?", p) for p in cells["not_within"]]
         if not all(pairs):
             raise ThemecastError(f"{row.place}: write not_within like `flights: 14; cruises: 30`.")
         cells["not_within"] = {pair[1]: pair[2] for pair in pairs if pair}
+    if "fields" in cells:
+        cells["fields"] = _pairs(cells["fields"])
+    if "offers" in cells:
+        cells["offers"] = [
+            _offer(part) for part in re.findall(r"(?:\(.*?\)|[^;|\n])+", cells["offers"])
+        ]
     return validate(Campaign, cells, source=row.place)
+
+
+def _pairs(cell: str) -> dict[str, str]:
+    pairs = [part.partition(":") for part in re.split(r"[;\n]", cell) if part.strip()]
+    return {name.strip(): text.strip() for name, _, text in pairs}
+
+
+def _offer(cell: str) -> dict[str, Any]:
+    if not (found := re.fullmatch(r"(.*)\((.*:.*)\)\s*", cell)):
+        return {"name": cell}
+    fields = _pairs(found[2])
+    money = {name: fields.pop(name) for name in ("cost", "reward") if name in fields}
+    return {"name": found[1], **money, "fields": fields}
 
 
 def _spellings(placed: Iterable[tuple[str, str]]) -> dict[str, str]:

@@ -1,6 +1,6 @@
 """What is known about some customers on the day, as arrays by campaign and channel."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -25,9 +25,11 @@ FACTS = pa.schema(
         ("fails", pa.list_(pa.string())),  # the campaigns whose eligibility condition is not met
         ("consent", pa.int64()),  # a bit for each of Rulebook.channels
         ("quiet", pa.int64()),  # a bit for each half hour of the customer's own quiet hours
+        ("timezone", pa.string()),  # the customer's own; null for that of the settings
         ("suppressed", pa.list_(pa.string())),  # campaigns; "" stands for all
         ("converted", pa.list_(pa.string())),  # campaigns
         ("context", pa.list_(pa.float32())),  # by the settings' bandits.context
+        ("attributes", pa.map_(pa.string(), pa.string())),  # for the response model
         ("history", pa.list_(_SENT)),  # `days` after today; 0 for what today's plan would replace
     ]
 )
@@ -99,16 +101,18 @@ class Facts:
     @cached_property
     def campaign_holdouts(self) -> np.ndarray:
         """(customers, campaigns) Boolean."""
-        return np.column_stack([self._held_out(c.name, c.holdout) for c in self.book.campaigns])
+        campaigns = self.book.campaigns
+        return np.column_stack([self._held_out(c.all_names[0], c.holdout) for c in campaigns])
 
     @cached_property
     def history(self) -> History:
         lists = self.table["history"].combine_chunks()
         sent = pc.list_flatten(lists)
+        channels = {key(name): at for at, name in enumerate(self.book.channels)}
         return History(
             pc.list_parent_indices(lists).to_numpy(),
-            _positions(sent.field("campaign"), self.book.names),
-            _positions(sent.field("channel"), self.book.channels),
+            _positions(sent.field("campaign"), self.book.positions),
+            _positions(sent.field("channel"), channels),
             sent.field("days").to_numpy(),
         )
 
@@ -133,7 +137,7 @@ class Facts:
         lists = self.table[column].combine_chunks()
         rows, names = pc.list_parent_indices(lists).to_numpy(), pc.list_flatten(lists)
         marked = np.zeros((len(self), len(self.book.campaigns) + 1), bool)
-        marked[rows, _positions(names, self.book.names)] = True
+        marked[rows, _positions(names, self.book.positions)] = True
         marked[rows[flags(pc.equal(names, ""))]] = True
         return marked[:, :-1]
 
@@ -150,8 +154,7 @@ def bits_of(masks: np.ndarray, width: int) -> np.ndarray:
     return np.unpackbits(as_bytes, axis=1, count=width, bitorder="little").view(bool)
 
 
-def _positions(texts: pa.Array, names: Sequence[str]) -> np.ndarray:
-    known = {key(name): at for at, name in enumerate(names)}
+def _positions(texts: pa.Array, known: Mapping[str, int]) -> np.ndarray:
     coded = texts.dictionary_encode()
     positions = [known.get(key(text), -1) for text in coded.dictionary.to_pylist()]
     return np.array(positions, int)[coded.indices.to_numpy()]

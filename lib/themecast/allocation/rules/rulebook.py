@@ -5,15 +5,17 @@ from dataclasses import dataclass, field
 from datetime import date
 from decimal import Decimal
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from themecast import keyed
 from themecast.allocation.solver.problem import UNLIMITED, Rules
 from themecast.bandits.bandit import Bandit
-from themecast.config.campaigns import Campaign
+from themecast.config.campaigns import Campaign, ResolvedOffer
 from themecast.config.settings import Settings
 from themecast.errors import ThemecastError
+from themecast.ingest.text import key
 
 MAX_TANGLED_CAP = 5
 """Where rules overlap, the search for a customer's best bundle grows steeply with the cap."""
@@ -32,10 +34,52 @@ class Rulebook:
     """By campaign, on other days."""
     bandits: Mapping[str, Bandit] = field(default_factory=dict)
     """`timing` and `slate`, as learned. Left out, their priors."""
+    response: Any = None
+    """What the response model has learned. Only `choosing` looks inside."""
 
     @property
     def names(self) -> list[str]:
         return [campaign.name for campaign in self.campaigns]
+
+    @cached_property
+    def positions(self) -> dict[str, int]:
+        """Each campaign's place, by the `key` of its name and of each former name."""
+        return {key(name): at for at, c in enumerate(self.campaigns) for name in c.all_names}
+
+    @cached_property
+    def offers(self) -> list[ResolvedOffer]:
+        """All campaigns' offers, by campaign."""
+        return [offer for campaign in self.campaigns for offer in campaign.all_offers]
+
+    @property
+    def offer_names(self) -> list[str]:
+        return [offer.name for offer in self.offers]
+
+    @cached_property
+    def offer_campaign(self) -> np.ndarray:
+        """(offers,) ascending."""
+        return np.array([at for at, c in enumerate(self.campaigns) for _ in c.all_offers])
+
+    @cached_property
+    def first_offers(self) -> np.ndarray:
+        """(campaigns,): where each one's offers begin."""
+        return np.searchsorted(self.offer_campaign, np.arange(len(self.campaigns)))
+
+    @cached_property
+    def offer_rewards(self) -> np.ndarray:
+        """(offers,)."""
+        return np.array([offer.reward for offer in self.offers], float)
+
+    @cached_property
+    def exact_costs(self) -> np.ndarray:
+        """(offers, channels) of Decimal: what a message costs, its channel included."""
+        channels = self.conf.channels.values()
+        return np.array([[o.cost + channel.cost for channel in channels] for o in self.offers])
+
+    @cached_property
+    def offer_costs(self) -> np.ndarray:
+        """`exact_costs` as floats."""
+        return self.exact_costs.astype(float)
 
     @property
     def channels(self) -> list[str]:
