@@ -18,6 +18,8 @@ _WRITTEN_BY = {
     "products": {name for name in TABLES if name.startswith(("holdings", "product_"))},
     "uplift": {"uplift", "qini_curves", "uplift_models"},
     "report": {"realised_accuracy", "drift", "report_labs"},
+    "deliver": {"deliveries", "withheld_messages", "delivery_batches"},
+    "replace": {"replaced_messages"},
     "forget": {"forgotten_customers", "transactions"},
 }
 # Any other table must have rows after some nights. Only a catalog has `lease`, which is our own.

@@ -2,6 +2,7 @@ from dataclasses import replace
 from datetime import date
 from decimal import Decimal
 
+import pyarrow.parquet as pq
 import pytest
 from deltalake import DeltaTable
 
@@ -51,13 +52,32 @@ def test_a_rerun_replaces_its_own_day_and_is_recorded(make_workspace, in_catalog
     wider = replace(NOTES, columns=(*NOTES.columns, Column("pages", "int", "Its length")))
     with workspace.locked():  # a catalog's answers are remembered, but not past a change
         assert len(workspace.collect(NOTES, as_of=slice(MONDAY, TUESDAY))) == 1
-        assert "pages" not in workspace.collect(wider).column_names
+        assert workspace.collect(wider)["pages"].to_pylist() == [None, None]
+        assert not workspace.has_rows(wider, pages=2)
+        assert [row.pages for row in workspace.read_day(wider, MONDAY).collect()] == [None]
         workspace.replace_day(wider, TUESDAY, wider.rows([{"pages": 2}]))
-        assert "pages" in workspace.collect(wider).column_names
         name = workspace.sql_name(wider)
         assert workspace.collect(wider).sort_by("as_of")["pages"].to_pylist() == [None, 2]
         workspace.spark.sql(f"DELETE FROM {name} WHERE as_of = '{MONDAY}'")
         assert workspace.collect(wider)["pages"].to_pylist() == [2]
+
+
+@pytest.mark.parametrize("how", ["arrow", "spark", "files"])
+def test_a_column_that_is_declared_later_reads_as_null_until_a_write_adds_it(make_workspace, how):
+    workspace = make_workspace()
+    note(workspace, MONDAY, "first", by_spark=False)
+    wider = replace(NOTES, columns=(*NOTES.columns, Column("pages", "int", "Its length")))
+    rows = wider.rows([{"pages": 2}]).drop_columns("as_of")
+    if how == "files":
+        pq.write_table(rows, (rows := workspace.scratch_dir()) / "0.parquet")
+    elif how == "spark":
+        rows = workspace.spark.createDataFrame(rows)
+        assert [row.pages for row in workspace.read(wider).collect()] == [None]
+
+    workspace.replace_day(wider, TUESDAY, rows)
+
+    stored = DeltaTable(workspace.local_path(wider)).to_pyarrow_table().sort_by("as_of")
+    assert stored["pages"].to_pylist() == [None, 2]
 
 
 def test_columns_carry_comments_whoever_writes_them(make_workspace):

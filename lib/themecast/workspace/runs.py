@@ -17,7 +17,7 @@ from themecast.workspace.tables.runs import RUNS
 if TYPE_CHECKING:
     from themecast.workspace.stores import Store
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True)

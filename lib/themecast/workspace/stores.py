@@ -19,6 +19,7 @@ from themecast.workspace.remote import frame_of
 from themecast.workspace.tables import Table
 
 if TYPE_CHECKING:
+    from pyarrow.dataset import Dataset
     from pyspark.sql import DataFrame, SparkSession
 
 Mode = Literal["append", "overwrite", "ignore"]
@@ -76,8 +77,8 @@ class Store:
 
     def read(self, table: Table) -> DataFrame:
         if self._in_catalog:
-            return self._spark().table(self.sql_name(table))
-        return self._spark().read.format("delta").load(self.path(table))
+            return _with_declared(table, self._spark().table(self.sql_name(table)))
+        return _with_declared(table, self._spark().read.format("delta").load(self.path(table)))
 
     def read_now(self, table: Table, as_of: date | None = None) -> DataFrame:
         """For a query that runs at once. With a day, other days may be left out."""
@@ -166,7 +167,7 @@ class LocalStore(Store):
         from pyspark.sql.pandas.types import from_arrow_schema
 
         root, is_daily = self.path(table), as_of and "as_of" in table.partition_by
-        files = dataset_of(root, _pruning("as_of", as_of) if is_daily else ())
+        files = self._dataset(table, _pruning("as_of", as_of) if is_daily else ())
         if not 0 < len(files.files) <= _FEW_FILES or _GLOB.search(root):
             return self.read(table)
         reader = self._spark().read.schema(from_arrow_schema(files.schema)).option("basePath", root)
@@ -190,9 +191,14 @@ class LocalStore(Store):
             if name in equal
             for test in _pruning(name, equal[name])
         ]
-        files = dataset_of(self.path(table), days)
-        rows = files.scanner(list(columns) if columns else None, filter=wanted)
+        rows = self._dataset(table, days).scanner(list(columns) if columns else None, filter=wanted)
         return rows.head(limit) if limit else rows.to_table()
+
+    def _dataset(self, table: Table, pruning: Sequence[tuple[str, str, Any]]) -> Dataset:
+        """With null for the declared columns that an earlier version did not store."""
+        files = dataset_of(self.path(table), pruning)
+        added = [field for field in table.arrow_schema if field.name not in files.schema.names]
+        return files.replace_schema(pa.schema([*files.schema, *added])) if added else files
 
     def last_commit(self, table: Table) -> Commit:
         from deltalake import DeltaTable
@@ -218,6 +224,15 @@ class LocalStore(Store):
             description=table.comment,
             schema_mode="overwrite" if mode == "overwrite" and not where else "merge",
         )
+
+
+def _with_declared(table: Table, rows: DataFrame) -> DataFrame:
+    """With null for the declared columns that an earlier version did not store."""
+    from pyspark.sql import functions as F
+
+    stored = rows.columns
+    added = {c.name: F.lit(None).cast(c.type) for c in table.columns if c.name not in stored}
+    return rows.withColumns(added) if added else rows
 
 
 def _matches(column: Any, value: Any) -> Any:

@@ -1,1 +1,49 @@
 """What was handed to the sender, withheld or replaced."""
+
+from themecast.workspace.tables.decisions import MESSAGES
+from themecast.workspace.tables.schema import Column, Table
+
+_AS_OF, *_OF_MESSAGE = MESSAGES.columns
+_BATCH = Column("batch", "string", "The day and the number of the run of `deliver`")
+
+DELIVERIES = Table(
+    "deliveries",
+    "One row per message that was handed to the sender. Only `forget` removes rows.",
+    (_AS_OF, _BATCH, Column("handed_at", "timestamp", "When that run began"), *_OF_MESSAGE),
+    partition_by=("as_of",),
+)
+
+WITHHELD_MESSAGES = Table(
+    "withheld_messages",
+    "One row per message of a day's current plan that `deliver` kept from the sender.",
+    (
+        _AS_OF,
+        Column("reason", "string", "What forbade it by then, such as consent or suppression"),
+        Column("withheld_at", "timestamp", "When that was found"),
+        *_OF_MESSAGE,
+    ),
+    partition_by=("as_of",),
+)
+
+REPLACED_MESSAGES = Table(
+    "replaced_messages",
+    "One row per message that --replace removed or changed, and that may have gone out before.",
+    MESSAGES.columns,
+    partition_by=("as_of",),
+)
+
+DELIVERY_BATCHES = Table(
+    "delivery_batches",
+    "One row per run of `deliver` that had something to record, written before its messages.",
+    (
+        _AS_OF,
+        _BATCH,
+        Column("handed_at", "timestamp", "When the run began"),
+        Column("until", "timestamp", "Its --until, if any"),
+        Column("destination", "string", "The folder, URI or table that it writes to"),
+        Column("messages", "bigint", "The messages that it hands over"),
+        Column("withheld", "bigint", "Those that it withholds"),
+        Column("state", "string", "begun; written, once its files are drafted; then finished"),
+        Column("manifest", "string", "JSON with its files, once they are drafted"),
+    ),
+)

@@ -1,0 +1,1 @@
+"""Handing messages to the sender, and the record of what went out."""

@@ -1,0 +1,63 @@
+"""Which messages count as sent. A published one does until it is known not to have gone out."""
+
+from __future__ import annotations
+
+from datetime import date, timedelta
+from typing import TYPE_CHECKING
+
+from themecast.workspace import Workspace
+from themecast.workspace.tables import Table
+from themecast.workspace.tables.decisions import MESSAGES
+from themecast.workspace.tables.delivery import DELIVERIES, REPLACED_MESSAGES, WITHHELD_MESSAGES
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+_EARLIEST, _LATEST = date(1970, 1, 1), date(2999, 1, 1)
+
+
+def sent_messages(workspace: Workspace, first: date = _EARLIEST, last: date = _LATEST) -> DataFrame:
+    """A row of `messages` for each message of these days that went out, or may have.
+
+    They are the published ones and those that --replace removed too late, less the withheld.
+    Where neither happened on these days, this is a plain read of `messages`.
+    """
+    rows = _days(workspace, MESSAGES, first, last)
+    if has_replaced(workspace, first, last):
+        replaced = _days(workspace, REPLACED_MESSAGES, first, last)
+        if _has_rows(workspace, DELIVERIES, first, last):
+            replaced = _as_handed_over(replaced, _days(workspace, DELIVERIES, first, last))
+        rows = rows.join(replaced, "message_id", "left_anti").unionByName(replaced)
+    if has_unsent(workspace, first, last):
+        rows = rows.join(unsent(workspace, first, last), "message_id", "left_anti")
+    return rows.select(MESSAGES.arrow_schema.names)
+
+
+def unsent(workspace: Workspace, first: date = _EARLIEST, last: date = _LATEST) -> DataFrame:
+    """A row of `messages` for each published message of these days that did not go out."""
+    return _days(workspace, WITHHELD_MESSAGES, first, last)
+
+
+def has_unsent(workspace: Workspace, first: date = _EARLIEST, last: date = _LATEST) -> bool:
+    """Whether `unsent` has rows. In a folder, this needs no Spark."""
+    return _has_rows(workspace, WITHHELD_MESSAGES, first, last)
+
+
+def has_replaced(workspace: Workspace, first: date = _EARLIEST, last: date = _LATEST) -> bool:
+    """Whether `sent_messages` has rows that `messages` lacks. Likewise."""
+    return _has_rows(workspace, REPLACED_MESSAGES, first, last)
+
+
+def _as_handed_over(replaced: DataFrame, handed: DataFrame) -> DataFrame:
+    """A changed message keeps its id, and `deliveries` says which version the sender got."""
+    known = handed.join(replaced, "message_id", "left_semi")
+    return replaced.join(handed, "message_id", "left_anti").unionByName(known)
+
+
+def _has_rows(workspace: Workspace, table: Table, first: date, last: date) -> bool:
+    return workspace.has_rows(table, as_of=slice(first, min(last, _LATEST) + timedelta(1)))
+
+
+def _days(workspace: Workspace, table: Table, first: date, last: date) -> DataFrame:
+    rows = workspace.read(table).where(f"as_of BETWEEN '{first}' AND '{last}'")
+    return rows.select(MESSAGES.arrow_schema.names)
