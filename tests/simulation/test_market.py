@@ -1,4 +1,3 @@
-from collections import Counter
 from dataclasses import replace
 from datetime import UTC, datetime, time, timedelta
 
@@ -6,11 +5,8 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from themecast.allocation.rules.catalogue import load_campaigns
-from themecast.config.settings import load_settings
 from themecast.errors import ThemecastError
 from themecast.simulation import Bank, transactions
-from themecast.simulation.contest import TopScore, scenario
 from themecast.simulation.market import Market
 
 BANK = Bank(customers=6_000, days=20, rows_per_customer=20)
@@ -87,18 +83,3 @@ def test_email_is_slower_than_push_and_both_meet_the_same_luck(untouched):
 def test_a_theme_that_is_not_simulated_is_refused():
     with pytest.raises(ThemecastError, match="Did you mean 'Hotels'"):
         Market(replace(BANK, customers=5), ["Hotles"], 1)
-
-
-def test_the_rival_takes_the_top_scores_and_keeps_the_cool_down(untouched):
-    offer = {"name": "shop", "theme": "Groceries", "value": 2}
-    conf, market = load_settings(scenario(100, 0)[1] | {"campaigns": [offer]}), untouched.afresh()
-    rival, scores = TopScore(market, conf, load_campaigns(conf), "evening"), market.scores(DAY)
-
-    for day in (DAY, DAY + timedelta(1)):
-        rival.play(day, Counter(shop=50))
-
-    sent = [r for r in market.reports(DAY, DAY + WEEK).to_pylist() if r["kind"] == "delivery"]
-    first = {int(r["customer_id"]) - 1 for r in sent if r["timestamp"].date() == DAY}
-    assert first == set(np.argsort(-scores[:, 0])[:50])
-    assert len({row["customer_id"] for row in sent}) == rival.messages == 100
-    assert {row["timestamp"].time() for row in sent} == {time(19)}

@@ -1,9 +1,17 @@
-"""How simulated customers respond to a message. All invented."""
+"""How the customers of the `usual` and `indifferent` worlds respond to a message. All invented."""
 
-from collections.abc import Mapping, Sequence
+from __future__ import annotations
+
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import numpy as np
+
+from themecast.simulation.behaviour import Labels, Reaction, Sends
+
+if TYPE_CHECKING:
+    from themecast.simulation.market import Market
 
 
 @dataclass(frozen=True)
@@ -50,26 +58,26 @@ class Responses:
     fatigue: float = 0.85
     idle_clicks: float = 0.03
 
-    def by_channel(self, channels: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
-        """Each message's factor and mean delay."""
-        return _looked_up(self.channels, channels)
+    def react(self, market: Market, sends: Sends) -> Reaction:
+        openness = market.labels["segment"][sends.who].map(self.segments)
+        reach, delay = _looked_up(self.channels, sends.channel)
+        top, fade = _looked_up(self.placements, sends.placement)
+        best = np.interp((sends.day - market.bank.end).days, [0, self.drift_days], self.best_hours)
+        timing = self.off_peak + (1 - self.off_peak) * np.exp(-(((sends.hour - best) / 4) ** 2))
+        persuasion = (
+            self.lift
+            * np.maximum(openness, 0)
+            * np.where(market.familiar[sends.who, sends.theme], 1, self.strangers)
+            * reach
+            * timing
+            * (top * fade ** (sends.position - 1))
+            * self.fatigue**sends.others
+        )
+        return Reaction(persuasion, np.maximum(-openness, 0), delay)
 
-    def by_hour(self, hours: np.ndarray, days_in: int) -> np.ndarray:
-        best = np.interp(days_in, [0, self.drift_days], self.best_hours)
-        return self.off_peak + (1 - self.off_peak) * np.exp(-(((hours - best) / 4) ** 2))
 
-    def by_slot(self, placements: Sequence[str | None], positions: np.ndarray) -> np.ndarray:
-        first, fade = _looked_up(self.placements, placements)
-        return first * fade ** (positions - 1)
-
-
-def _looked_up(
-    pairs: Mapping[str, tuple[float, float]], names: Sequence[str | None]
-) -> tuple[np.ndarray, np.ndarray]:
-    """A name that is not listed gets the mean of those that are."""
-    usual = np.mean(list(pairs.values()), axis=0)
-    found = np.array([pairs.get(name or "", usual) for name in names], float).reshape(-1, 2)
-    return found[:, 0], found[:, 1]
+def _looked_up(pairs: Mapping[str, tuple[float, float]], names: Labels) -> list[np.ndarray]:
+    return [names.map({name: pair[at] for name, pair in pairs.items()}) for at in range(2)]
 
 
 # Both were fixed before any policy was compared on them: do not tune them to a result.

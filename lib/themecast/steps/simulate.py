@@ -91,7 +91,8 @@ def simulate(
         name: {
             "messages": contest.messages,
             "earned": contest.earned,
-            "top_score": {window: rival.earned for window, rival in contest.rivals.items()},
+            "expert": contest.expert.earned,
+            "oracle": contest.oracle.earned,
         }
         for name, contest in contests.items()
     }
@@ -134,15 +135,19 @@ def run_loop(folder: Path, settings: str, bank: Bank, days: int, spark: SparkSes
 
 
 def verdict(contests: Mapping[str, Contest], days: int) -> list[str]:
-    lines = [f"True incremental value over {days} simulated days:"]
+    lines = [f"True incremental value over {days} simulated days, net of costs and rewards:"]
     for name, contest in contests.items():
-        rival = contest.best_rival
+        expert, oracle = contest.expert.earned, contest.oracle.earned
+        ratio = f", {contest.earned / expert:.2f} times the expert's" if expert > 0 else ""
         lines.append(
-            f"  {name}: {contest.earned:,.0f} from {contest.messages:,} messages; top-score "
-            f"targeting at its best fixed time ({rival.window}) earns {rival.earned:,.0f} "
-            f"from {rival.messages:,}"
+            f"  {name}: {contest.earned:,.0f} from {contest.messages:,} messages{ratio}. "
+            f"The expert earns {expert:,.0f}, and the oracle {oracle:,.0f}."
         )
-    return lines
+    return [
+        *lines,
+        "The expert sends to top scores by the best fixed channel, time, offer and slots.",
+        "The oracle knows how each customer responds.",
+    ]
 
 
 def _export(rows: pa.Table, path: Path) -> None:
