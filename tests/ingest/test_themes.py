@@ -113,3 +113,37 @@ def test_a_real_export_is_covered(shared_data):
     spellings = export.Vendor[export.Vendor.str.match("WAL-?MART|WM SUPER", case=False)].unique()
     assert len(spellings) > 250
     assert len(clean_merchants(pa.array(spellings)).unique()) == 1
+
+
+def classes(labeller, *categories):
+    labeller = labeller.with_ids([""], Counter())
+    names = pa.array(categories)
+    return labeller.labels(names, names)["sensitive"].to_pylist()
+
+
+@pytest.mark.parametrize("themes", ["builtin", "as_given", "merchants"])
+@pytest.mark.parametrize(
+    ("sensitive", "categories"),
+    [
+        ("health", ["008011", "mcc_8011", '="8011"', "'8011", "MCC Code: 8011", "Other (8011)"]),
+        ("health", ["Family-planning", "SmokingCessation", "PREGNANCYTESTS", "Cold & Flu"]),
+        ("gambling", ["M7995", "7995_other", "7995,00", "Scratch cards"]),
+        ("religion", ["Halal meat", "Bibles"]),
+        (None, ["05411", "MCC_5812", "Family clothing", "Financial planning", "Smoked fish"]),
+    ],
+)
+def test_sensitive_codes_and_wordings_in_other_spellings(themes, sensitive, categories):
+    assert classes(Labeller.of(themes), *categories) == [sensitive] * len(categories)
+
+
+def test_a_cleared_category_alone_loses_its_class_and_its_telling_theme():
+    cleared = ["drug store sundries", "Pet medication", "MCC 8043"]
+    categories = ["DRUG STORE SUNDRIES", "Pet Medication", "8043", "Drugs", "8042"]
+    given, builtin = Labeller.of("as_given", cleared), Labeller.of("builtin", cleared)
+
+    assert classes(given, *categories) == [None, None, None, "health", "health"]
+    assert classes(builtin, *categories) == classes(given, *categories)
+    assert given.sensitive_class(categories[0]) is None
+    themes = builtin.theme_names(pa.array(categories[:3]), pa.nulls(3)).to_pylist()
+    assert themes == [UNKNOWN, "Pets", UNKNOWN]
+    assert builtin.stamp != Labeller.of("builtin").stamp

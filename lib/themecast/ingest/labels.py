@@ -3,7 +3,7 @@
 import re
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -14,11 +14,14 @@ from themecast.config.themes import THEME_MODES
 from themecast.digests import fingerprint
 from themecast.errors import ThemecastError
 from themecast.ingest.merchants import clean_merchants
-from themecast.ingest.text import by_value
-from themecast.ingest.themes import UNKNOWN, Label, ThemeMap, builtin_map, read_map
+from themecast.ingest.text import by_value, ids_without_cards, without_cards
+from themecast.ingest.themes import UNKNOWN, Label, ThemeMap, builtin_map, category_key, read_map
 
 MAX_THEMES = 65_000
 _MAX_MERCHANTS = 60_000  # leaves ids for another `themes` setting
+_MOST_NAMED = 20
+_RULES = 2
+"""Raise it when the code would label or mask a stored row otherwise, to have them judged again."""
 
 
 @dataclass(frozen=True)
@@ -29,19 +32,22 @@ class Labeller:
     """The user's, in place of ours."""
     known: tuple[str, ...] = ("",)
     """The names of the themes that have ids; the index is the id."""
+    cleared: frozenset[str] = frozenset()
+    """The categories under `not_sensitive`, by `category_key`."""
     _seen: dict[str | None, Label] = field(default_factory=dict, repr=False, compare=False)
 
     @classmethod
-    def of(cls, themes: str) -> "Labeller":
-        """For a `themes` setting."""
+    def of(cls, themes: str, not_sensitive: Iterable[str] = ()) -> "Labeller":
+        """For the settings of these names."""
+        cleared = frozenset(map(category_key, not_sensitive))
         if themes not in THEME_MODES:
-            return cls("map", read_map(themes))
-        return cls("map" if themes == "builtin" else themes)
+            return cls("map", read_map(themes), cleared=cleared)
+        return cls("map" if themes == "builtin" else themes, cleared=cleared)
 
     @property
     def stamp(self) -> str:
         """Changes when rows would get other labels."""
-        return fingerprint([self.mode, self.own_map, builtin_map()])
+        return fingerprint([self.mode, self.own_map, builtin_map(), sorted(self.cleared), _RULES])
 
     @property
     def possible_themes(self) -> list[str] | None:
@@ -52,7 +58,12 @@ class Labeller:
         """The class of a theme whose rows are all sensitive."""
         if self.mode == "map":
             return (self.own_map or builtin_map()).label(theme).sensitive
-        return builtin_map().label(theme).sensitive if self.mode == "as_given" else None
+        return self._label(theme).sensitive if self.mode == "as_given" else None
+
+    def sensitive_categories(self, categories: pa.Array) -> pa.Array:
+        """`class:category` for each row that has a sensitive class."""
+        classes = self._by_category(categories, "sensitive")
+        return pc.binary_join_element_wise(classes, categories, ":").drop_null()
 
     def theme_names(self, categories: pa.Array, merchants: pa.Array) -> pa.Array:
         """Each row's theme, before spellings are merged."""
@@ -74,7 +85,7 @@ class Labeller:
                 "nothing was loaded. Check `transactions.columns.category`, or group the "
                 "categories with a map under `themes`."
             )
-        return Labeller(self.mode, self.own_map, tuple(names))
+        return Labeller(self.mode, self.own_map, tuple(names), self.cleared)
 
     def labels(self, categories: pa.Array, merchants: pa.Array) -> dict[str, pa.Array]:
         """The columns that follow from rows' raw categories and merchants."""
@@ -98,10 +109,12 @@ class Labeller:
         }
 
     def relabel(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        """Stored rows with their labels worked out again."""
+        """Stored rows with card numbers masked and their labels worked out again."""
         for batch in batches:
-            labels = self.labels(batch["category"], batch["merchant_raw"])
-            yield pa.record_batch({n: labels.get(n, batch[n]) for n in batch.schema.names})
+            new = {name: without_cards(batch[name]) for name in ("category", "merchant_raw")}
+            new |= self.labels(new["category"], new["merchant_raw"])
+            new["transaction_id"] = ids_without_cards(batch["transaction_id"])
+            yield pa.record_batch({n: new.get(n, batch[n]) for n in batch.schema.names})
 
     def _identity(self, theme: str) -> str:
         """What spellings of one theme share."""
@@ -119,14 +132,42 @@ class Labeller:
 
     def _label(self, category: str) -> Label:
         if category not in self._seen:
-            label = builtin_map().label(category)
+            is_cleared = category_key(category) in self.cleared
+            look_up = ThemeMap.cleared_label if is_cleared else ThemeMap.label
+            label = look_up(builtin_map(), category)
             if self.own_map:
-                own = self.own_map.label(category)
+                own = look_up(self.own_map, category)
                 label = Label(own.theme, own.sensitive or label.sensitive)
             elif self.mode == "as_given":
                 label = Label(" ".join(category.split()), label.sensitive)
             self._seen[category] = label
         return self._seen[category]
+
+
+def kept_out(counts: Counter[str], allowed: Container[str]) -> dict[str, dict[str, int]]:
+    """From counts of `sensitive_categories`: by class not allowed, its categories' rows."""
+    classes: dict[str, dict[str, int]] = {}
+    for name, rows in sorted(counts.items(), key=lambda pair: (-pair[1], pair[0])):
+        sensitive, category = name.split(":", 1)
+        if sensitive not in allowed:
+            classes.setdefault(sensitive, {})[category] = rows
+    return classes
+
+
+def kept_out_lines(classes: Mapping[str, Mapping[str, int]]) -> list[str]:
+    """What a summary says of `kept_out`."""
+    lines = []
+    for sensitive, categories in classes.items():
+        named = [f"{name[:60]!r} ({rows:,})" for name, rows in categories.items()]
+        more = f", and {len(named) - _MOST_NAMED:,} more" if len(named) > _MOST_NAMED else ""
+        total = sum(categories.values())
+        lines.append(
+            f"{total:,} {'row is' if total == 1 else 'rows are'} kept out of models and campaigns "
+            f"as {sensitive}; categories: {', '.join(named[:_MOST_NAMED])}{more}."
+        )
+    if lines:
+        lines.append("If a category is wrongly classed, list it under `not_sensitive`.")
+    return lines
 
 
 def tidy_codes(categories: pa.Array) -> pa.Array:

@@ -22,7 +22,16 @@ _FIELDS = (
     Field("sensitive"),
     Field("keywords"),
 )
-_CODE = re.compile(r"(?i)(?:mcc\W*)?(\d{3,4})(?:\.0+)?(?:$|[\s:(–-]+(?=[^\W\d]))")
+_CODE = re.compile(
+    r"""
+    [\W_]* (?: (?: mcc | merchant | category | code ) [\W_]* )*
+    0* (\d{3,4}) (?: [.,]0+ )?
+    (?: [\W_]* $ | [\W_]+ (?= [^\W\d] ) )
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
+"""A code alone or before its description: 5912, 05912, ="5912", MCC_5912 or 5912 - Drugs."""
+_ANY_CODE = re.compile(r"(?<!\d)0*(\d{4})(?!\d)")
 _FILLER = re.compile(r"\b(and|or|the|of|etc|nec|not elsewhere classified)\b")
 _SHOP = re.compile(r"\b(shop|outlet)(?=s?\b)")
 _NOT_THE_BRAND = re.compile(r"\b(hotel|motel|inn|resort|intl|international|corp|inc|ltd)s?\b")
@@ -57,11 +66,20 @@ class ThemeMap:
         exact = (code and self.categories.get(code[1].zfill(4))) or self._descriptions.get(wording)
         if exact:
             return exact
-        by_word = self._by_keyword(category)
+        # Where a code stands elsewhere, as in "Other (7995)", it is believed only to be careful.
+        for found in _ANY_CODE.findall(category):
+            if (by_code := self.categories.get(found)) and by_code.sensitive:
+                return by_code
+        by_word = next(iter(self._by_keywords(category)), None)
         if by_word and by_word.sensitive:
             similar = self._similar(wording)
             return similar if similar and similar.sensitive else by_word
         return self._similar(wording) or by_word or self._brand(category) or Label(UNKNOWN)
+
+    def cleared_label(self, category: str) -> Label:
+        """For a category that is not sensitive after all. It gets no theme such as Pharmacies."""
+        labels = [self.label(category), *self._by_keywords(category)]
+        return next((label for label in labels if not label.sensitive), Label(UNKNOWN))
 
     @cached_property
     def _descriptions(self) -> dict[str, Label]:
@@ -108,18 +126,16 @@ class ThemeMap:
     def _keyword_pattern(self) -> tuple[re.Pattern[str], list[Label]]:
         # The longest first, so that "hotel casino" uses up the word "casino".
         words = sorted(self.keywords, key=len, reverse=True)
-        patterns = [
-            r"s?\ ".join(map(re.escape, _words(word).split())) + (r"\w*" if "*" in word else "s?")
-            for word in words
-        ]
+        patterns = [_pattern(word, self.keywords[word]) for word in words]
         either = "|".join(f"({pattern})" for pattern in patterns) or "(?!)"
         return re.compile(rf"\b(?:{either})\b"), [self.keywords[word] for word in words]
 
-    def _by_keyword(self, category: str) -> Label | None:
+    def _by_keywords(self, category: str) -> list[Label]:
+        """The labels of its keywords: sensitive ones first, then those of longer words."""
         pattern, labels = self._keyword_pattern
         found = [(labels[(m.lastindex or 1) - 1], m[0]) for m in pattern.finditer(_words(category))]
-        best = max(found, key=lambda hit: (_is_sensitive(hit[0]), len(hit[1])), default=None)
-        return best[0] if best else None
+        found.sort(key=lambda hit: (_is_sensitive(hit[0]), len(hit[1])), reverse=True)
+        return [label for label, _ in found]
 
 
 @cache
@@ -152,8 +168,7 @@ def read_map(path: str) -> ThemeMap:
             if ends := re.fullmatch(r"(\d{3,4}) ?[-–] ?(\d{3,4})", category):
                 ranged |= {f"{code:04}": label for code in range(int(ends[1]), int(ends[2]) + 1)}
                 continue
-            code = _CODE.fullmatch(category)
-            first = single.setdefault(code[1].zfill(4) if code else _wording(category), label)
+            first = single.setdefault(category_key(category), label)
             if first != label:
                 raise ThemecastError(
                     f"{row.place}: {category!r} is in both {first.theme!r} and {label.theme!r}. "
@@ -162,6 +177,12 @@ def read_map(path: str) -> ThemeMap:
     if not (ranged or single or keywords):
         raise ThemecastError(f"{path} maps nothing. Give it the columns `category` and `theme`.")
     return ThemeMap(labels, ranged | single, keywords)
+
+
+def category_key(category: str) -> str:
+    """What the spellings of one code, or of one description, share."""
+    code = _CODE.fullmatch(category)
+    return code[1].zfill(4) if code else _wording(category)
 
 
 @cache
@@ -177,6 +198,12 @@ def _published() -> list[tuple[str, str]]:
             if isinstance(text, str) and text and name != "mcc"
         }
     )
+
+
+def _pattern(keyword: str, label: Label) -> str:
+    """A sensitive keyword is found with its words run together too, as in FAMILYPLANNING."""
+    gap = r"s?\ ?" if label.sensitive else r"s?\ "
+    return gap.join(map(re.escape, _words(keyword).split())) + (r"\w*" if "*" in keyword else "s?")
 
 
 def _split(cell: str) -> list[str]:
