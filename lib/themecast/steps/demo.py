@@ -3,7 +3,10 @@
 from importlib.resources import files
 from pathlib import Path
 
+import yaml
+
 from themecast.simulation import Bank
+from themecast.simulation.market import Market
 from themecast.steps.base import StepResult
 from themecast.steps.simulate import check_free, run_loop, verdict
 from themecast.workspace.session import start_spark
@@ -17,7 +20,8 @@ def demo(folder: Path, nights: int = 4, bank: Bank = BANK) -> StepResult:
     """Run some nights in a folder. The customers respond to each day's messages."""
     conf, text = folder / "themecast.yaml", files("themecast").joinpath("demo.yaml").read_text()
     check_free(folder, text)
-    loop = run_loop(folder, text, bank, nights, start_spark({}, small=True))
+    themes = [campaign["theme"] for campaign in yaml.safe_load(text)["campaigns"]]
+    loop = run_loop(folder, text, Market(bank, themes, nights), nights, start_spark({}, small=True))
     workspace, start = loop.workspace, max(loop.nights)
     lines = [line for night in loop.nights.values() for line in (*night.lines, "")]
     lines += [*verdict({"themecast": loop.contest}, nights)]

@@ -19,9 +19,9 @@ from themecast.config.load import load_yaml, validate
 from themecast.config.settings import Settings, load_settings
 from themecast.digests import fingerprint
 from themecast.errors import ThemecastError
-from themecast.simulation import Bank
-from themecast.simulation.contest import Contest, scenario
+from themecast.simulation.contest import Contest
 from themecast.simulation.market import Market
+from themecast.simulation.worlds import world_named
 from themecast.steps.base import StepResult
 from themecast.steps.decisions.decide import check_settings
 from themecast.steps.nightly import nightly
@@ -59,24 +59,34 @@ def simulate(
     seed: int = 0,
     policies: Sequence[Path] = (),
     spark: SparkSession | None = None,
+    *,
+    world: str = "usual",
+    histories: Path | None = None,
 ) -> StepResult:
     """Run the default policy and these others, each in a subfolder, on the same customers and luck.
 
     Args:
         policies: YAML files with the settings in which each differs.
+        world: One of `simulation.worlds.WORLDS`.
+        histories: A Parquet file of real purchases, for a world that runs on them.
     """
     for name, given in {"customers": customers, "days": days, "seed": seed}.items():
         if not LIMITS[name][0] <= given <= LIMITS[name][1]:
             raise ThemecastError("--{} must be from {:,} to {:,}.".format(name, *LIMITS[name]))
-    bank, usual = scenario(customers, seed)
+    chosen = world_named(world)
+    if histories and not chosen.needs_histories:
+        raise ThemecastError(f"The {world} world invents its purchases. Leave out --histories.")
+    log.info("Simulating the customers")
+    market, usual = chosen.build(customers, seed, days, histories)
     settings = {"default": usual}
     for path in policies:
         if path.stem in settings:
             raise ThemecastError(f"{path}: there is a policy named {path.stem!r}. Rename the file.")
         settings[path.stem] = usual | load_yaml(_Policy, path).model_dump(exclude_unset=True)
         check_settings(validate(Settings, settings[path.stem], source=str(path)))
+    origin = [market.bank] if world == "usual" else [market.bank, world]
     texts = {
-        name: f"# Simulation {fingerprint([bank, own])}\n{yaml.safe_dump(own, sort_keys=False)}"
+        name: f"# Simulation {fingerprint([*origin, own])}\n{yaml.safe_dump(own, sort_keys=False)}"
         for name, own in settings.items()
     }
     for name, text in texts.items():
@@ -84,7 +94,7 @@ def simulate(
 
     spark = spark or start_spark({}, small=True)
     contests = {
-        name: run_loop(folder / name, text, bank, days, spark).contest
+        name: run_loop(folder / name, text, market, days, spark).contest
         for name, text in texts.items()
     }
     details = {
@@ -97,7 +107,7 @@ def simulate(
         for name, contest in contests.items()
     }
     lines = [*verdict(contests, days), f"Each policy's Delta tables are in {folder}/POLICY/tables."]
-    return StepResult(lines, {"days": days, "customers": customers}, details)
+    return StepResult(lines, {"days": days, "customers": len(market.people)}, details)
 
 
 def check_free(folder: Path, settings: str) -> None:
@@ -109,7 +119,7 @@ def check_free(folder: Path, settings: str) -> None:
         raise ThemecastError(f"{folder} is in use. Give --workspace a new or empty folder.")
 
 
-def run_loop(folder: Path, settings: str, bank: Bank, days: int, spark: SparkSession) -> Loop:
+def run_loop(folder: Path, settings: str, market: Market, days: int, spark: SparkSession) -> Loop:
     """Each day: export what happened, run the night, and deliver its messages. A rerun resumes."""
     path = folder / "themecast.yaml"
     folder.mkdir(parents=True, exist_ok=True)
@@ -117,13 +127,10 @@ def run_loop(folder: Path, settings: str, bank: Bank, days: int, spark: SparkSes
         path.write_text(settings)
     workspace = Workspace(load_settings(path), spark)
     nights: dict[date, StepResult] = {}
-    campaigns = check_settings(workspace.conf)
-    log.info("Simulating %s customers", f"{bank.customers:,}")
-    themes = list(dict.fromkeys(campaign.theme for campaign in campaigns if campaign.theme))
-    contest = Contest(Market(bank, themes, days), workspace.conf, campaigns)
-    market, start = contest.market, bank.start
+    contest = Contest(market, workspace.conf, check_settings(workspace.conf))
+    market, start = contest.market, market.bank.start
     _export(market.people, folder / "customers.csv")
-    for day in (bank.end + timedelta(night) for night in range(days)):
+    for day in (market.bank.end + timedelta(night) for night in range(days)):
         log.info("Night %s of %s", len(nights) + 1, days)
         _export(market.transactions(start, day), folder / "exports" / f"until-{day}.csv")
         if nights:
