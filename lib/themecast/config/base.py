@@ -8,11 +8,15 @@ from pydantic import (
     BaseModel,
     BeforeValidator,
     ConfigDict,
+    ValidationError,
     ValidationInfo,
+    ValidatorFunctionWrapHandler,
+    field_validator,
     model_validator,
 )
-from pydantic_core import PydanticCustomError
+from pydantic_core import InitErrorDetails, PydanticCustomError
 
+from themecast.config.scalars import as_meant, field_types
 from themecast.errors import did_you_mean
 from themecast.redaction import remember
 
@@ -29,17 +33,43 @@ class Section(BaseModel):
         use_attribute_docstrings=True,
     )
 
-    @model_validator(mode="before")
+    @field_validator("*", mode="before")
     @classmethod
-    def _refuse_unknown_keys(cls, given: Any) -> Any:
-        if isinstance(given, dict) and cls.model_config.get("extra") == "forbid":
-            known = [field.alias or name for name, field in cls.model_fields.items()]
-            for key in given:
-                if key not in known:
-                    hint = did_you_mean(str(key), known) or f" Known: {', '.join(known)}."
-                    words = {"words": f"unknown setting {key!r}.{hint}", "key": key}
-                    raise PydanticCustomError("unknown_key", "{words}", words)
-        return given
+    def _read_text(cls, given: Any, info: ValidationInfo) -> Any:
+        return as_meant(given, field_types(cls, str(info.field_name)))
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _refuse_unknown_keys(cls, given: Any, handler: ValidatorFunctionWrapHandler) -> Any:
+        """Pydantic's own error suggests nothing. The known keys' errors are reported with ours."""
+        if not (isinstance(given, dict) and cls.model_config.get("extra") == "forbid"):
+            return handler(given)
+        known = [field.alias or name for name, field in cls.model_fields.items()]
+        faults = [_unknown(key, given, known) for key in given if key not in known]
+        if not faults:
+            return handler(given)
+        try:
+            handler({key: value for key, value in given.items() if key in known})
+        except ValidationError as error:
+            faults += [
+                _fault(found["type"], found["msg"], found["input"], found["loc"], found.get("ctx"))
+                for found in error.errors()
+            ]
+        raise ValidationError.from_exception_data(cls.__name__, faults, hide_input=True)
+
+
+def _unknown(key: Any, given: dict[Any, Any], known: list[str]) -> InitErrorDetails:
+    hint = did_you_mean(str(key), known) or f" Known: {', '.join(known)}."
+    if str(key).isdigit() and given[key] is None:
+        hint = " Within { }, a comma ends a value: write numbers like 1000 and 2.5."
+    return _fault("unknown_key", f"unknown setting {key!r}.{hint}", given, (), {"key": key})
+
+
+def _fault(
+    kind: str, words: str, given: Any, place: tuple[int | str, ...], context: dict[str, Any] | None
+) -> InitErrorDetails:
+    error = PydanticCustomError(kind, "{words}", (context or {}) | {"words": words})
+    return {"type": error, "loc": place, "input": given}
 
 
 def listed(given: Any) -> Any:
