@@ -13,6 +13,8 @@ from pydantic import (
 from themecast.config.base import Listed
 from themecast.config.sources import Source
 
+Word = Annotated[str, BeforeValidator(lambda given: "" if given is None else str(given))]
+
 
 class TransactionSource(Source):
     """The card transactions."""
@@ -28,10 +30,17 @@ class TransactionSource(Source):
         "currency",
         "direction",
         "credit",
+        "status",
     )
 
     spending: Literal["positive", "negative"] | None = None
     """The sign of a purchase. Left out, it is positive, and a mostly negative file is refused."""
+    statuses: dict[Word, Literal["completed", "pending", "declined", "reversed"]] = Field(
+        default_factory=dict
+    )
+    """Theirs: ours, for words in the `status` column. Only completed rows are stored."""
+    directions: dict[Word, Literal["debit", "credit", "ignore"]] = Field(default_factory=dict)
+    """Theirs: ours, for words in the `direction` column. A debit is spending."""
     currency: Annotated[str, AfterValidator(str.upper)] | None = None
     """The currency that amounts are stored in. Needed where a feed has several."""
     exchange_rates: dict[Annotated[str, AfterValidator(str.upper)], PositiveFloat] = Field(
@@ -40,6 +49,11 @@ class TransactionSource(Source):
     """What one unit of each other currency is worth in `currency`."""
     placeholder_ids: Listed[Annotated[str, BeforeValidator(str)]] = ()
     """Values of `transaction_id` that stand for no id, such as "0"."""
+    files_overlap: bool = True
+    """Without ids, whether an equal row in another file is the same purchase. Set it to false
+    where rows have dates without times and no purchase is exported twice."""
+    zeros_matter: bool = False
+    """Accept many new customer ids that differ from known ones only by their leading zeros."""
     max_rejected: float = Field(0.01, ge=0, le=1)
     """Past this share of rejected rows, a load stops and loads nothing."""
     allow_stale: bool = False

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from themecast.ingest.plan import Block, Plan
 from themecast.ingest.records import Records
-from themecast.ingest.text import tidy_ids
+from themecast.ingest.text import ids_without_cards, tidy_ids
 
 _BUCKETS = 256
 _MIX = np.uint64(0x9E3779B97F4A7C15)
@@ -19,7 +19,7 @@ def id_column(plan: Plan, block: Block, chunks: Iterator[Records]) -> Iterator[p
     for records in chunks:
         if "transaction_id" in records.cells:
             ids, _ = tidy_ids(records.cells["transaction_id"])
-            yield pa.record_batch({"transaction_id": ids.drop_null()})
+            yield pa.record_batch({"transaction_id": ids_without_cards(ids.drop_null())})
 
 
 def hash_buckets(plan: Plan, block: Block, chunks: Iterator[Records]) -> Iterator[pa.RecordBatch]:

@@ -62,7 +62,7 @@ def _differences(
 ) -> list[str]:
     """The settings by which the same row would read differently in a file with this header."""
     before, after = was["columns"], now["columns"]
-    harmless = {"credit"} if converts else {"credit", "currency"}  # these change no purchase
+    harmless = {"credit", "status"} | (set() if converts else {"currency"})  # change no purchase
     changed = [
         f"columns.{name}"
         for name in sorted({*before, *after} - harmless)

@@ -1,5 +1,6 @@
 """The checks and columns that are particular to card transactions. No Spark."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
@@ -11,13 +12,31 @@ import pyarrow.compute as pc
 from themecast.config.transactions import TransactionSource
 from themecast.ingest.fields import Field
 from themecast.ingest.labels import Labeller, tidy_codes
+from themecast.ingest.meanings import (
+    DIRECTIONS,
+    is_word,
+    read_statuses,
+    signed_by_direction,
+    written_sides,
+)
 from themecast.ingest.numbers import currency_code, same_currency
 from themecast.ingest.plan import Block, Plan
 from themecast.ingest.records import Records
 from themecast.ingest.rows import Rows
-from themecast.ingest.text import NO_TEXT, by_value, flags, key, mask, tidy, tidy_ids
+from themecast.ingest.text import (
+    NO_TEXT,
+    by_value,
+    flags,
+    ids_without_cards,
+    mask,
+    tidy,
+    tidy_ids,
+    without_cards,
+)
 from themecast.ingest.themes import UNKNOWN
 from themecast.ingest.times import INSTANT
+
+__all__ = ["ACCEPTED", "DIRECTIONS", "FIELDS", "WEEK", "Feed"]
 
 FIELDS = (
     Field("customer_id", "id", required=True),
@@ -30,6 +49,7 @@ FIELDS = (
     Field("currency"),
     Field("direction"),
     Field("credit", "money"),
+    Field("status"),
 )
 ACCEPTED = pa.schema(
     [
@@ -48,6 +68,7 @@ ACCEPTED = pa.schema(
         ("sensitive", pa.string()),
         ("merchant", pa.string()),
         ("merchant_id", pa.int32()),
+        ("status", pa.string()),
         ("export", pa.int32()),
         ("line", pa.int64()),
     ]
@@ -55,10 +76,6 @@ ACCEPTED = pa.schema(
 WEEK = 7 * 86_400 * 1_000_000
 """In microseconds. The tally names each week that has a row by its number since 1970."""
 _LARGEST_AMOUNT = 1e12
-DIRECTIONS = {
-    **dict.fromkeys(("d", "dr", "db", "dbit", "debit", "purchase", "sale", "charge", "out"), 1),
-    **dict.fromkeys(("c", "cr", "crdt", "credit", "refund", "return", "reversal", "in"), -1),
-}
 
 
 @dataclass(frozen=True)
@@ -69,25 +86,33 @@ class Feed:
     labeller: Labeller
     not_before: datetime | None = None
     """The known-at time of older rows that state none."""
+    negative_debits: frozenset[str] = frozenset()
+    """The exports that have a direction column and write their debits with a minus."""
+    with_reversals: bool = False
+    """Whether `accepted` also gives the rows that may cancel a purchase, with their `status`."""
 
     def inspect(self, rows: Rows) -> None:
         """Tally what decides whether the load goes ahead, and what it must be compared with."""
-        checked, tally = self._checked(rows), rows.tally
+        read, tally = self._checked(rows), rows.tally
+        checked = _completed(read)
+        tally.count_values("sensitive", self.labeller.sensitive_categories(checked["category"]))
         themes = self.labeller.theme_names(checked["category"], checked["merchant_raw"])
         tally.count_values("themes", themes)
         unknown = checked["category"].filter(pc.equal(themes, UNKNOWN))
         tally.count_values("unknown", unknown.fill_null("(blank)"))
         tally.count_values("currencies", checked["currency"])
-        amounts, ids = checked["amount"].to_numpy(), checked["transaction_id"]
+        amounts, ids = checked["amount"].to_numpy(), read["transaction_id"]
         tally.counts["rows"].update(
             good=len(checked),
             purchases=int((amounts > 0).sum()),
             # Those in a credit column say nothing about the sign of spending.
             refunds=int(((amounts < 0) & ~flags(checked["is_credit"])).sum()),
             with_id=len(ids) - ids.null_count,
+            without_id=ids.null_count,
+            reversals=len(read) - len(checked),
             without_known_at=checked["stated_known_at"].null_count,
         )
-        times = {name: checked[name].cast(pa.int64()) for name in ("timestamp", "stated_known_at")}
+        times = {name: read[name].cast(pa.int64()) for name in ("timestamp", "stated_known_at")}
         weeks = np.unique(times["timestamp"].to_numpy() // WEEK)
         tally.counts["weeks"].update(map(str, weeks.tolist()))
         for name, column in (times | {"transaction_id": ids}).items():
@@ -101,6 +126,7 @@ class Feed:
         """The good rows as ACCEPTED, with the number of their export."""
         for records in chunks:
             checked = self._checked(Rows(records, plan))
+            checked = checked if self.with_reversals else _completed(checked)
             happened, stated = checked["timestamp"], checked["stated_known_at"]
             known = pc.coalesce(stated, pa.scalar(self.not_before, INSTANT))
             thousandths = pa.array(np.rint(checked["amount"].to_numpy() * 1000).astype(np.int64))
@@ -118,7 +144,7 @@ class Feed:
         self._checked(rows)
 
     def _checked(self, rows: Rows) -> pa.RecordBatch:
-        """Reject and skip what only transactions would; returns the good rows."""
+        """Reject and skip what only transactions would; returns the good rows and reversals."""
         values, cells = rows.values, rows.records.cells
         if values["customer_id"].null_count and values["timestamp"].null_count:
             dated = pc.match_substring_regex(tidy(cells["timestamp"]), r"\d")
@@ -130,6 +156,8 @@ class Feed:
             rows.reject(rounded, "transaction_id was rounded by a spreadsheet; export it as text")
             if placeholders := self.source.placeholder_ids:
                 ids = pc.if_else(pc.is_in(ids, pa.array(placeholders)), NO_TEXT, ids)
+            ids = ids_without_cards(ids)
+        statuses = read_statuses(rows, self.source.statuses)
         if "known_at" in cells and values["known_at"].null_count:
             # It would come again once posted, and without an id it would then count twice.
             pending = flags(values["known_at"].is_null()) & flags(ids.is_null())
@@ -151,32 +179,28 @@ class Feed:
             "is_credit": is_credit,
             "currency": currency,
             "converted_from": converted_from,
-            "category": tidy_codes(values["category"]),
-            "merchant_raw": values["merchant"],
+            "category": by_value(tidy_codes(values["category"]), without_cards),
+            "merchant_raw": without_cards(values["merchant"]),
+            "status": statuses,
             "transaction_id": ids,
             "line": rows.records.lines,
         }
-        batch, good = pa.record_batch(checked), rows.good
-        return batch if good.all() else batch.filter(good)
+        batch, kept = pa.record_batch(checked), _leave_out(rows, statuses, ids)
+        return batch if kept.all() else batch.filter(kept)
 
     def _signed(self, rows: Rows) -> np.ndarray:
         """Amounts with spending positive."""
         amounts = rows.values["amount"].to_numpy(zero_copy_only=False)
-        if "direction" not in rows.records.cells:
-            return -amounts if self.source.spending == "negative" else amounts
-        signs = by_value(
-            rows.values["direction"],
-            lambda found: pa.array([DIRECTIONS.get(key(w)) for w in found.to_pylist()], "int8"),
-        )
-        rows.reject(flags(signs.is_null()), "direction is neither debit nor credit", "direction")
-        return np.abs(amounts) * signs.fill_null(1).to_numpy()
+        if "direction" in rows.records.cells:
+            is_negative = rows.plan.export.name in self.negative_debits
+            return signed_by_direction(rows, amounts, self.source.directions, is_negative)
+        if self.source.spending != "negative":
+            return amounts
+        return np.where(np.logical_or(*written_sides(rows)), amounts, -amounts)
 
     def _currencies(self, rows: Rows) -> tuple[pa.Array, np.ndarray]:
         """Each row's own currency, and its rate to the one that is stored."""
-        named = pc.coalesce(rows.values["currency"], *rows.units.values())
-        currency = by_value(
-            named, lambda found: pa.array(map(currency_code, found.to_pylist()), "string")
-        )
+        currency = _named_currencies(rows)
         home, given = self.source.currency, self.source.exchange_rates
         rates = np.ones(len(currency))
         for code in pc.unique(currency).drop_null().to_pylist() if home else ():
@@ -186,6 +210,45 @@ class Feed:
                 reason = f"currency {mask(code)[:10]} is not {home} and not in `exchange_rates`"
                 rows.reject(in_it & (code not in given), reason)
         return currency, rates
+
+
+def _completed(checked: pa.RecordBatch) -> pa.RecordBatch:
+    statuses = checked["status"]
+    return checked if statuses.null_count == len(checked) else checked.filter(statuses.is_null())
+
+
+def _leave_out(rows: Rows, statuses: pa.Array, ids: pa.Array) -> np.ndarray:
+    """Skip the rows that are not completed. Marks the good ones, and those that may cancel one."""
+    if statuses.null_count == len(statuses):
+        return rows.good
+    has_id, is_reversed = flags(ids.is_valid()), is_word(statuses, "reversed")
+    cancels = rows.good & (is_reversed | (is_word(statuses, "declined") & has_id))
+    # A reversal that cannot be read stays rejected: its purchase would go on counting.
+    is_left_out = flags(statuses.is_valid()) & (rows.good | rows.rejected & ~(is_reversed & has_id))
+    rows.tally.count_values("left_out", statuses.filter(is_left_out))
+    rows.skip(is_left_out)
+    return rows.good | cancels
+
+
+def _named_currencies(rows: Rows) -> pa.Array:
+    """The currency in each row's own column or beside its amount. The two must agree."""
+
+    def codes(found: pa.Array) -> pa.Array:
+        return without_cards(pa.array(map(currency_code, found.to_pylist()), "string"))
+
+    stated = by_value(rows.values["currency"], codes)
+    written = pc.coalesce(pa.nulls(len(stated), pa.string()), *rows.units.values())
+    if "currency" in rows.records.cells:
+        is_blank = flags(stated.is_null()) & flags(written.is_null())
+        rows.tally.counts["rows"]["without_currency"] += int((is_blank & rows.good).sum())
+        pairs = pc.binary_join_element_wise(written, stated, " ")
+        for pair in pc.unique(pairs).drop_null().to_pylist():
+            sign, code = pair.split(" ", 1)
+            are_codes = re.fullmatch("([A-Z]{3}|¥) [A-Z]{3}", pair)
+            if are_codes and not same_currency(sign, code):
+                reason = "the amount's currency is not that of the `currency` column"
+                rows.reject(is_word(pairs, pair), reason, "amount")
+    return pc.coalesce(stated, written)
 
 
 def _with_credits(rows: Rows, amounts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
