@@ -203,7 +203,7 @@ class Oracle(Rival):
     """
 
     def pick(self, day: date, scores: np.ndarray, is_open: np.ndarray, room: np.ndarray) -> Picks:
-        turns = min(self.conf.caps.per_day, len(self.campaigns))
+        turns = min(room.max(initial=1), len(self.campaigns))
         queue, options = [], []
         for at in range(len(self.campaigns)):
             free = np.flatnonzero(is_open[:, at])

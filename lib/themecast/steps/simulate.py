@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from datetime import date, timedelta
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -43,13 +42,38 @@ _VARIABLE = (
 _Policy = create_model("Policy", __base__=Section, **dict.fromkeys(_VARIABLE, (Any, None)))  # type: ignore[call-overload]
 
 
-@dataclass(frozen=True)
 class Loop:
-    """Some nights of one policy."""
+    """One policy's workspace, and the market that its messages go to. A rerun resumes."""
 
-    workspace: Workspace
-    nights: dict[date, StepResult]
-    contest: Contest
+    def __init__(self, folder: Path, settings: str, market: Market, spark: SparkSession) -> None:
+        self.folder, path = folder, folder / "themecast.yaml"
+        folder.mkdir(parents=True, exist_ok=True)
+        if not path.exists():
+            path.write_text(settings)
+        self.workspace = Workspace(load_settings(path), spark)
+        self.contest = Contest(market, self.workspace.conf, check_settings(self.workspace.conf))
+
+    def nights(self, days: int) -> Iterator[StepResult]:
+        """Each day: export what happened, run the night, and deliver its messages."""
+        folder, contest, market = self.folder, self.contest, self.contest.market
+        _export(market.people, folder / "customers.csv")
+        start = market.bank.start
+        for night in range(days):
+            day = market.bank.end + timedelta(night)
+            _export(market.transactions(start, day), folder / "exports" / f"until-{day}.csv")
+            if night:
+                _export(market.reports(start, day), folder / "outcomes" / f"until-{day}.csv")
+            result = nightly(self.workspace, day, allow_stale=True)
+            contest.play(day, self.workspace.collect(MESSAGES, as_of=day).sort_by("message_id"))
+            log.info(
+                "Night %s of %s is done. The messages so far earn %s, and the expert's %s.",
+                night + 1,
+                days,
+                f"{contest.earned:,.0f}",
+                f"{contest.expert.earned:,.0f}",
+            )
+            start = day
+            yield result
 
 
 def simulate(
@@ -93,10 +117,12 @@ def simulate(
         check_free(folder / name, text)
 
     spark = spark or start_spark({}, small=True)
-    contests = {
-        name: run_loop(folder / name, text, market, days, spark).contest
-        for name, text in texts.items()
-    }
+    contests = {}
+    for name, text in texts.items():
+        log.info("Running the policy %s", name)
+        loop = Loop(folder / name, text, market, spark)
+        list(loop.nights(days))
+        contests[name] = loop.contest
     details = {
         name: {
             "messages": contest.messages,
@@ -117,28 +143,6 @@ def check_free(folder: Path, settings: str) -> None:
     is_under_a_file = any(place.is_file() for place in (folder, *folder.parents))
     if is_under_a_file or (folder.exists() and not is_earlier and any(folder.iterdir())):
         raise ThemecastError(f"{folder} is in use. Give --workspace a new or empty folder.")
-
-
-def run_loop(folder: Path, settings: str, market: Market, days: int, spark: SparkSession) -> Loop:
-    """Each day: export what happened, run the night, and deliver its messages. A rerun resumes."""
-    path = folder / "themecast.yaml"
-    folder.mkdir(parents=True, exist_ok=True)
-    if not path.exists():
-        path.write_text(settings)
-    workspace = Workspace(load_settings(path), spark)
-    nights: dict[date, StepResult] = {}
-    contest = Contest(market, workspace.conf, check_settings(workspace.conf))
-    market, start = contest.market, market.bank.start
-    _export(market.people, folder / "customers.csv")
-    for day in (market.bank.end + timedelta(night) for night in range(days)):
-        log.info("Night %s of %s", len(nights) + 1, days)
-        _export(market.transactions(start, day), folder / "exports" / f"until-{day}.csv")
-        if nights:
-            _export(market.reports(start, day), folder / "outcomes" / f"until-{day}.csv")
-        nights[day] = nightly(workspace, day, allow_stale=True)
-        contest.play(day, workspace.collect(MESSAGES, as_of=day).sort_by("message_id"))
-        start = day
-    return Loop(workspace, nights, contest)
 
 
 def verdict(contests: Mapping[str, Contest], days: int) -> list[str]:
