@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -12,21 +12,34 @@ from themecast.config.customers import CustomerSource
 from themecast.ingest.fields import Field, as_mapped
 from themecast.ingest.numbers import parse_numbers
 from themecast.ingest.plan import Block, Plan
+from themecast.ingest.protected import are_protected_values, is_protected_name
 from themecast.ingest.records import Records
 from themecast.ingest.rows import Rows
 from themecast.ingest.survey import Surveyed, merged
-from themecast.ingest.text import flags, key
+from themecast.ingest.text import card_numbers, flags, key, mask, tidy, without_cards
 
 KEY_FIELDS = (Field("customer_id", "id", required=True), Field("known_at", "time"))
 MAX_VALUES = 1000
 """A text column with more values names customers rather than describes them."""
+TIME_ZONES = ("timezone", "time_zone", "tz")
+"""Quiet hours follow an attribute of these names, so it is always stored, and as text."""
 
 _OURS = ("customer_id", "known_at", "superseded_at", "export", "line")
 
 
 def column_name(header: str) -> str:
     """An attribute's name: `Tenure (months)` becomes `tenure_months`."""
-    return re.sub(r"[\W_]+", "_", header.casefold()).strip("_")
+    return re.sub(r"[\W_]+", "_", mask(header).casefold()).strip("_")
+
+
+def is_withheld(source: CustomerSource | None, attribute: str) -> bool:
+    """Whether an attribute is protected by its name or its column's, and not in `attributes`."""
+    if source is None:
+        return is_protected_name(attribute)
+    headers = [theirs for ours, theirs in source.columns.items() if column_name(ours) == attribute]
+    names = [attribute, *(column_name(name) for theirs in headers for name in theirs)]
+    is_listed = attribute in map(column_name, source.attributes)
+    return not is_listed and any(map(is_protected_name, names))
 
 
 def candidates(source: CustomerSource, headers: Sequence[str]) -> list[Field]:
@@ -39,13 +52,16 @@ def candidates(source: CustomerSource, headers: Sequence[str]) -> list[Field]:
         for name in field.keys
     }
     others = {key(name): name for name in headers if key(name) and key(name) not in taken}
+    offered = [*others.values(), *named]
+    listed = set(map(column_name, source.attributes))
+    zones = [name for name in offered if column_name(name) in set(TIME_ZONES) - listed]
     fields = {
         column_name(name): Field(
             column_name(name),
             spellings=source.columns.get(name, (name,)),
             is_mapped=name in source.attributes or name in source.columns,
         )
-        for name in source.attributes or [*others.values(), *named]
+        for name in ([*source.attributes, *zones] if listed else offered)
     }
     return [field for name, field in fields.items() if name not in _OURS]
 
@@ -78,14 +94,53 @@ def kind_of(name: str, profiled: Sequence[Surveyed]) -> str | None:
     return None if values > min(MAX_VALUES, max(20, 0.9 * shape["filled"])) else "text"
 
 
+def has_protected_values(name: str, profiled: Sequence[Surveyed]) -> bool:
+    return are_protected_values(merged(profiled, f"values of {name}"))
+
+
+def count_cards(rows: Rows) -> None:
+    """Tally, for each text attribute, how many long numbers pass for cards and how many fail."""
+    for field in rows.plan.fields[len(KEY_FIELDS) :]:
+        if field.kind == "text":
+            _, passed, failed = card_numbers(rows.values[field.name])
+            rows.tally.counts["cards"][field.name] += passed
+            rows.tally.counts["no cards"][field.name] += failed
+
+
+def attribute_without_cards(rows: Rows, name: str, has_serials: bool = False) -> pa.Array:
+    """An attribute's values, with card numbers starred out of text and dropped from numbers.
+
+    Args:
+        has_serials: The column holds keys or phone numbers, one in ten of which passes for a card
+            by chance. A cell that is only a number then stays whole.
+    """
+    values = rows.values[name]
+    if pa.types.is_string(values.type):
+        masked = without_cards(values)
+        if not has_serials:
+            return masked
+        return pc.if_else(pc.match_substring_regex(values, r"^\S*\d$"), values, masked)
+    if not (is_large := flags(pc.greater_equal(pc.abs(values), 1e12))).any():
+        return values
+    return pc.if_else(is_large & card_numbers(tidy(rows.records.cells[name]))[0], None, values)
+
+
 def accepted(
-    numbers: Mapping[str, int], plan: Plan, block: Block, chunks: Iterator[Records]
+    serials: Container[str],
+    numbers: Mapping[str, int],
+    plan: Plan,
+    block: Block,
+    chunks: Iterator[Records],
 ) -> Iterator[pa.RecordBatch]:
     """The good rows: a column per field, then the number of their export and their line."""
     for records in chunks:
         rows = Rows(records, plan)
+        attributes = {
+            field.name: attribute_without_cards(rows, field.name, field.name in serials)
+            for field in plan.fields[len(KEY_FIELDS) :]
+        }
         place = {
             "export": np.full(len(records.lines), numbers[plan.export.name], np.int32),
             "line": records.lines + plan.lines_before.get(block, 0),
         }
-        yield pa.record_batch(rows.values | place).filter(rows.good)
+        yield pa.record_batch(rows.values | attributes | place).filter(rows.good)

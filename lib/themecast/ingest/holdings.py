@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from themecast.config.products import MAX_PRODUCTS, HoldingsSource
 from themecast.errors import ThemecastError
-from themecast.ingest.customers import column_name
+from themecast.ingest.customers import attribute_without_cards, column_name
 from themecast.ingest.fields import Field, as_mapped
 from themecast.ingest.guards import check_rejections
 from themecast.ingest.plan import Block, Plan
@@ -228,7 +228,7 @@ def _lists(lengths: np.ndarray, values: pa.Array) -> pa.Array:
 def _attribute(rows: Rows, name: str) -> pa.Array:
     """Without the marks for no value: NA, and an age, seniority or income such as -999999."""
     column = name if name in _BUILT_IN else _ATTRIBUTE + name
-    values = rows.values[column]
+    values = attribute_without_cards(rows, column)
     if column not in rows.records.cells:
         return values
     if pa.types.is_string(values.type):

@@ -55,3 +55,27 @@ def test_stated_times_and_chosen_attributes(make_workspace, files, monkeypatch):
         ("c", "2024-01-01", "2024-02-01", 1),
         ("c", "2024-02-01", None, 2),
     ]
+
+
+def test_protected_attributes_and_card_numbers_stay_out(make_workspace, files):
+    card, keys = "4012888888881881", [str(4012888888881880 + n) for n in range(3)]
+    header = "customer_id,Faith,group,note,income,key"
+    lines = [
+        f"a,x,Hindu,paid by {card},10,{keys[0]}",
+        f"b,y,Sikh,,{card},{keys[1]}",
+        f"c,x,None,,30,{keys[2]}",
+    ]
+    save(files[1], *lines, header=header)
+    listed = {"path": files[1], "attributes": ["Faith", "income", "key", "note"]}
+    workspace = make_workspace(transactions=files[0], customers=listed)
+    ingest(workspace)
+    assert [row[3:] for row in versions(workspace)] == [
+        ("x", 10, keys[0], "paid by ****************"),
+        ("y", None, keys[1], None),
+        ("x", 30, keys[2], None),
+    ]
+
+    workspace = make_workspace(transactions=files[0], customers=files[1])
+    stored = attribute_versions(workspace).columns[3:]
+    assert stored == ["income", "key", "note"]
+    assert "as protected: faith, group." in str(ingest(workspace))

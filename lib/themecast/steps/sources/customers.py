@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from functools import partial
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
@@ -12,9 +13,13 @@ import pyarrow as pa
 from themecast.config.customers import CustomerSource
 from themecast.ingest.customers import (
     KEY_FIELDS,
+    TIME_ZONES,
     accepted,
     candidates,
     column_name,
+    count_cards,
+    has_protected_values,
+    is_withheld,
     kind_of,
     profile,
 )
@@ -22,7 +27,7 @@ from themecast.ingest.fields import Field
 from themecast.ingest.files import Export, named
 from themecast.ingest.guards import check_rejections
 from themecast.ingest.rows import TYPES
-from themecast.ingest.survey import Surveyed, total
+from themecast.ingest.survey import Surveyed, merged, total
 from themecast.quoting import quoted
 from themecast.steps.base import StepResult
 from themecast.steps.sources.ingest_log import LoadLog, known_from, latest_night_start
@@ -32,7 +37,9 @@ from themecast.workspace.tables.ingest import CUSTOMERS
 if TYPE_CHECKING:
     from pyspark.sql import Column, DataFrame
 
+HOW_TO_ALLOW = "To use one, list it with the others that you use under `customers.attributes`."
 _ALWAYS = datetime(1970, 1, 1, tzinfo=UTC)
+_TOO_MANY_FOR_CHANCE = 10
 
 
 @dataclass(frozen=True)
@@ -41,6 +48,7 @@ class NewCustomers:
 
     surveyed: Sequence[Surveyed] = ()
     left_out: Sequence[str] = ()
+    protected: Sequence[str] = ()
 
 
 def check_new(workspace: Workspace) -> NewCustomers:
@@ -53,19 +61,27 @@ def check_new(workspace: Workspace) -> NewCustomers:
         return NewCustomers()
     fields = _candidates(workspace, source, exports)
     stated = {column_name(name): kind for name, kind in source.attributes.items() if kind}
-    kinds: dict[str, str | None] = {**_kinds(log), **stated}
-    if unknown := [field for field in fields if field.name not in kinds]:
+    kinds: dict[str, str | None] = {**_kinds(log), **dict.fromkeys(TIME_ZONES, "text"), **stated}
+    protected = {field.name for field in fields if is_withheld(source, field.name)}
+    if not source.attributes:  # a later, smaller file may not show it by its values
+        protected |= {name for e in log.finished for name in e["facts"].get("protected", ())}
+    if unknown := [field for field in fields if field.name not in {*kinds, *protected}]:
         profiled = log.survey(exports, source, [*KEY_FIELDS, *unknown], profile)
         default = "text" if source.attributes else None
         kinds |= {field.name: kind_of(field.name, profiled) or default for field in unknown}
+        if not source.attributes:
+            protected |= {f.name for f in unknown if has_protected_values(f.name, profiled)}
+    withheld = [field.name for field in fields if field.name in protected]
+    fields = [field for field in fields if field.name not in protected]
     typed = [
         replace(field, kind="number") if kinds[field.name] == "number" else field
         for field in fields
         if kinds[field.name]
     ]
-    surveyed = log.survey(exports, source, [*KEY_FIELDS, *typed], None)
+    surveyed = log.survey(exports, source, [*KEY_FIELDS, *typed], count_cards)
     check_rejections(surveyed, source.max_rejected, "customers")
-    return NewCustomers(surveyed, [field.name for field in fields if not kinds[field.name]])
+    left_out = [field.name for field in fields if not kinds[field.name]]
+    return NewCustomers(surveyed, left_out, withheld)
 
 
 def load(workspace: Workspace, new: NewCustomers) -> StepResult:
@@ -79,8 +95,9 @@ def load(workspace: Workspace, new: NewCustomers) -> StepResult:
     if not surveyed:
         return StepResult([], changed=bool(log.unfinished))
     kinds = {field.name: field.kind for field in surveyed[0].plan.fields[len(KEY_FIELDS) :]}
-    log.begin(surveyed, [{"kinds": kinds} for _ in surveyed])
-    stored = log.append(CUSTOMERS, _changes(workspace, surveyed, log.next))
+    facts = {"kinds": kinds, "protected": new.protected, "serials": _serials(log, surveyed)}
+    log.begin(surveyed, [dict(facts) for _ in surveyed])
+    stored = log.append(CUSTOMERS, _changes(workspace, surveyed, log.next, facts["serials"]))
     log.write_rejections(surveyed, None)
     log.finish()
 
@@ -92,6 +109,8 @@ def load(workspace: Workspace, new: NewCustomers) -> StepResult:
     ]
     if new.left_out:
         lines.append(f"Left out, as empty or too particular: {', '.join(new.left_out)}.")
+    if new.protected:
+        lines.append(f"Left out, as protected: {', '.join(new.protected)}. {HOW_TO_ALLOW}")
     if stored and not any("known_at" in found.plan.layout.positions for found in surveyed):
         start = latest_night_start(workspace)
         always = "With no known_at column, these attributes count as always known."
@@ -123,6 +142,7 @@ def attribute_versions(workspace: Workspace) -> DataFrame | None:
     attributes = [
         F.try_element_at("numbers" if kinds[name] == "number" else "texts", F.lit(name)).alias(name)
         for name in sorted(wanted & set(kinds))
+        if not is_withheld(source, name)
     ]
     in_order = Window.partitionBy("customer_id").orderBy("known_at", "load")
     return (
@@ -130,6 +150,17 @@ def attribute_versions(workspace: Workspace) -> DataFrame | None:
         .where("superseded_at IS NULL OR superseded_at > known_at")
         .select("customer_id", "known_at", "superseded_at", *attributes)
     )
+
+
+def usable_attributes(workspace: Workspace, features: DataFrame) -> list[Column]:
+    """The fields of stored features' `attributes`, less protected ones that earlier days hold."""
+    if "attributes" not in features.columns:
+        return []
+    return [
+        features["attributes"][name].alias(name)
+        for name in features.select("attributes.*").columns
+        if not is_withheld(workspace.conf.customers, name)
+    ]
 
 
 def attribute_map(values: Mapping[str, Column], sql: str) -> Column:
@@ -145,6 +176,14 @@ def _kinds(log: LoadLog) -> dict[str, str]:
     return {name: kind for entry in log.finished for name, kind in entry["facts"]["kinds"].items()}
 
 
+def _serials(log: LoadLog, surveyed: Sequence[Surveyed]) -> list[str]:
+    """The attributes whose long numbers pass for cards no more often than by chance."""
+    passed, failed = merged(surveyed, "cards"), merged(surveyed, "no cards")
+    earlier = {name for entry in log.finished for name in entry["facts"].get("serials", ())}
+    by_chance = {name for name in earlier if passed[name] < _TOO_MANY_FOR_CHANCE}
+    return sorted(by_chance | {name for name in failed if failed[name] > passed[name]})
+
+
 def _candidates(
     workspace: Workspace, source: CustomerSource, exports: Sequence[Export]
 ) -> list[Field]:
@@ -154,7 +193,9 @@ def _candidates(
     return candidates(source, [name for plan in plans for name in plan.layout.header])
 
 
-def _changes(workspace: Workspace, surveyed: Sequence[Surveyed], load: int) -> DataFrame:
+def _changes(
+    workspace: Workspace, surveyed: Sequence[Surveyed], load: int, serials: Container[str]
+) -> DataFrame:
     """The last row for each customer and known-at time, unless it repeats the row before it."""
     from pyspark.sql import Window
     from pyspark.sql import functions as F
@@ -164,7 +205,8 @@ def _changes(workspace: Workspace, surveyed: Sequence[Surveyed], load: int) -> D
     fields = surveyed[0].plan.fields
     columns = [(field.name, TYPES[field.kind]) for field in fields]
     schema = pa.schema([*columns, ("export", pa.int32()), ("line", pa.int64())])
-    rows = scan_numbered(workspace.spark, [found.plan for found in surveyed], accepted, schema)
+    plans = [found.plan for found in surveyed]
+    rows = scan_numbered(workspace.spark, plans, partial(accepted, serials), schema)
 
     def by_name(kind: str, sql: str) -> Column:
         names = sorted(field.name for field in fields if field.kind == kind)
