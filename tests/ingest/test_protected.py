@@ -9,8 +9,22 @@ ANY = CustomerSource(path="c.csv")
 
 @pytest.mark.parametrize(
     "header",
-    "Religion|RELIGIOUS_AFFILIATION|Race|raceCode|Race/Ethnicity|ethnic group|Health status"
-    "|isPregnant|Disabled|HIV+|Sexual orientation|Union member|Konfession|BMI".split("|"),
+    [
+        "Religion",
+        "RELIGIOUS_AFFILIATION",
+        "Race",
+        "raceCode",
+        "Race/Ethnicity",
+        "ethnic group",
+        "Health status",
+        "isPregnant",
+        "Disabled",
+        "HIV+",
+        "Sexual orientation",
+        "Union member",
+        "Konfession",
+        "BMI",
+    ],
 )
 def test_a_protected_attribute_is_withheld_unless_it_is_listed(header):
     listed = CustomerSource(path="c.csv", attributes=["age", header])
@@ -18,7 +32,17 @@ def test_a_protected_attribute_is_withheld_unless_it_is_listed(header):
 
 
 @pytest.mark.parametrize(
-    "name", "age grace_days trace archive sms_disabled account_health credit_union segment".split()
+    "name",
+    [
+        "age",
+        "grace_days",
+        "trace",
+        "archive",
+        "sms_disabled",
+        "account_health",
+        "credit_union",
+        "segment",
+    ],
 )
 def test_others_are_not(name):
     assert not is_withheld(ANY, name)

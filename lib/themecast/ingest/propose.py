@@ -1,26 +1,40 @@
 """Proposes a column map for an export, from its header's wording and its first rows. No Spark."""
 
 import re
-from dataclasses import replace
-from itertools import islice
+from collections import Counter
+from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from themecast.config.sources import Source
-from themecast.ingest.blocks import read_all
-from themecast.ingest.fields import Field
 from themecast.ingest.files import Export
 from themecast.ingest.layout import Layout, possible_headers
+from themecast.ingest.meanings import DIRECTIONS, STATUSES, word_key
 from themecast.ingest.numbers import parse_numbers
 from themecast.ingest.plan import Plan
-from themecast.ingest.text import NO_VALUE, flags, key, tidy
+from themecast.ingest.text import NO_VALUE, flags, key, mask, tidy
 from themecast.ingest.times import ORDERS, parse_times
-from themecast.ingest.transactions import DIRECTIONS, FIELDS
+from themecast.ingest.transactions import FIELDS
+from themecast.ingest.unused import (
+    head_cells,
+    is_billed,
+    is_foreign,
+    is_named_as,
+    is_named_as_kind,
+    role_of,
+    words_in,
+)
 
 _REQUIRED = {field.name for field in FIELDS if field.required}
 _SIDE = "(amount|amt|betrag)?({})(amount|amt)?(usd|eur|gbp|chf|cad|aud|inr)?"
+_LATER = "post|book|settl|process|load|clear|buchung"
+_AMOUNT = ".*(amount|amt|betrag|importe|montant|bedrag).*"
+_NO_PURCHASE = re.compile(
+    "balance|saldo|available|limit|outstanding|cashback|reward|discount|interest|commission|rate$"
+    "|^(?!.*(incl|with|gross)).*(fee|tax|vat(?!e)|tip(?!l))"
+)
 # Patterns for a header without case and punctuation, likeliest first. A column is used once,
 # so the more particular fields come first.
 _WORDINGS = {
@@ -28,41 +42,85 @@ _WORDINGS = {
     "customer_id": (
         "(customer|cust|client|member|user|cardholder|party)(id|no|number|ref|key|code)",
         "customer|client|cardholder|member|user|kunde.*|cliente",
-        "(account|acct|card)(id|no|number|ref|key|token)?|.*(cardholder|customer).*",
+        "(account|acct|card)(id|no|number|ref|key|token)?",
+        "(?!.*(amount|amt|currency|status)).*(cardholder|customer).*",
     ),
     "timestamp": (
         "timestamp|(transaction|trans|txn|tx|trx|purchase|auth.*)(date|datetime|time|timestamp|dt|ts)",
         "date|datetime|datum|fecha|ts|day|when",
-        "(?!post|book|known|settl|process|load).*(date|time|datum|fecha).*",
+        f"(?!known|{_LATER}).*(date|time|datum|fecha).*",
         ".*(date|time|posted|booked|buchung).*",
     ),
-    "known_at": ("knownat", "(post|book|settl|process|load|clear|buchung).*"),
+    "known_at": ("knownat", f"({_LATER}).*"),
     "credit": (_SIDE.format("credits?|deposits?|paidin|moneyin|haben|gutschrift"),),
     "amount": (
-        "amount|(billing|billed)(amount|amt).*",
+        "amount",
         _SIDE.format("debits?|withdrawals?|paidout|moneyout|soll|belastung"),
         "(transaction|trans|txn)?(amount|amt).*",
-        ".*(amount|amt|betrag|importe|montant).*|value|spend|total|price",
+        f"{_AMOUNT}|(transaction|billing|billed)?value|billed.*|spend|total|price|umsatz",
     ),
-    "currency": ("(billing)?(currency|ccy)(code)?|währung|moneda|devise",),
     "category": ("mcc.*|.*mcc|merchantcategory.*", "category|theme", ".*([ck]ategor|sector).*"),
     "merchant": (
         "(merchant|vendor|payee|supplier|store|shop|retailer)(name)?|händler",
         "description|narrative|details|counterparty|.*merchant(name|desc).*",
     ),
-    "direction": ("direction|debitcredit.*|creditdebit.*|drcr|crdr|cdtdbtind|(transaction)?type",),
 }
+_CLOCK = re.compile(r"\d:\d\d")
+_MIDNIGHT = re.compile(r"(?i)(12:00(:00)? ?AM|(?<![\d:])0?0:00(:00)?).*")
+_CARD_TYPES = {"d", "dr", "db", "debit", "débit", "c", "cr", "credit", "crédit", "charge"}
+"""Directions that are kinds of card too."""
 
 
-def propose_columns(export: Export, source: Source) -> dict[str, str]:
-    """Ours: theirs, from the line that reads most like a header and the cells below it."""
+@dataclass
+class Proposal:
+    """What one export's columns seem to be."""
+
+    header: list[str]
+    used: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """By our field, their columns that it reads; a date and a time are two."""
+    unwanted: set[str] = field(default_factory=set)
+    """Our fields that have a column which belongs to something else."""
+    doubts: dict[str, list[str]] = field(default_factory=dict)
+    """For a field that only the user can settle, the columns that it may be."""
+    words: dict[str, Counter[str]] = field(default_factory=dict)
+    """By column, the values in its first rows."""
+
+    @property
+    def columns(self) -> dict[str, str]:
+        """Ours: theirs, as the settings write it."""
+        return {ours: " + ".join(theirs) for ours, theirs in self.used.items()}
+
+    @property
+    def unused(self) -> list[str]:
+        taken = {name for theirs in self.used.values() for name in theirs}
+        return [name for name in self.header if name not in taken]
+
+    def take(self, ours: str, *theirs: str) -> None:
+        self.used[ours] = theirs
+
+    def unknown_words(self, role: str) -> list[str]:
+        """The words in the status or direction column that the user must map."""
+        meanings = STATUSES if role == "status" else DIRECTIONS
+        words = self.words.get(self.columns.get(role, ""), Counter())
+        return [mask(word) for word, _ in words.most_common() if word_key(word) not in meanings]
+
+
+def propose(export: Export, source: Source) -> Proposal:
+    """From the line that reads most like a header, and the cells below it."""
     layout = max(possible_headers(export, source), key=_likeness)
-    header = [name for name in layout.header if key(name)]
-    everything = replace(layout, positions={name: layout.header.index(name) for name in header})
-    plan = Plan(export, everything, tuple(map(Field, header)), source, "UTC", block_bytes=1 << 20)
-    chunks = (records for records in read_all(plan) if len(records.lines))
-    cells = next((records.cells for records in islice(chunks, 1)), {})
-    return _match(header, {name: column[:5000] for name, column in cells.items()})
+    header = list(dict.fromkeys(name for name in layout.header if key(name)))
+    cells = head_cells(Plan(export, layout, (), source, "UTC"), header)
+    proposal = Proposal(header, words={name: words_in(cells.get(name)) for name in header})
+    for ours, theirs in _match(header, cells).items():
+        proposal.take(ours, theirs)
+    _add_clocks(proposal)
+    suspects: dict[str | None, list[str]] = {}
+    for name in proposal.unused:
+        suspects.setdefault(role_of(name, proposal.words[name]), []).append(name)
+    _settle_status(proposal, suspects.get("status", []))
+    _settle_direction(proposal, suspects.get("direction", []), cells)
+    _settle_currency(proposal, suspects.get("currency", []), cells)
+    return proposal
 
 
 def _match(header: list[str], cells: dict[str, pa.Array]) -> dict[str, str]:
@@ -71,38 +129,137 @@ def _match(header: list[str], cells: dict[str, pa.Array]) -> dict[str, str]:
     A required field that none suits gets the likeliest by name, so that its bad cells are named.
     """
     columns: dict[str, str] = {}
-    for field, patterns in _WORDINGS.items():
-        likely = [
-            name
-            for pattern in patterns
-            for name in header
-            if re.fullmatch(pattern, key(name)) and name not in columns.values()
-        ]
-        suited = (name for name in likely if name not in cells or _suits(field, cells[name]))
-        if found := next(suited, likely[0] if likely and field in _REQUIRED else None):
-            columns[field] = found
+    for ours in _WORDINGS:
+        likely = [name for name in _likely(ours, header) if name not in columns.values()]
+        suited = (name for name in likely if name not in cells or _suits(ours, cells[name]))
+        if found := next(suited, likely[0] if likely and ours in _REQUIRED else None):
+            columns[ours] = found
     return columns
+
+
+def _likely(ours: str, header: list[str]) -> list[str]:
+    """The columns whose names fit a field, likeliest first. The billed amount leads."""
+    matches = (n for pattern in _WORDINGS[ours] for n in header if re.fullmatch(pattern, key(n)))
+    names = list(dict.fromkeys(matches))
+    if ours != "amount":
+        return names
+    names = [name for name in names if not _NO_PURCHASE.search(key(name))]
+    return sorted(names, key=lambda name: (is_foreign(name), not is_billed(name)))
 
 
 def _likeness(layout: Layout) -> tuple[int, int]:
     return len(_match(list(layout.header), {})), sum(map(bool, layout.header))
 
 
-def _suits(field: str, cells: pa.Array) -> bool:
-    if pa.types.is_nested(cells.type):
-        return False
+def _suits(ours: str, cells: pa.Array) -> bool:
     text = tidy(cells)
     filled = len(text) - text.null_count
-    if field in ("timestamp", "known_at"):
+    if ours in ("timestamp", "known_at"):
         unread = min(parse_times(cells, "UTC", order).values.null_count for order in ORDERS)
         return len(cells) - unread > filled / 2
-    if field in ("amount", "credit"):
+    if ours in ("amount", "credit"):
         filled -= flags(pc.is_in(pc.ascii_lower(text), pa.array(sorted(NO_VALUE)))).sum()
         numbers = (~np.isnan(parse_numbers(cells).values)).sum()
-        return numbers > filled / 2 or (field == "credit" and not filled)
-    if field == "direction":
-        words = {key(word) for word in pc.unique(text).drop_null().to_pylist()}
-        return bool(words) and words <= set(DIRECTIONS)
-    if field == "transaction_id":
+        return numbers > filled / 2 or (ours == "credit" and not filled)
+    if ours == "transaction_id":
         return pc.count_distinct(text).as_py() > filled / 2
     return True
+
+
+def _add_clocks(proposal: Proposal) -> None:
+    """Join a date that has no time of day to the column that has it."""
+    clocks = [name for name in proposal.unused if holds_clocks(name, list(proposal.words[name]))]
+    for ours in ("timestamp", "known_at"):
+        if not (day := proposal.columns.get(ours)):
+            continue
+        has_time = any(_CLOCK.search(_MIDNIGHT.sub("", cell)) for cell in proposal.words[day])
+        fitting = [name for name in clocks if _is_later(name) == _is_later(day)]
+        if not fitting and "known_at" not in proposal.columns:
+            fitting = [name for name in clocks if not _is_later(name)]
+        if fitting and not has_time:
+            proposal.take(ours, day, fitting[0])
+            clocks.remove(fitting[0])
+
+
+def _is_later(name: str) -> bool:
+    return bool(re.match(f"known|{_LATER}", key(name)))
+
+
+def _settle_status(proposal: Proposal, names: list[str]) -> None:
+    """A lone column with words that we know is the status."""
+    if len(names) == 1 and any(word_key(word) in STATUSES for word in proposal.words[names[0]]):
+        proposal.take("status", names[0])
+    elif names:
+        proposal.doubts["status"] = names
+
+
+def _settle_direction(proposal: Proposal, names: list[str], cells: dict[str, pa.Array]) -> None:
+    if names and "credit" in proposal.columns:
+        proposal.unwanted.add("direction")
+        return
+    named = [name for name in names if is_named_as("direction", name)] or names
+    if len(named) == 1 and _is_direction(proposal, named[0], cells):
+        proposal.take("direction", named[0])
+    elif names:
+        proposal.doubts["direction"] = names
+
+
+def _is_direction(proposal: Proposal, name: str, cells: dict[str, pa.Array]) -> bool:
+    """Most rows must be spending, and Debit and Credit must not be the kinds of card."""
+    rows: Counter[str | None] = Counter()
+    for word, count in proposal.words[name].items():
+        rows[DIRECTIONS.get(word_key(word))] += count
+    if not rows["debit"] or rows["credit"] > rows["debit"]:
+        return False
+    known = {word_key(word) for word in proposal.words[name]} & set(DIRECTIONS)
+    if is_named_as("direction", name) or is_named_as_kind(name) or known - _CARD_TYPES:
+        return True
+    if not (rows["credit"] and proposal.columns.get("amount") in cells):
+        return False
+    signs = np.sign(_amounts(cells[proposal.columns["amount"]]))
+    sides = [DIRECTIONS.get(word_key(word or "")) for word in tidy(cells[name]).to_pylist()]
+    debits, credits = ({*signs[np.equal(sides, side)]} - {0} for side in ("debit", "credit"))
+    return not debits & credits
+
+
+def _settle_currency(proposal: Proposal, names: list[str], cells: dict[str, pa.Array]) -> None:
+    """Find the currency of the amount that was taken, where an export has two amounts."""
+    amount = proposal.columns.get("amount", "")
+    rivals = [
+        name
+        for name in _likely("amount", proposal.unused)
+        if {name, amount} <= set(cells) and _suits("amount", cells[name])
+    ]
+    differing = [
+        name
+        for name in rivals
+        if (np.abs(np.abs(_amounts(cells[name])) - np.abs(_amounts(cells[amount]))) > 0).any()
+    ]
+    unclear = [n for n in differing if not is_foreign(n) and is_billed(n) == is_billed(amount)]
+    if unclear and (names or is_billed(amount)):
+        proposal.doubts["amount"] = [*proposal.used.pop("amount"), *unclear]
+    if not names:
+        return
+    own = [name for name in names if is_foreign(name) == is_foreign(amount)]
+    if "amount" in proposal.doubts:
+        proposal.doubts["currency"] = names
+    elif is_billed(amount) and (billed := list(filter(is_billed, names))):
+        proposal.take("currency", billed[0])
+    elif (is_billed(amount) and rivals) or (not own and (rivals or is_billed(amount))):
+        proposal.unwanted.add("currency")
+    else:
+        may_be_a_rivals = any(map(is_foreign, rivals)) and own == names
+        # A billed amount has one currency, so a column with several is the merchant's.
+        is_mixed = is_billed(amount) and any(len(proposal.words[name]) > 1 for name in own)
+        if len(own) == 1 and not (may_be_a_rivals or is_mixed):
+            proposal.take("currency", own[0])
+        else:
+            proposal.doubts["currency"] = names
+
+
+def _amounts(cells: pa.Array) -> np.ndarray:
+    return parse_numbers(cells).values
+
+
+def holds_clocks(name: str, cells: list[str]) -> bool:
+    return bool(cells) and all(re.fullmatch(r"(\d\d?:\d\d.*)?", c) for c in cells) and any(cells)

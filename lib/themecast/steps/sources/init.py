@@ -1,7 +1,8 @@
 """The `init` command: writes commented settings for a user's export."""
 
-import json
 import os
+import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
@@ -10,15 +11,17 @@ from pathlib import Path
 from typing import Any
 
 from themecast.config.base import is_uri
-from themecast.config.load import validate
+from themecast.config.load import UNANSWERED, validate
 from themecast.config.transactions import TransactionSource
+from themecast.drafts import drafted
 from themecast.errors import ThemecastError
 from themecast.ingest.blocks import read_all
 from themecast.ingest.files import Export, find_exports
 from themecast.ingest.guards import check_load
 from themecast.ingest.labels import Labeller, tidy_codes
+from themecast.ingest.meanings import word_key
 from themecast.ingest.plan import Plan, plan_for
-from themecast.ingest.propose import propose_columns
+from themecast.ingest.propose import Proposal, propose
 from themecast.ingest.rows import Rows
 from themecast.ingest.survey import (
     BlockTally,
@@ -27,54 +30,25 @@ from themecast.ingest.survey import (
     survey,
     tally_block,
 )
+from themecast.ingest.text import key, mask
 from themecast.ingest.themes import UNKNOWN
 from themecast.ingest.transactions import FIELDS, Feed
 from themecast.steps.base import StepResult
+from themecast.steps.sources.init_text import WORD_SETTINGS, Draft, listing, quoted
 
 SETTINGS_FILE = "themecast.yaml"
 
 _SAMPLE_CHUNKS = 5
 _MOST_UNKNOWN = 0.1  # past this share of rows, the categories are the user's own, not MCCs
 _DATE_FORMATS = {"dmy": "DD/MM/YYYY", "mdy": "MM/DD/YYYY", "ymd": "YY/MM/DD"}
-_COLUMN_NOTES = {
-    "customer_id": "never a full card number",
-    "timestamp": "when the purchase happened",
-    "amount": "refunds have the opposite sign",
-    "category": "an MCC, its description, or your own category",
-    "merchant": "optional",
-    "transaction_id": "optional; a row with a known id corrects the earlier one",
-    "known_at": "optional; when the row reached you, such as the posting date",
-    "currency": "optional",
-    "direction": "optional; debit or credit, where amounts have no sign",
-    "credit": "optional; refunds, where they have a column of their own",
+_MOST_WORDS = 30
+_UTC = re.compile(r"(?i:(?<![a-z])(utc|gmt))(?![a-z]| ?[+-] ?\d)|(?<=[a-z])U(TC|tc)$")
+_QUESTIONS = {
+    "amount": "which of {} is billed in the account's currency?",
+    "currency": "is {} the currency of `amount`?",
+    "direction": "does {} tell refunds from purchases?",
+    "status": "does {} say whether a payment went through?",
 }
-_OPTION_NOTES = {
-    "date_format": ("DD/MM/YYYY", "for files that do not show whether the day comes first"),
-    "decimal": (".", "for files that do not show what 1.234 means"),
-    "spending": ("negative", "the sign of a purchase"),
-    "encoding": ("cp1252", "for text files that are not UTF-8"),
-    "currency": ("USD", "for feeds with several; add exchange_rates, such as {EUR: 1.08}"),
-}
-_TEMPLATE = """\
-# Relative paths start at this file's folder.
-workspace: ./workspace  # where tables and models go
-
-transactions:
-  path: {path}  # a file, a folder, or a pattern such as exports/*.csv
-  columns:  # ours: theirs; a list allows several spellings
-{columns}
-{options}
-
-timezone: UTC  # days, and times without an offset, are in this zone
-themes: {themes}  # builtin (from MCCs), as_given, merchants, or a CSV map
-sensitive_themes: exclude  # or allow, or a list of classes to allow, such as [health]
-
-# Nights predict themes as they are. To choose messages too, name the customers who have agreed to
-# be contacted, and your campaigns (value is per conversion, quota per day).
-# consent: consent.csv  # a file or table, or `everyone`
-# campaigns:
-#   - {{name: example, theme: {theme}, value: 10.0, quota: 100}}
-"""
 
 
 def init(
@@ -91,51 +65,109 @@ def init(
     given = {"path": str(sample), **{name: value for name, value in options.items() if value}}
     source = validate(TransactionSource, given, source="init")
     exports = find_exports(source)
-    columns = _spellings(exports, source)
-    themes, theme, next_day, open_question = "builtin", "Hotels", None, None
-    try:
-        found = _sample(exports, source.model_copy(update={"columns": columns}))
-        options = _options(found) | {name: value for name, value in options.items() if value}
-        (themes, theme), next_day = _themes(found), _day_after(found)
-        check_load([found], source.model_copy(update=options), None)
-    except ThemecastError as error:
-        open_question = error
-
-    text = _TEMPLATE.format(
-        path=_quoted(_seen_from(target.parent, source.path[0])),
-        columns="\n".join(_column_lines(columns)),
-        options="\n".join(_option_lines(options)),
-        themes=themes,
-        theme=_quoted(theme),
-    )
-    try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        target.write_text(text, encoding="utf-8")
-        if not (ignored := target.with_name(".gitignore")).exists():
-            ignored.write_text("# It holds card data.\n/workspace/\n")
-    except OSError as error:
-        raise ThemecastError(f"Cannot write {target}: {error.strerror}.") from None
-    if open_question:
-        raise ThemecastError(f"Wrote {target}, but it will not run yet. {open_question}")
-    lines = [f"Wrote {target}. Check these columns:"]
-    lines += [f"  {ours}: {', '.join(theirs)}" for ours, theirs in columns.items()]
-    lines.append(f"Then run: themecast nightly --conf {target} --as-of {next_day or date.today()}")
-    return StepResult(lines, details={"settings": str(target), "columns": columns})
-
-
-def _spellings(exports: Sequence[Export], source: TransactionSource) -> dict[str, tuple[str, ...]]:
-    """For each field that every export has, the names that it goes by."""
     if not exports[0].paths:
         raise ThemecastError(
             f"{exports[0].name} is a Delta table, and init reads files. Give it one of the "
             "table's Parquet files, then put the table's folder under `path`."
         )
-    proposals = [propose_columns(export, source) for export in exports]
-    return {
-        field.name: tuple(dict.fromkeys(found[field.name] for found in proposals))
-        for field in FIELDS
-        if all(field.name in found for found in proposals)
+    path = _seen_from(target.parent, source.path[0])
+    proposals = [propose(export, source) for export in exports]
+    draft = _draft(path, proposals)
+    draft.options |= {name: value for name, value in options.items() if value}
+    next_day, faults = None, []
+    try:
+        answered = _with_trial_answers(source, draft, proposals)
+        found = _sample(exports, answered)
+        shown = {name: value for name, value in _options(found).items() if value}
+        draft.options = shown | draft.options
+        (draft.themes, draft.theme), next_day = _themes(found), _day_after(found)
+        check_load([found], answered.model_copy(update=shown), None)
+    except ThemecastError as error:
+        faults.append(str(error))
+
+    _write(target, draft.text())
+    columns = {ours: theirs for ours, theirs in draft.columns.items() if theirs}
+    lines = [f"  {ours}: {', '.join(theirs)}" for ours, theirs in columns.items()]
+    lines += [f"Left out: {listing(draft.left_out)}."] if draft.left_out else []
+    if questions := draft.questions():
+        faults.append(f"Replace each {UNANSWERED} in it with your answer:")
+        faults += [f"  {question}" for question in questions]
+    if faults:
+        said = "\n".join([*faults, "It has these columns:", *lines])
+        raise ThemecastError(f"Wrote {target}, but it will not run yet. {said}")
+    lines.append(f"Then run: themecast nightly --conf {target} --as-of {next_day or date.today()}")
+    details = {"settings": str(target), "columns": columns, "left_out": draft.left_out}
+    return StepResult([f"Wrote {target}. Check these columns:", *lines], details=details)
+
+
+def _draft(path: str, proposals: Sequence[Proposal]) -> Draft:
+    """Each field that every export has, under all its names, and the questions that are left."""
+    columns: dict[str, tuple[str, ...]] = {}
+    doubts: dict[str, str] = {}
+    headers = list({key(name): name for found in proposals for name in found.header}.values())
+    for ours in (field.name for field in FIELDS):
+        theirs = tuple(dict.fromkeys(p.columns[ours] for p in proposals if ours in p.columns))
+        doubted = [name for found in proposals for name in found.doubts.get(ours, ())]
+        is_everywhere = all(ours in found.columns for found in proposals)
+        if is_everywhere:
+            columns[ours] = theirs
+        elif doubted or (theirs and ours in _QUESTIONS):
+            doubts[ours] = _question(ours, [*doubted, *theirs], proposals)
+        elif key(ours) in map(key, headers) or any(ours in found.unwanted for found in proposals):
+            columns[ours] = ()  # else a column of our name is read, and `ingest` names the others
+    used = {key(name) for p in proposals for ours in columns for name in p.used.get(ours, ())}
+    words = {
+        role: list({word_key(w): w for p in proposals for w in p.unknown_words(role)}.values())
+        for role in WORD_SETTINGS
+        if columns.get(role)
     }
+    is_in_utc = any(_UTC.search(name) for name in columns.get("timestamp", ()))
+    return Draft(
+        path,
+        columns,
+        [mask(name) for name in headers if key(name) not in used],
+        doubts,
+        {role: unknown[:_MOST_WORDS] for role, unknown in words.items() if unknown},
+        {"timezone": "UTC"} if is_in_utc else {},
+    )
+
+
+def _question(ours: str, names: Sequence[str], proposals: Sequence[Proposal]) -> str:
+    shown = []
+    for name in dict.fromkeys(names):
+        words = sum((found.words.get(name, Counter()) for found in proposals), Counter[str]())
+        examples = [mask(word)[:30] for word, _ in words.most_common(4)]
+        shown.append(f"{quoted(name)} (with {listing(examples)})")
+    otherwise = "" if ours == "amount" else ", or [] if not"
+    return f"{_QUESTIONS[ours].format(' or '.join(shown))} Write the column's name{otherwise}."
+
+
+def _with_trial_answers(
+    source: TransactionSource, draft: Draft, proposals: Sequence[Proposal]
+) -> TransactionSource:
+    """The source with any answer to each question, so that the rest of it can be tried."""
+    columns = draft.columns | dict.fromkeys(draft.doubts, ())
+    if "amount" in draft.doubts:
+        columns["amount"] = tuple(n for found in proposals for n in found.doubts.get("amount", ()))
+        columns["amount"] += tuple(p.columns["amount"] for p in proposals if "amount" in p.columns)
+    return source.model_copy(
+        update={
+            "columns": columns,
+            "statuses": dict.fromkeys(draft.unknown_words.get("status", ()), "completed"),
+            "directions": dict.fromkeys(draft.unknown_words.get("direction", ()), "ignore"),
+        }
+    )
+
+
+def _write(target: Path, text: str) -> None:
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with drafted(target) as draft:
+            draft.write_text(text, encoding="utf-8")
+        if not (ignored := target.with_name(".gitignore")).exists():
+            ignored.write_text("# It holds card data.\n/workspace/\n")
+    except OSError as error:
+        raise ThemecastError(f"Cannot write {target}: {error.strerror}.") from None
 
 
 def _sample(exports: Sequence[Export], source: TransactionSource) -> Surveyed:
@@ -159,11 +191,12 @@ def _options(found: Surveyed) -> dict[str, Any]:
     """What this export shows, written down so that a later small file need not show it."""
     tally, answers = found.tally, evidence(found.tally)
     rows = tally.counts["rows"]
+    goes_by_sign = "direction" not in found.plan.layout.positions
     shows_order = tally.counts["order"] and len(answers["order"]) == 1
     return {
         "date_format": _DATE_FORMATS[min(answers["order"])] if shows_order else None,
         "decimal": min(answers["decimal"]) if len(answers["decimal"]) == 1 else None,
-        "spending": "negative" if rows["refunds"] > rows["purchases"] else None,
+        "spending": "negative" if goes_by_sign and rows["refunds"] > rows["purchases"] else None,
     }
 
 
@@ -187,26 +220,9 @@ def _day_after(found: Surveyed) -> date | None:
     return None
 
 
-def _column_lines(columns: dict[str, tuple[str, ...]]) -> Iterator[str]:
-    for ours, note in _COLUMN_NOTES.items():
-        theirs = columns.get(ours, ())
-        value = _quoted(theirs[0] if len(theirs) == 1 else theirs) if theirs else "..."
-        yield f"    {'' if theirs else '# '}{ours}: {value}  # {note}"
-
-
-def _option_lines(options: dict[str, Any]) -> Iterator[str]:
-    for name, (example, note) in _OPTION_NOTES.items():
-        value = options.get(name)
-        yield f"  {'' if value else '# '}{name}: {_quoted(value or example)}  # {note}"
-
-
 def _seen_from(folder: Path, place: str) -> str:
     """A path that is relative where the export is near the settings."""
     if is_uri(place):
         return place
     relative = os.path.relpath(Path(place).resolve(), folder.resolve())
     return place if relative.startswith("../..") else relative
-
-
-def _quoted(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False)
