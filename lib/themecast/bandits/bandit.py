@@ -11,7 +11,7 @@ import numpy as np
 
 from themecast.bandits.evidence import Counts, Examples
 from themecast.bandits.neural import NeuralThompson
-from themecast.bandits.policies import LinUCB, Policy, Ranking, Rearmed, choose
+from themecast.bandits.policies import LinUCB, Policy, Ranking, Rearmed
 from themecast.config.bandits import Bandits, PolicyName
 
 Arm = tuple[str, str | int]
@@ -75,14 +75,12 @@ class Bandit:
             constant_values=1,
         )
 
-    def choose(
-        self, context: Mapping[str, np.ndarray], allowed: np.ndarray, keys: np.ndarray, floor: float
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """An arm for each key, and its probability. `context` has a column per feature."""
-        unknown = np.full(len(keys), np.nan)
+    def probabilities(self, context: Mapping[str, np.ndarray], allowed: np.ndarray) -> np.ndarray:
+        """(decisions, arms), before the floor. `context` has a column per feature."""
+        unknown = np.full(len(allowed), np.nan)
         columns = np.array([context.get(name, unknown) for name in self.features], float)
-        matrix = self.standardised(columns.reshape(len(self.features), len(keys)).T)
-        return choose(self.policy, matrix, allowed, keys, floor)
+        matrix = self.standardised(columns.reshape(len(self.features), len(allowed)).T)
+        return self.policy.probabilities(matrix, allowed)
 
     def with_arms(self, arms: Sequence[Arm]) -> Bandit:
         """This bandit after arms were added, retired or put in another order."""

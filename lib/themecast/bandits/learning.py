@@ -17,9 +17,6 @@ from themecast.bandits.slates import slots_of
 from themecast.config.bandits import PolicyName
 from themecast.config.settings import Settings
 
-MAX_EXAMPLES = 200_000
-"""About the most single sends that a log holds. Past it, they are a sample."""
-
 LOG = pa.schema(
     [
         ("sent_on", pa.date32()),
@@ -28,8 +25,7 @@ LOG = pa.schema(
         ("send_window", pa.string()),
         ("lag", pa.int32()),  # days until the first outcome was known; null for none yet
         ("sends", pa.int64()),
-        # The rest are null unless the row is a single send of the sample.
-        ("message_id", pa.string()),
+        # The rest are null unless the row is a single send.
         ("placement", pa.string()),
         ("position", pa.int32()),
         ("context", pa.list_(pa.float32())),  # by `features_of`
@@ -75,7 +71,7 @@ def learn_from(log: pa.Table, conf: Settings, as_of: date) -> Learned:
     """Fit the bandits for a day. Sends by a channel or window that was retired are left out."""
     timings, slots, features = timings_of(conf), slots_of(conf.bandits.slate), features_of(conf)
     log = log.filter(_arms_in(log, "channel", "send_window", timings) >= 0)
-    log = log.sort_by([(name, "ascending") for name in LOG.names[:7]])
+    log = log.sort_by([(name, "ascending") for name in LOG.names[:6]])
     sends = Sends(
         age=pc.days_between(log["sent_on"], pa.scalar(as_of)).to_numpy() - 1,
         campaign=pc.index_in(log["campaign"], pc.unique(log["campaign"])).to_numpy(),
@@ -108,12 +104,14 @@ def learn_from(log: pa.Table, conf: Settings, as_of: date) -> Learned:
 
     counts = evidence.counts
     seen = examples(sends.arm, evidence.trials)
-    fitted = {"timing": fit(conf.bandits.policy, timings, sends.arm, counts, seen)}
+    fitted = {"timing": fit(conf.bandits.policies["timing"], timings, sends.arm, counts, seen)}
     if slots:
         slot = _arms_in(log, "placement", "position", slots)
         # A slot gets no credit for the channel and window that came with it.
         seen = examples(slot, evidence.trials * counts.rates[sends.arm] / counts.usual_rate)
-        fitted["slate"] = fit(conf.bandits.slate.policy, slots, slot, seen.counts(len(slots)), seen)
+        fitted["slate"] = fit(
+            conf.bandits.policies["slate"], slots, slot, seen.counts(len(slots)), seen
+        )
     return Learned(fitted, evidence.curves)
 
 

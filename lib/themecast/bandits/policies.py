@@ -30,15 +30,21 @@ def choose(
 ) -> tuple[np.ndarray, np.ndarray]:
     """An arm for each key, and the exact chance that it had. `floor` is spread evenly."""
     arms, chances = np.zeros(len(keys), int), np.zeros(len(keys))
-    up_to = np.tri(allowed.shape[1])
     for start in range(0, len(keys), _BLOCK):
         rows = slice(start, start + _BLOCK)
         open_arms = np.asfortranarray(allowed[rows])  # so that sums over arms vectorise
         spread = with_floor(policy.probabilities(context[rows], open_arms), open_arms, floor)
-        running = up_to @ spread.T
-        arms[rows] = (running < keyed.uniform(keys[rows]) * running[-1]).sum(axis=0, dtype=np.int16)
-        chances[rows] = spread[np.arange(len(spread)), arms[rows]]
+        arms[rows], chances[rows] = draw(spread, keys[rows])
     return arms, chances
+
+
+def draw(probabilities: np.ndarray, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A column of each row, by these probabilities, and its probability."""
+    running = np.array(probabilities.T, float, order="C")
+    for arm in range(1, len(running)):
+        running[arm] += running[arm - 1]
+    arms = (running < keyed.uniform(keys) * running[-1]).sum(axis=0, dtype=np.int16).astype(int)
+    return arms, probabilities[np.arange(len(arms)), arms]
 
 
 def with_floor(probabilities: np.ndarray, allowed: np.ndarray, floor: float) -> np.ndarray:

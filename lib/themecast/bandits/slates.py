@@ -1,10 +1,11 @@
 """Gives each of a customer's messages a slot of its own."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from themecast.bandits.bandit import Arm, Bandit
+from themecast.bandits.bandit import Arm
+from themecast.bandits.policies import draw, with_floor
 from themecast.config.bandits import Slate
 
 NO_SLOT = -1
@@ -29,9 +30,8 @@ def permitted(slate: Slate, campaigns: Sequence[str], channels: Sequence[str]) -
 
 
 def fill(
-    bandit: Bandit | None,
+    probabilities: Callable[[np.ndarray, np.ndarray], np.ndarray],
     customers: np.ndarray,
-    context: Mapping[str, np.ndarray],
     allowed: np.ndarray,
     keys: np.ndarray,
     floor: float,
@@ -42,20 +42,19 @@ def fill(
     has no slot left gets NO_SLOT, with probability 1.
 
     Args:
-        bandit: None where there are no placements.
+        probabilities: From some messages' positions and their free slots, each slot's chance.
         customers: (messages,) ascending. Of a customer's messages, the first chooses first.
         allowed: (messages, slots) Boolean.
     """
     slots, chances = np.full(len(keys), NO_SLOT), np.ones(len(keys))
-    if bandit is None:
-        return slots, chances
     first = np.searchsorted(customers, customers)
     turns, taken = np.arange(len(keys)) - first, np.zeros(allowed.shape, bool)
     for turn in np.unique(turns):
         rows = np.flatnonzero(turns == turn)
         free = allowed[rows] & ~taken[first[rows]]
         rows, free = rows[free.any(axis=1)], free[free.any(axis=1)]
-        theirs = {name: values[rows] for name, values in context.items()}
-        slots[rows], chances[rows] = bandit.choose(theirs, free, keys[rows], floor)
-        taken[first[rows], slots[rows]] = True
+        if rows.size:
+            spread = with_floor(probabilities(rows, free), free, floor)
+            slots[rows], chances[rows] = draw(spread, keys[rows])
+            taken[first[rows], slots[rows]] = True
     return slots, chances

@@ -8,7 +8,9 @@ from pydantic import Field, model_validator
 from themecast.config.base import Listed, Section
 from themecast.config.campaigns import Count, Name, Names, Share
 
-PolicyName = Literal["thompson", "neural_thompson", "epsilon_greedy", "ucb1", "linucb", "uniform"]
+PolicyName = Literal[
+    "response", "thompson", "neural_thompson", "epsilon_greedy", "ucb1", "linucb", "uniform"
+]
 Position = Annotated[Count, Field(ge=1, le=10)]
 
 
@@ -53,8 +55,8 @@ class Forbidden(Section):
 class Slate(Section):
     """The carousels in which an offer can appear. A slot is a placement and a position."""
 
-    policy: PolicyName = "neural_thompson"
-    """For the slot."""
+    policy: PolicyName = "response"
+    """For the slot: the response model, or a bandit of its own."""
     placements: Annotated[Names, Field(max_length=6)] = ("home", "offers", "account")
     """With none, messages get no slot."""
     positions: Position = 5
@@ -69,17 +71,17 @@ class Slate(Section):
 
 
 class Bandits(Section):
-    """Two bandits: one for the channel and send window, and one for the slot."""
+    """How each message's channel, send window and slot are chosen."""
 
-    policy: PolicyName = "thompson"
-    """For the channel and send window."""
+    policy: PolicyName = "response"
+    """For the channel and send window: the response model, or a bandit of their own."""
     slate: Slate = Slate()
     reward: Literal["conversion", "click"] = "conversion"
-    """The kind of outcome that counts as a success."""
+    """What a bandit counts as a success. With `click`, the two Thompson bandits are the default."""
     pending: Literal["censored", "failure"] = "censored"
-    """How a send counts while its outcome may still come. `failure` starves slow channels."""
+    """How a bandit counts a pending send. `failure` starves slow channels, and selects them too."""
     half_life_days: float = Field(14, ge=1, le=180)
-    """A send this old counts half."""
+    """To a bandit, a send this old counts half. The response model follows drift as quickly."""
     floor: Share = 0.05
     """The share of choices that is spread evenly over the arms that are allowed."""
     past: Listed[Past] = ()
@@ -94,6 +96,17 @@ class Bandits(Section):
     """The weight of `linucb`'s bonus."""
 
     @property
+    def policies(self) -> dict[str, PolicyName]:
+        """For `timing` and `slate`. A setting that only bandits heed selects them."""
+        needs_bandits = self.reward == "click" or self.pending == "failure"
+
+        def policy(section: "Bandits | Slate", bandit: PolicyName) -> PolicyName:
+            is_left_out = "policy" not in section.model_fields_set
+            return bandit if needs_bandits and is_left_out else section.policy
+
+        return {"timing": policy(self, "thompson"), "slate": policy(self.slate, "neural_thompson")}
+
+    @property
     def memory_days(self) -> int:
-        """Older sends would count for under 2%, and are not read."""
+        """Older sends are not read. To a bandit they would count for under 2%."""
         return max(ceil(6 * self.half_life_days), 30)

@@ -1,4 +1,4 @@
-"""What the bandits knew when each day began."""
+"""What the response model and the bandits knew when each day began."""
 
 from themecast.workspace.tables.schema import Column, Table
 
@@ -7,19 +7,21 @@ _BANDIT = Column("bandit", "string", "timing (channel and send window) or slate"
 
 SENDS = Table(
     "sends",
-    "One row per day, campaign, channel and send window, and one per message of a daily sample.",
+    "A daily sample to learn from: one row per message, or per message that a holdout kept back.",
     (
-        Column("as_of", "date", "The day of the messages"),
+        Column("as_of", "date", "The day that was decided"),
         Column("campaign", "string", "The campaign's name"),
-        Column("channel", "string", "The channel"),
-        Column("send_window", "string", "The named part of the day"),
-        Column("sends", "bigint", "All messages of this kind; empty in a row of the sample"),
-        Column("message_id", "string", "The message, in a row of the sample"),
-        Column("customer_id", "string", "Its customer"),
+        Column("channel", "string", "The message's channel"),
+        Column("send_window", "string", "Its named part of the day"),
+        Column("sends", "bigint", "Empty, but for the rows in which format 1 counted messages"),
+        Column("message_id", "string", "The message; empty where a holdout kept it back"),
+        Column("customer_id", "string", "The customer"),
         Column("placement", "string", "Its carousel"),
         Column("position", "int", "Its place in that carousel"),
-        Column("context", "map<string,float>", "Its score, and what the bandits knew"),
-        Column("draw", "bigint", "The CRC-32 of its id, which thins the sample; else 0"),
+        Column("context", "map<string,float>", "The score, and what else was known as numbers"),
+        Column("draw", "bigint", "Random, below 2^32: the rows under any limit are a sample too"),
+        Column("offer", "string", "Its offer"),
+        Column("attributes", "map<string,string>", "The customer's attributes that are text"),
     ),
     partition_by=("as_of",),
 )
@@ -47,22 +49,23 @@ ARMS = Table(
         Column("send_window", "string", "For timing"),
         Column("placement", "string", "For the slate"),
         Column("position", "int", "For the slate, from 1"),
-        Column("sends", "bigint", "Its sends within memory; for the slate, those in the sample"),
+        Column("sends", "bigint", "Its sends in the sample within memory"),
         Column("trials", "double", "Effective trials: discounted, censored, with the seeded prior"),
         Column("successes", "double", "Discounted successes, with the seeded prior"),
-        Column("rate", "double", "The posterior mean of its rate, whatever the context"),
+        Column("rate", "double", "The chance that a message adds; under a bandit, its rate"),
         Column("low", "double", "The lower end of the rate's 95% interval"),
         Column("high", "double", "The upper end"),
         Column("share", "double", "How often it is played where every arm is allowed"),
+        Column("favoured", "boolean", "Whether it is the best with a probability of 95% or more"),
     ),
 )
 
 BANDIT_MODELS = Table(
     "bandit_models",
-    "One row per day and bandit.",
+    "One row per day for the response model, and one for each bandit that is selected.",
     (
         _AS_OF,
-        _BANDIT,
+        Column("bandit", "string", "response, timing or slate"),
         Column("model", "binary", "The fitted policy, as an .npz archive of plain arrays"),
     ),
     partition_by=("as_of",),

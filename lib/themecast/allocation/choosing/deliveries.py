@@ -1,0 +1,156 @@
+"""Each chosen message's offer, channel, send window and slot, by Thompson sampling.
+
+An arm is played as often as it earns most in the day's draws from the posterior. Those draws are
+fixed, so the share is the exact probability of the choice.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from themecast import keyed
+from themecast.allocation.choosing.audience import Audience
+from themecast.bandits import slates
+from themecast.bandits.policies import draw, with_floor
+from themecast.response.model import DRAWN, MODE, added, thompson_shares
+from themecast.response.policy import arms_of, label_of
+
+if TYPE_CHECKING:
+    from themecast.allocation.rules.facts import Facts
+
+_AT_ONCE = 20_000
+"""Messages times arms. With every draw, their gains then fit the processor's cache."""
+_TOKEN_VALUE = 1e-3
+"""For a mandatory message without a value: of equally cheap arms, it takes the most effective."""
+
+
+@dataclass(frozen=True)
+class Deliveries:
+    """(messages,) each."""
+
+    offer: np.ndarray
+    """Among the rulebook's `offers`."""
+    channel: np.ndarray
+    window: np.ndarray
+    propensity: np.ndarray
+    """Of the offer, channel and window together."""
+    offer_propensity: np.ndarray
+    place: np.ndarray
+    """Among `slates.slots_of`, or `slates.NO_SLOT`."""
+    place_propensity: np.ndarray
+    base: np.ndarray
+    added: np.ndarray
+    """For the message as it goes out."""
+
+
+def deliveries(
+    facts: Facts, rows: np.ndarray, campaigns: np.ndarray, allowed: np.ndarray
+) -> Deliveries:
+    """For the messages given by their customers' rows, ascending, and their campaigns.
+
+    Args:
+        allowed: (messages, offers, channels, send windows) Boolean, with the offers counted within
+            each campaign.
+    """
+    book, audience = facts.book, Audience(facts, rows)
+    names = keyed.text_keys(campaign.all_names[0] for campaign in book.campaigns)
+    keys, mode = keyed.bits(facts.keys[rows], names[campaigns]), audience.policy.model.values[MODE]
+    context = {name: values[rows] for name, values in facts.context.items()}
+    context["score"] = facts.scores[rows, campaigns]
+
+    arm, chance = np.zeros(len(rows), int), np.zeros((2, len(rows)))
+    lift, unconverted = np.zeros(len(rows), np.float32), np.zeros((2, len(rows)), np.float32)
+    for at in np.unique(campaigns):
+        campaign, its = book.campaigns[at], np.flatnonzero(campaigns == at)
+        theirs = {name: values[its] for name, values in context.items()}
+        spread = _spread(audience, at, its, allowed[its, : len(campaign.all_offers)], theirs)
+        arm[its], chance[0, its] = draw(
+            spread.reshape(len(its), -1), keyed.bits("timing", keys[its])
+        )
+        each, found = np.arange(len(its)), audience.predict(at, its)
+        chance[1, its] = spread.sum(axis=2)[each, arm[its] // spread.shape[2]].clip(max=1)
+        lift[its] = found.lift(arms_of(campaign, book.conf), mode)[arm[its], 0, each]
+        unconverted[:, its] = found.unconverted(label_of(campaign), mode)[:, 0]
+    offer, channel, window = np.unravel_index(arm, allowed.shape[1:])
+
+    def slot_chances(some: np.ndarray, free: np.ndarray) -> np.ndarray:
+        if bandit := audience.policy.bandits.get("slate"):
+            return bandit.probabilities({name: v[some] for name, v in context.items()}, free)
+        return _slot_shares(audience, some, free)
+
+    permitted, floor = audience.permitted[campaigns, channel], book.conf.bandits.floor
+    place, place_chance = slates.fill(
+        slot_chances, rows, permitted, keyed.bits("slate", keys), floor
+    )
+    placed = np.flatnonzero(place != slates.NO_SLOT)
+    lift[placed] += audience.by_slot[place[placed], placed]
+
+    is_scored, stated = context["score"] > 0, audience.stated_effects()
+    effects = (
+        added(unconverted, lift) if stated is None else stated[np.arange(len(rows)), campaigns]
+    )
+    base = (1 - unconverted[0]) * (is_scored & (book.conf.uplift.allocate is not False))
+    offer = offer + book.first_offers[campaigns]
+    return Deliveries(
+        offer, channel, window, *chance, place, place_chance, base, effects * is_scored
+    )
+
+
+def _spread(
+    audience: Audience,
+    at: int,
+    its: np.ndarray,
+    allowed: np.ndarray,
+    context: dict[str, np.ndarray],
+) -> np.ndarray:
+    """(messages, offers, channels × windows) probabilities, for some messages of one campaign."""
+    floor, bandit = audience.facts.book.conf.bandits.floor, audience.policy.bandits.get("timing")
+    allowed = allowed.reshape(*allowed.shape[:2], -1)
+    flat = allowed.reshape(len(its), -1)
+    if bandit and allowed.shape[1] == 1:
+        return with_floor(bandit.probabilities(context, flat), flat, floor)[:, None]
+    spread = with_floor(_arm_shares(audience, at, its, flat), flat, floor).reshape(allowed.shape)
+    if bandit:  # it takes the channel and window, and leaves the offer to the model
+        timings = allowed.any(axis=1)
+        offers = (spread.sum(axis=2, keepdims=True) + 1e-9) * allowed
+        spread = offers / np.maximum(offers.sum(axis=1, keepdims=True), 1e-12)
+        spread *= with_floor(bandit.probabilities(context, timings), timings, floor)[:, None]
+    return spread
+
+
+def _arm_shares(audience: Audience, at: int, its: np.ndarray, allowed: np.ndarray) -> np.ndarray:
+    book, values = audience.facts.book, audience.policy.model.values[DRAWN]
+    campaign, offers = book.campaigns[at], book.offer_campaign == at
+    arms, windows = arms_of(campaign, book.conf), len(book.conf.send_windows)
+    costs = book.offer_costs[offers].repeat(windows).astype(np.float32)[:, None, None]
+    rewards = book.offer_rewards[offers].repeat(len(book.channels) * windows)
+    rewards = rewards.astype(np.float32)[:, None, None]
+    margins = np.float32(campaign.value or _TOKEN_VALUE) - rewards
+    slots = np.tile(audience.best_slots(at)[:, its].repeat(windows, axis=0), (offers.sum(), 1))
+    shares = np.empty(allowed.shape)
+    for some in _chunks(len(its), len(arms)):
+        found = audience.predict(at, its[some])
+        gains = found.lift(arms, values)
+        gains += slots[:, None, some]
+        if np.ptp(costs) or np.ptp(rewards):  # or else the largest effect earns most
+            unconverted = found.unconverted(label_of(campaign), values)
+            gains = added(unconverted, gains) * margins - (1 - unconverted[0]) * rewards - costs
+        shares[some] = thompson_shares(gains, allowed[some])
+    return shares
+
+
+def _slot_shares(audience: Audience, messages: np.ndarray, free: np.ndarray) -> np.ndarray:
+    model, slots = audience.policy.model, slates.slots_of(audience.facts.book.conf.bandits.slate)
+    shares = np.empty(free.shape)
+    for some in _chunks(*free.shape):
+        gains = model.slots(audience.encoded[:, messages[some]], slots, model.values[DRAWN])
+        shares[some] = thompson_shares(gains, free[some])
+    return shares
+
+
+def _chunks(messages: int, arms: int) -> list[slice]:
+    step = max(_AT_ONCE // arms, 100)
+    return [slice(start, start + step) for start in range(0, messages, step)]

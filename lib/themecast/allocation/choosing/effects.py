@@ -1,0 +1,85 @@
+"""What each offer and channel would add for each customer, which allocation turns into value."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from themecast import keyed
+from themecast.allocation.choosing.audience import Audience
+from themecast.response.model import DRAWN, MODE, added
+from themecast.response.policy import arms_of, label_of
+
+if TYPE_CHECKING:
+    from themecast.allocation.rules.facts import Facts
+
+_TRIAL_CUSTOMERS, _TRIAL_SHARE = 100, 0.01
+"""Each day this many customers, or this share if it is more, may get a message on trial."""
+_FIRST_SENDS, _FIRST_HOPE = 300, 0.5
+"""Until a campaign has this many sends, a trial hopes to persuade this share of the rest."""
+_HOPE = 0.9
+"""After that, it hopes for this quantile of the posterior."""
+
+
+@dataclass(frozen=True)
+class Chances:
+    base: np.ndarray
+    """(customers, campaigns): of converting without a message."""
+    added: np.ndarray
+    """(customers, offers, channels): at the best open send window and slot. It may be negative."""
+    on_trial: np.ndarray
+    """Like `added`, Boolean: it may well pay, so it may be sent though it is not expected to."""
+
+
+def chances(facts: Facts, windows: np.ndarray) -> Chances:
+    """`windows` is (customers, send windows) Boolean: those that are open to each."""
+    book, audience = facts.book, Audience(facts, np.arange(len(facts)))
+    mode, stated = audience.policy.model.values[MODE], audience.stated_effects()
+    base = np.zeros((len(book.campaigns), len(facts)), np.float32)
+    effects = np.zeros((len(book.offer_names), len(book.channels), len(facts)), np.float32)
+    on_trial = np.zeros(effects.shape, bool)
+    closed = np.where(windows.T, np.float32(0), np.float32(-np.inf))
+    for at in np.flatnonzero(book.running):
+        campaign, offers = book.campaigns[at], np.flatnonzero(book.offer_campaign == at)
+        found, is_scored = audience.predict(at), facts.scores[:, at] > 0
+        unconverted = found.unconverted(label_of(campaign), mode)[:, 0]
+        base[at] = (1 - unconverted[0]) * (is_scored & (book.conf.uplift.allocate is not False))
+        if stated is not None:
+            effects[offers] = stated[:, at]
+            continue
+        lift = found.lift(arms_of(campaign, book.conf), mode)
+        lift = (lift.reshape(len(offers), len(book.channels), *closed.shape) + closed).max(axis=2)
+        lift += audience.best_slots(at)
+        effects[offers] = added(unconverted, lift) * is_scored
+        rows, pays = _trial(audience, at, offers, lift)
+        on_trial[np.ix_(offers, range(len(book.channels)), rows)] = pays
+    return Chances(base.T, effects.transpose(2, 0, 1), on_trial.transpose(2, 0, 1))
+
+
+def _trial(
+    audience: Audience, at: int, offers: np.ndarray, lift: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Today's few customers for a campaign's trial, and (offers, channels, those) what may pay.
+
+    Without it, a campaign that is wrongly thought to lose money would never learn otherwise.
+    """
+    facts, book, model = audience.facts, audience.facts.book, audience.policy.model
+    name, share = (
+        label_of(book.campaigns[at]),
+        max(_TRIAL_CUSTOMERS / audience.everyone, _TRIAL_SHARE),
+    )
+    is_drawn = keyed.uniform("trial", name, facts.keys) < share
+    rows = np.flatnonzero(is_drawn & (facts.scores[:, at] > 0))
+    found, windows = audience.predict(at, rows), len(book.conf.send_windows)
+    unconverted = found.unconverted(name, model.values)
+    drawn = found.lift(arms_of(book.campaigns[at], book.conf)[::windows], model.values)
+    drawn = (drawn - drawn[:, MODE]).reshape(*lift.shape[:2], *drawn.shape[1:])
+    effects = added(unconverted, lift[:, :, None, rows] + drawn)[:, :, DRAWN]
+    hoped = np.sort(effects, axis=2)[:, :, int(_HOPE * effects.shape[2])]
+    if model.evidence.get(name, [0])[0] < _FIRST_SENDS:
+        hoped = np.maximum(hoped, _FIRST_HOPE * unconverted[0, 0])
+    rewards = book.offer_rewards[offers, None, None]
+    earned = hoped * (book.each("value")[at] - rewards) - (1 - unconverted[0, 0]) * rewards
+    return rows, earned > book.offer_costs[offers, :, None]

@@ -1,0 +1,60 @@
+"""A block's rows of the table `sends`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from themecast import keyed
+from themecast.allocation.choosing.audience import Audience
+from themecast.response.sample import as_map, draws_of
+
+if TYPE_CHECKING:
+    from themecast.allocation.rules.facts import Facts
+
+_OF_MESSAGE = ("message_id", "offer", "channel", "send_window", "placement", "position")
+
+
+def evidence(
+    facts: Facts, messages: pa.Table, rows: np.ndarray, controls: np.ndarray, of_all: np.ndarray
+) -> pa.Table:
+    """A sample of the messages, and of those that a holdout kept back.
+
+    Args:
+        rows: Each message's customer.
+        controls: (customers, campaigns) Boolean: what only a holdout stopped.
+        of_all: (campaigns,): the day's messages in all blocks.
+    """
+    book, everyone = facts.book, Audience(facts, rows).everyone
+    names = keyed.text_keys(campaign.all_names[0] for campaign in book.campaigns)
+    # A held-out customer is a trial once in each window, so that no purchase is counted twice.
+    periods = np.array([book.conf.outcomes.window(name) + 1 for name in book.names])
+    held, of_held = np.nonzero(controls)
+    phase = keyed.bits("phase", names[of_held], facts.table["identity"].to_numpy()[held]) >> 1
+    is_due = (phase.astype(int) - book.as_of.toordinal()) % periods[of_held] == 0
+    shares = 1 - (1 - book.conf.holdout) * (1 - book.each("holdout"))
+    sizes = np.append(of_all, everyone * shares * book.running / periods)
+
+    of_sent = pc.index_in(messages["campaign"], pa.array(book.names)).to_numpy()
+    stratum = np.append(of_sent, of_held[is_due] + len(names))
+    rows, campaigns = np.append(rows, held[is_due]), stratum % len(names)
+    draws = draws_of(keyed.uniform("sample", names[campaigns], facts.keys[rows]), stratum, sizes)
+    kept = np.flatnonzero(draws >= 0)
+    rows, campaigns = rows[kept], campaigns[kept]
+
+    audience, message = Audience(facts, rows), pa.array(kept, mask=kept >= len(messages))
+    numbers = {"score": pa.array(facts.scores[rows, campaigns]), **audience.numbers}
+    return pa.table(
+        {name: messages[name].take(message) for name in _OF_MESSAGE}
+        | {
+            "campaign": pa.array(book.names).take(campaigns),
+            "sends": pa.nulls(len(kept), pa.int64()),
+            "customer_id": facts.table["customer_id"].take(rows),
+            "context": as_map(numbers, len(kept), pa.float32()),
+            "attributes": as_map(audience.texts, len(kept), pa.string()),
+            "draw": draws[kept],
+        }
+    )

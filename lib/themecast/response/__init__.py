@@ -1,0 +1,1 @@
+"""The response model: what a message adds to a customer's chance of converting."""

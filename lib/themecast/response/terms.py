@@ -1,0 +1,178 @@
+"""The model's parameters and their priors.
+
+A customer converts at the sum of two rates: their own, and the one that a message causes. The log
+of each is a sum of terms. A term gives every level of a factor, such as each channel, coefficients
+for some columns. Levels share a prior variance, so they are pooled until evidence parts them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from themecast.response.inputs import OWN, RECENT_MESSAGES, Inputs
+
+BASE, LIFT = 0, 1
+ALL = ("all", "")
+
+_TRAITS, _SHAPE = "traits", "score (shape)"
+# The prior deviation of each term's coefficients, by the kind of column.
+_DEVIATIONS: dict[tuple[int, str], dict[str, float]] = {
+    (BASE, "all"): {"one": 0.3, "score": 0.15, _SHAPE: 0.1, "drift": 0.1, "day": 0.15, _TRAITS: 0.06},
+    (BASE, "scored_by"): {"one": 0.2, "score": 0.1, "drift": 0.05},
+    # A message can also scale the customer's own rate, which is how it does harm.
+    (BASE, "sent"): {"one": 0.05, _TRAITS: 0.03},
+    (LIFT, "all"): {
+        "one": 1.2,
+        "score": 0.3,
+        _SHAPE: 0.2,
+        "position": 0.08,
+        "drift": 0.15,
+        "clicks of who": 0.4,
+        "clicks of how": 0.4,
+        _TRAITS: 0.3,
+    },
+    (LIFT, "campaign"): {"one": 0.4, "score": 0.12, "drift": 0.1, _SHAPE: 0.1, _TRAITS: 0.08},
+    (LIFT, "offer"): {"one": 0.5, "score": 0.1, "drift": 0.1, _TRAITS: 0.12},
+    (LIFT, "channel"): {"one": 0.4, "score": 0.08, "drift": 0.15, "pending": 0.5, _TRAITS: 0.15},
+    (LIFT, "send_window"): {"one": 0.3, "drift": 0.2, _TRAITS: 0.1},
+    (LIFT, "placement"): {"one": 0.25, "position": 0.05, _TRAITS: 0.05},
+    (LIFT, "timing"): {"one": 0.1},
+    (LIFT, "route"): {"one": 0.12},
+}  # fmt: skip
+# With no evidence, a message adds a fifth to a typical chance, in proportion to the root of the
+# customer's own rate. It adds a little less further down a carousel, and more where clicks are many.
+_MEANS = {"one": -3.5, "score": 0.5, "position": -0.05, "clicks of who": 0.4, "clicks of how": 0.4}
+_FATIGUE = -0.1
+_WIDE_BUDGET = 500
+"""The parameters that a factor may spend on traits. Levels with the most evidence get them."""
+
+Level = tuple[str, str]
+"""A factor and one of its levels."""
+
+
+class Cell(NamedTuple):
+    """What some trials have in common. What is empty is unknown, or does not apply."""
+
+    scored_by: str
+    sent: bool
+    campaign: str = ""
+    offer: str = ""
+    channel: str = ""
+    send_window: str = ""
+    placement: str = ""
+
+    def levels(self) -> list[Level]:
+        if not self.sent:
+            return [ALL, ("scored_by", self.scored_by)]
+        parts = {
+            "scored_by": [self.scored_by],
+            "sent": ["yes"],
+            "campaign": [self.campaign],
+            "offer": [self.campaign, self.offer],
+            "channel": [self.channel],
+            "send_window": [self.send_window],
+            "placement": [self.placement],
+            "timing": [self.channel, self.send_window],
+            "route": [self.campaign, self.channel],
+        }
+        return [ALL, *((name, "\t".join(its)) for name, its in parts.items() if all(its))]
+
+
+@dataclass(frozen=True)
+class Terms:
+    """The arrays are (parameters,), in the order of `levels`."""
+
+    levels: tuple[Level, ...]
+    level: np.ndarray
+    side: np.ndarray
+    """BASE or LIFT."""
+    column: np.ndarray
+
+    @cached_property
+    def _positions(self) -> dict[Level, int]:
+        return {level: at for at, level in enumerate(self.levels)}
+
+    def of_cell(self, cell: Cell) -> list[int]:
+        """The positions in `levels` that apply. A level that was never seen adds nothing."""
+        return [self._positions[level] for level in cell.levels() if level in self._positions]
+
+    def of_factors(self, *factors: str) -> np.ndarray:
+        """(parameters,) Boolean."""
+        return np.array([factor in factors for factor, _ in self.levels])[self.level]
+
+    def coefficients(
+        self, cells: Sequence[Cell], values: np.ndarray, side: int, columns: int
+    ) -> np.ndarray:
+        """(cells, draws, columns), from (draws, parameters) values."""
+        wanted = [self.of_cell(cell) for cell in cells]
+        levels = np.unique(np.concatenate(wanted)).astype(int)
+        its = np.flatnonzero((self.side == side) & np.isin(self.level, levels))
+        by_level = np.zeros((len(levels), len(values), columns), np.float32)
+        by_level[np.searchsorted(levels, self.level[its]), :, self.column[its]] = values.T[its]
+        return np.array([by_level[np.searchsorted(levels, at)].sum(axis=0) for at in wanted])
+
+    def take(self, keep: np.ndarray) -> Terms:
+        return Terms(self.levels, self.level[keep], self.side[keep], self.column[keep])
+
+
+@dataclass(frozen=True)
+class Prior:
+    """(parameters,) each."""
+
+    mean: np.ndarray
+    deviation: np.ndarray
+    group: np.ndarray
+    """Parameters of a group share a variance that is estimated; -1 where it is fixed."""
+
+    def take(self, keep: np.ndarray) -> Prior:
+        return Prior(self.mean[keep], self.deviation[keep], self.group[keep])
+
+
+def lay_out(
+    cells: Iterable[tuple[Cell, float]], inputs: Inputs, seeds: Mapping[Level, float]
+) -> tuple[Terms, Prior]:
+    """The parameters for these cells, each given with its number of conversions.
+
+    Args:
+        seeds: Prior means for some levels' own effects.
+    """
+    evidence: dict[Level, float] = {ALL: 0}
+    for cell, conversions in cells:
+        for level in cell.levels():
+            evidence[level] = evidence.get(level, 0) + conversions
+    levels = sorted(evidence, key=lambda level: (level[0], -evidence[level], level[1]))
+    kinds, names = [*OWN, *[_TRAITS] * len(inputs.groups)], [*OWN, *inputs.groups]
+    # Held-out customers get no messages, so their own rate by recent messages cannot be seen.
+    is_recent = [False] * len(OWN) + [RECENT_MESSAGES in made_of for made_of in inputs.sources]
+    factors, most_wide = [factor for factor, _ in levels], _WIDE_BUDGET // (len(inputs.groups) + 8)
+    rows, groups = [], dict[tuple[int, str, str], int]()
+    for at, (factor, name) in enumerate(levels):
+        is_wide = at - factors.index(factor) < most_wide
+        # An only level says nothing that the level above it does not.
+        is_alone = factor not in ("all", "sent") and factors.count(factor) == 1
+        for side in (BASE, LIFT):
+            deviations = _DEVIATIONS.get((side, factor), {})
+            for column, kind in enumerate(kinds):
+                is_left_out = (
+                    (is_alone and kind != "pending")
+                    or (kind in (_TRAITS, _SHAPE) and not is_wide)
+                    or (side == BASE and is_recent[column])
+                )
+                if kind not in deviations or is_left_out:
+                    continue
+                mean = seeds.get((factor, name), 0) * (kind == "one")
+                if (side, factor) == (LIFT, "all"):
+                    mean = _FATIGUE if names[column] == RECENT_MESSAGES else _MEANS.get(kind, 0)
+                is_fixed = factor in ("all", "sent") and kind not in (_TRAITS, _SHAPE, "day")
+                group = groups.setdefault((side, factor, names[column]), len(groups))
+                deviation = deviations[kind] * (
+                    0.5 if names[column].endswith("(shape)") and kind == _TRAITS else 1
+                )
+                rows.append((at, side, column, mean, deviation, -1 if is_fixed else group))
+    level, side_of, column_of, means, spread, group_of = map(np.array, zip(*rows, strict=True))
+    return Terms(tuple(levels), level, side_of, column_of), Prior(means * 1.0, spread, group_of)

@@ -1,0 +1,62 @@
+"""The evidence: messages that were sent, and those that a holdout kept back."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from themecast.response.traits import Traits
+
+TRIALS = pa.schema(
+    [
+        ("customer", pa.int64()),  # a hash of the id
+        ("campaign", pa.string()),
+        ("scored_by", pa.string()),  # rows that share this have their scores calibrated together
+        ("sent", pa.bool_()),
+        # Null where the message was kept back, or where it is not known.
+        ("offer", pa.string()),
+        ("channel", pa.string()),
+        ("send_window", pa.string()),
+        ("placement", pa.string()),
+        ("position", pa.int32()),
+        ("score", pa.float32()),  # the chance of converting within `window` days, unprompted
+        ("window", pa.int32()),
+        ("age", pa.int32()),  # the last lag that the row can show: 0 for yesterday's
+        # Days until each became known; null for not yet.
+        ("converted", pa.int32()),  # on the day or the `window` days after, credited or not
+        ("credited", pa.int32()),
+        ("clicked", pa.int32()),
+    ]
+)
+
+
+@dataclass(frozen=True)
+class Trials:
+    rows: pa.Table
+    """In `TRIALS`."""
+    traits: Traits
+    """As they were on the day."""
+
+    @classmethod
+    def of(cls, traits: Traits, **columns: object) -> Trials:
+        """From some columns of `TRIALS`; the others are null."""
+        size = len(columns["sent"])  # type: ignore[arg-type]
+        filled = [columns.get(field.name, pa.nulls(size)) for field in TRIALS]
+        return cls(pa.table(filled, TRIALS.names).cast(TRIALS).combine_chunks(), traits)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        """A column of numbers or Booleans. Null is -1."""
+        column = self.rows[name]
+        return (column.fill_null(-1) if column.null_count else column).to_numpy()
+
+    def take(self, rows: np.ndarray) -> Trials:
+        traits = {name: column.take(rows) for name, column in self.traits.items()}
+        return Trials(self.rows.take(rows).combine_chunks(), traits)
+
+    def where(self, keep: np.ndarray) -> Trials:
+        return self if keep.all() else self.take(np.flatnonzero(keep))
