@@ -11,22 +11,40 @@ from themecast.bandits.learning import Learned
 _PARTS = {"timing": ("channel", "send_window"), "slate": ("placement", "position")}
 ARM_NAMES = {"timing": "{channel}, {send_window}", "slate": "{placement}, position {position}"}
 _ENDS = (0.025, 0.975)
+_SURE = 0.95
 
 
-def arm_rows(learned: Learned, floor: float) -> list[dict[str, Any]]:
+def arm_rows(
+    learned: Learned,
+    floor: float,
+    by_model: Mapping[str, tuple[np.ndarray, np.ndarray]] | None = None,
+) -> list[dict[str, Any]]:
+    """Rows of `arms`.
+
+    Args:
+        by_model: Where the response model chooses: (draws, arms) effects, and (arms,) shares.
+    """
     rows = []
     for name, fitted in learned.fitted.items():
-        counts, arms = fitted.counts, fitted.bandit.arms
-        draws = np.random.default_rng(0).beta(*counts.beta(), (DRAWS, len(arms)))
+        counts, arms, shares = fitted.counts, fitted.bandit.arms, fitted.shares
+        draws, rates = (
+            np.random.default_rng(0).beta(*counts.beta(), (DRAWS, len(arms))),
+            counts.rates,
+        )
+        if by_model and name in by_model:
+            draws, shares = by_model[name]
+            rates = np.median(draws, axis=0)
         low, high = np.quantile(draws, _ENDS, axis=0)
+        is_best = np.bincount(draws.argmax(axis=1), None, len(arms)) >= _SURE * len(draws)
         figures = {
             "sends": fitted.sends.astype(int),
             "trials": counts.trials.mean(axis=0),
             "successes": counts.successes,
-            "rate": counts.rates,
+            "rate": rates,
             "low": low,
             "high": high,
-            "share": (1 - floor) * fitted.shares + floor / len(arms),
+            "share": (1 - floor) * shares + floor / len(arms),
+            "favoured": is_best & (low > 0) & (counts.successes > 0) & (len(arms) > 1),
         }
         rows += [
             {"bandit": name, **dict(zip(_PARTS[name], arm, strict=True))}
@@ -45,15 +63,13 @@ def lag_rows(learned: Learned) -> list[dict[str, Any]]:
     ]
 
 
-def summary_lines(
-    counts: Mapping[str, int], arms: Sequence[Mapping[str, Any]], reward: str
-) -> list[str]:
-    if not counts["sends"]:
-        return ["No earlier messages to learn from."]
-    lines = [f"{counts['successes']:,} of {counts['sends']:,} messages have a {reward} so far."]
-    leaders = []
-    for name, words in ARM_NAMES.items() if counts["successes"] else ():
-        if rows := [row for row in arms if row["bandit"] == name]:
-            top = max(rows, key=lambda row: row["share"])
-            leaders.append(f"{words.format_map(top)} ({top['share']:.0%} of messages)")
-    return [*lines, f"Favoured now: {'; '.join(leaders)}."] if leaders else lines
+def favoured_lines(arms: Sequence[Mapping[str, Any]]) -> list[str]:
+    leaders = [
+        f"{ARM_NAMES[row['bandit']].format_map(row)} ({row['share']:.0%} of messages)"
+        for row in arms
+        if row["favoured"]
+    ]
+    if leaders:
+        return [f"Favoured now: {'; '.join(leaders)}."]
+    is_tried = any(row["successes"] for row in arms)
+    return ["No channel, time or slot is clearly the best yet."] if is_tried else []

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +9,7 @@ import pyarrow as pa
 
 from themecast.models import attributes
 from themecast.models.attributes import Attribute
+from themecast.response.trials import Trials
 
 
 @dataclass(frozen=True)
@@ -25,8 +25,6 @@ class Examples:
     """(rows,) text."""
     scores: np.ndarray
     """(rows,): the chance of spending in the campaign's theme, as scored that day."""
-    signals: np.ndarray
-    """(rows, signals): the customer's features for that theme. NaN is missing."""
     traits: pa.Table | None
     """The customer's attributes and other features, as text or numbers."""
     sent: np.ndarray
@@ -38,13 +36,13 @@ class Examples:
         return len(self.customers)
 
     @classmethod
-    def join(cls, parts: Sequence[Examples]) -> Examples:
-        def joined(name: str) -> np.ndarray:
-            return np.concatenate([getattr(part, name) for part in parts])
-
-        tables = [part.traits for part in parts if part.traits is not None]
-        arrays = {name: joined(name) for name in vars(parts[0]) if name != "traits"}
-        return cls(**arrays, traits=pa.concat_tables(tables) if tables else None)
+    def of(cls, trials: Trials) -> Examples:
+        names = trials.rows["campaign"].to_numpy().astype(str)
+        traits, converted = (
+            pa.table(trials.traits) if trials.traits else None,
+            trials["converted"] >= 0,
+        )
+        return cls(trials["customer"], names, trials["score"], traits, trials["sent"], converted)
 
     def take(self, rows: np.ndarray) -> Examples:
         """The rows at these positions."""
@@ -54,7 +52,7 @@ class Examples:
 
 @dataclass(frozen=True)
 class Inputs:
-    """The columns that the models read: the campaign, the score, the signals, then the traits."""
+    """The columns that the models read: the campaign, the score, then the traits."""
 
     campaigns: tuple[str, ...]
     """Ascending."""
@@ -70,11 +68,9 @@ class Inputs:
     def encode(self, traits: pa.Table | None, rows: int) -> np.ndarray:
         return attributes.encode(self.traits, traits, rows)
 
-    def matrix(
-        self, campaigns: np.ndarray, scores: np.ndarray, signals: np.ndarray, encoded: np.ndarray
-    ) -> np.ndarray:
+    def matrix(self, campaigns: np.ndarray, scores: np.ndarray, encoded: np.ndarray) -> np.ndarray:
         """(rows, columns) float32. `campaigns` holds one name for each row, or one for all."""
         codes = np.broadcast_to(np.searchsorted(self.campaigns, campaigns), len(scores))
-        matrix = np.column_stack([codes, scores, signals, encoded]).astype(np.float32)
+        matrix = np.column_stack([codes, scores, encoded]).astype(np.float32)
         matrix[np.isinf(matrix)] = np.nan
         return matrix

@@ -15,6 +15,7 @@ from scipy.special import expit, logit
 from themecast import keyed
 from themecast.causal.examples import Inputs
 from themecast.models.attributes import Attribute
+from themecast.response.traits import Traits
 
 LEARNERS = ("t_learner", "dr_learner")
 
@@ -79,25 +80,17 @@ class UpliftModel:
     effect_per_score: float
     """A campaign that it has not learnt keeps the order of its scores, on the others' scale."""
 
-    def effects(
-        self,
-        campaigns: Sequence[str],
-        scores: np.ndarray,
-        signals: np.ndarray,
-        traits: pa.Table | None,
-    ) -> np.ndarray:
-        """(customers, campaigns) float32.
-
-        Args:
-            scores: (customers, campaigns).
-            signals: (customers, campaigns, signals).
-            traits: A row per customer.
-        """
-        effects = (scores * self.effect_per_score).astype(np.float32)
-        encoded = self.inputs.encode(traits, len(scores))
+    def effects(self, campaigns: Sequence[str], scores: np.ndarray, traits: Traits) -> np.ndarray:
+        """(customers, campaigns) float32, as are the scores. A trait that is gone is missing."""
+        effects, columns = (scores * self.effect_per_score).astype(np.float32), {}
+        for trait in self.inputs.traits:
+            kind, given = pa.string() if trait.levels else pa.float32(), traits.get(trait.name)
+            is_alike = given is not None and pa.types.is_string(given.type) == bool(trait.levels)
+            columns[trait.name] = given if is_alike else pa.nulls(len(scores), kind)
+        encoded = self.inputs.encode(pa.table(columns), len(scores))
         for at, name in enumerate(campaigns):
             if name in self.inputs.campaigns and len(scores):
-                matrix = self.inputs.matrix(np.array(name), scores[:, at], signals[:, at], encoded)
+                matrix = self.inputs.matrix(np.array(name), scores[:, at], encoded)
                 effects[:, at] = self.learner.effects(matrix)
         return effects
 

@@ -52,7 +52,7 @@ def select(examples: Examples, in_force: bool = False) -> Selection:
         return Selection(f"Too little data for an uplift model: {lack}")
     inputs = Inputs.describing(examples)
     encoded = inputs.encode(examples.traits, len(examples))
-    matrix = inputs.matrix(examples.campaigns, examples.scores, examples.signals, encoded)
+    matrix = inputs.matrix(examples.campaigns, examples.scores, encoded)
     rows = Rows(examples.customers, matrix, examples.sent, examples.converted)
     folds = np.searchsorted(_FOLD_ENDS, keyed.uniform("uplift folds", rows.customers))
     nuisance, learning = cross_fit(rows, folds), folds < len(_FOLD_ENDS)

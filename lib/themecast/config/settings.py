@@ -25,6 +25,7 @@ from themecast.config.lists import Consent, Suppression
 from themecast.config.load import load_yaml, validate
 from themecast.config.models import Models
 from themecast.config.outcomes import Outcomes
+from themecast.config.past_campaigns import PastCampaigns
 from themecast.config.products import HoldingsSource, Products
 from themecast.config.report import Report
 from themecast.config.retention import Retention
@@ -89,6 +90,8 @@ class Settings(Section):
     allocation: Allocation = Allocation()
     deliver: Delivery = Delivery()
     outcomes: Outcomes = Outcomes()
+    past_campaigns: PastCampaigns | None = None
+    """Who was sent what before themecast, and who was held out: a head start for learning."""
     bandits: Bandits = Bandits()
     uplift: Uplift = Uplift()
     report: Report = Report()
@@ -140,11 +143,10 @@ class Settings(Section):
 
     @model_validator(mode="after")
     def _keeps_what_is_read(self) -> Self:
-        needed = max(self.days_learnt_from, self.days_judged, self.bandits.memory_days + 1)
-        if (kept := self.retention.decision_days) and kept < needed:
+        if (kept := self.retention.decision_days) and kept < self.days_judged:
             raise ValueError(
-                f"`retention.decision_days` is {kept}, but learning reads {needed} days. Raise it, "
-                "or lower `uplift.history_days` and `bandits.half_life_days`."
+                f"`retention.decision_days` is {kept}, but the report and `evaluate-policy` read "
+                f"{self.days_judged} days. Raise it."
             )
         return self
 

@@ -51,14 +51,17 @@ def from_map(maps: pa.Array | pa.ChunkedArray, name: str) -> pa.Array:
 
 
 def trials_of(sends: pa.Table, as_of: date) -> Trials:
-    """From rows of `sends`, oldest first, with the columns of `TRIALS` that those lack.
+    """From rows of `sends`, with the columns of `TRIALS` that those lack.
 
-    The traits are those of the last row, so one that is no longer allowed is no longer read.
+    The traits are those of the latest day, so one that is no longer allowed is no longer read.
     """
+    latest = sends.filter(pc.equal(sends["as_of"], pc.max(sends["as_of"])))
     traits: Traits = {
         name: from_map(sends[column], name)
         for column in ("context", "attributes")
-        for name, _ in (sends[column][-1].as_py() or () if len(sends) else ())
+        for name in sorted(
+            {n for maps in latest[column].chunks for n in maps.keys.unique().to_pylist()}
+        )
         if name != "score"
     }
     columns = {name: sends[name] for name in TRIALS.names if name in sends.column_names}

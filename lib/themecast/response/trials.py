@@ -28,6 +28,7 @@ TRIALS = pa.schema(
         ("converted", pa.int32()),  # on the day or the `window` days after, credited or not
         ("credited", pa.int32()),
         ("clicked", pa.int32()),
+        ("is_observed", pa.bool_()),  # false where its campaign's conversions never reach us
     ]
 )
 
@@ -45,6 +46,27 @@ class Trials:
         size = len(columns["sent"])  # type: ignore[arg-type]
         filled = [columns.get(field.name, pa.nulls(size)) for field in TRIALS]
         return cls(pa.table(filled, TRIALS.names).cast(TRIALS).combine_chunks(), traits)
+
+    @classmethod
+    def join(cls, some: Trials, others: Trials) -> Trials:
+        """With the traits of the first, unless it is empty."""
+        if not (len(some) and len(others)):
+            return some if len(some) else others
+        traits = {}
+        for name, column in some.traits.items():
+            theirs = others.traits.get(name)
+            is_alike = theirs is not None and theirs.type == column.type
+            traits[name] = pa.concat_arrays(
+                [column, theirs if is_alike else pa.nulls(len(others), column.type)]
+            )
+        return cls(pa.concat_tables([some.rows, others.rows]).combine_chunks(), traits)
+
+    def with_columns(self, **columns: object) -> Trials:
+        return Trials.of(self.traits, **{name: self.rows[name] for name in TRIALS.names} | columns)
+
+    def observed(self) -> Trials:
+        """Those that can show what a message adds: they had a score, and conversions are seen."""
+        return self.where(self.rows["is_observed"].fill_null(True).to_numpy() & (self["score"] > 0))
 
     def __len__(self) -> int:
         return len(self.rows)

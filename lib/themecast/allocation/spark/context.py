@@ -1,4 +1,4 @@
-"""The customers' features that `bandits.context` names."""
+"""What the response model reads of customers: their attributes, and `bandits.context`."""
 
 from collections.abc import Sequence
 
@@ -9,6 +9,7 @@ from pyspark.sql.types import BooleanType, NumericType
 
 from themecast.allocation.rules.themes import themes_in
 from themecast.errors import ThemecastError, did_you_mean
+from themecast.quoting import quoted
 
 
 def context_themes(expressions: Sequence[str], known: Sequence[str]) -> set[str]:
@@ -22,10 +23,16 @@ def context_themes(expressions: Sequence[str], known: Sequence[str]) -> set[str]
     return themes
 
 
-def context(customers: DataFrame, expressions: Sequence[str]) -> DataFrame:
-    """A row per customer, with the `context` column of `FACTS`."""
-    values = F.array(*(_number(customers, expression) for expression in expressions))
-    return customers.select("customer_id", values.alias("context"))
+def context(
+    customers: DataFrame, expressions: Sequence[str], numbers: Sequence[str], texts: Sequence[str]
+) -> DataFrame:
+    """A row per customer, with the `context` and `attributes` of `FACTS`."""
+    values = [_number(customers, expression) for expression in expressions]
+    values += [F.col(quoted(name)).cast("float") for name in numbers]
+    pairs = [part for name in texts for part in (F.lit(name), F.col(quoted(name)))]
+    columns = {"context": F.array(*values)} if values else {}
+    columns |= {"attributes": F.create_map(*pairs)} if pairs else {}
+    return customers.select("customer_id", *(c.alias(name) for name, c in columns.items()))
 
 
 def blame_context(customers: DataFrame, expressions: Sequence[str]) -> None:

@@ -11,15 +11,16 @@ from themecast.allocation.rules.themes import themes_in
 from themecast.allocation.spark.planning import Planned, plan
 from themecast.steps.decisions.decide_lists import contact_lists
 from themecast.steps.decisions.decide_past import past_of
-from themecast.steps.decisions.decide_scores import day_scores
-from themecast.steps.features.features import customer_view
-from themecast.steps.learning.learn import bandits_for
-from themecast.steps.learning.uplift_inputs import apply_uplift
+from themecast.steps.decisions.decide_scores import day_scores, has_holdings_alone
+from themecast.steps.features.features import built_for, customer_view
+from themecast.steps.learning.policy import policy_for
 from themecast.steps.sources.ingest import theme_names
 from themecast.workspace import Workspace
 
 if TYPE_CHECKING:
-    pass
+    from pyspark.sql import DataFrame
+
+_RESERVED = ("score", "mean_score", "messages_last_week")
 
 
 def plan_day(
@@ -42,17 +43,20 @@ def plan_day(
     lists = contact_lists(workspace, book, scores.rows, allow_shorter=allow_shorter_lists)
     parts, view, notes = list(lists.parts), None, notes + lists.notes
     conditional, expressions = gather.conditional(book), book.conf.bandits.context
-    if conditional or expressions:
+    policy, learned = policy_for(workspace, book)
+    attributes = _attribute_names(workspace, book.as_of)
+    if conditional or expressions or attributes:
         themes = {theme for campaign in conditional for theme in themes_in(campaign.eligibility)}
         themes |= context.context_themes(expressions, theme_names(workspace))
         view = customer_view(workspace, book.as_of, sorted(themes))
         parts += [gather.failed_conditions(view, book)] if conditional else []
-        parts += [context.context(view, expressions)] if expressions else []
-    bandits, stale = bandits_for(workspace, book.as_of)
-    book, notes = replace(book, bandits=bandits), [*notes, *scores.notes, *stale]
+        numbers, texts = _by_kind(view, attributes - {*expressions, *_RESERVED})
+        policy = replace(policy, numbers=numbers, texts=texts)
+        if expressions or numbers or texts:
+            parts.append(context.context(view, expressions, numbers, texts))
+    book = replace(book, response=replace(policy, customers=scores.customers))
+    notes += [*scores.notes, *learned]
     facts = gather.gather(scores.rows, scores.subjects, parts, book)
-    facts, by_uplift = apply_uplift(workspace, book, facts)
-    notes += by_uplift
     past = past_of(workspace, book, before)
     try:
         return plan(facts, past, scores.customers, book, version, workspace.scratch_dir), notes
@@ -61,3 +65,20 @@ def plan_day(
             gather.blame_condition(view, book)
             context.blame_context(view, expressions)
         raise
+
+
+def _attribute_names(workspace: Workspace, as_of: date) -> set[str]:
+    """Those that the day's features may have. It is known without Spark."""
+    if has_holdings_alone(workspace) or not workspace.runs.latest("features", as_of):
+        return set()
+    details = built_for(workspace, as_of).details
+    nested = (name.partition(".") for name in details["types"])
+    return {name for column, _, name in nested if column == "attributes" in details["columns"]}
+
+
+def _by_kind(view: DataFrame, attributes: set[str]) -> tuple[list[str], list[str]]:
+    """The numbers, and the texts."""
+    kinds = sorted((name, kind) for name, kind in view.dtypes if name in attributes)
+    return [n for n, kind in kinds if kind != "string"], [
+        n for n, kind in kinds if kind == "string"
+    ]

@@ -1,28 +1,23 @@
-"""`themecast learn`: credit outcomes to messages, and fit the day's bandits on them."""
+"""`themecast learn`: credit outcomes to messages, and fit the day's response model on them."""
 
-import logging
-from datetime import date, timedelta
-
-import pyarrow as pa
-import pyarrow.compute as pc
+from datetime import date
 
 from themecast.allocation.rules.catalogue import load_campaigns
-from themecast.bandits.bandit import Bandit
-from themecast.bandits.learning import LOG, MAX_EXAMPLES, features_of, learn_from, priors_for
-from themecast.bandits.sends import DRAWS, log_of
-from themecast.bandits.summary import arm_rows, lag_rows, summary_lines
+from themecast.bandits.learning import learn_from
+from themecast.bandits.summary import arm_rows, favoured_lines, lag_rows
 from themecast.config.settings import Settings
 from themecast.digests import fingerprint
 from themecast.errors import ThemecastError, did_you_mean
+from themecast.response.policy import label_of, learn_response, selected
+from themecast.response.sample import MAX_TRIALS, bandit_log
+from themecast.response.summary import arm_figures
+from themecast.response.trials import Trials
 from themecast.steps.base import StepResult, step
-from themecast.steps.decisions.decide_record import half_replaced_days
-from themecast.steps.learning import learn_outcomes
+from themecast.steps.learning import learn_outcomes, past_campaigns
+from themecast.steps.learning.learn_trials import read_trials
+from themecast.steps.learning.upgrade import upgrade_sends
 from themecast.workspace import Workspace
-from themecast.workspace.tables.decisions import CAMPAIGNS
-from themecast.workspace.tables.learning import ARMS, BANDIT_MODELS, LAG_CURVES, SENDS
-from themecast.workspace.tables.outcomes import OUTCOMES
-
-log = logging.getLogger(__name__)
+from themecast.workspace.tables.learning import ARMS, BANDIT_MODELS, LAG_CURVES
 
 _SETTINGS = {"bandits", "outcomes", "channels", "send_windows", "allocation"}
 
@@ -32,43 +27,47 @@ def learn(workspace: Workspace, as_of: date) -> StepResult:
     """Update `outcomes`, and write the day's `lag_curves`, `arms` and `bandit_models`."""
     conf = workspace.conf
     check_names(conf)
+    campaigns = load_campaigns(conf)
     has_reports = learn_outcomes.has_reports(workspace, as_of)
     loaded = learn_outcomes.load_reports(workspace) if has_reports else []
+    loaded += past_campaigns.load(workspace, campaigns, as_of)
     decided = [run for run in workspace.runs.of("decide") if run.as_of and run.as_of < as_of]
     sources = learn_outcomes.progress(workspace) | {"decides": len(decided)}
     settings = conf.model_dump(include=_SETTINGS, exclude={"outcomes": {"path"}})
-    basis = fingerprint([sources, settings])
+    menu = [(label_of(c), [offer.name for offer in c.all_offers]) for c in campaigns]
+    basis = fingerprint([sources, settings, menu, past_campaigns.version(workspace)])
     done, last = workspace.runs.latest("learn", as_of), workspace.runs.latest("learn")
     same_rules = last and last.details["progress"]["rules"] == sources["rules"]
-    if done and same_rules and done.details["basis"] == basis:
+    if done and same_rules and done.details["basis"] == basis and not loaded:
         return StepResult.repeat(done)
 
+    upgrade_sends(workspace, as_of)
     progress = learn_outcomes.update_outcomes(workspace, as_of)
-    sends = _send_log(workspace, as_of)
-    learned = learn_from(sends, conf, as_of)
-    models = [{"bandit": name, "model": b.to_bytes()} for name, b in learned.bandits.items()]
-    arms, lags = arm_rows(learned, conf.bandits.floor), lag_rows(learned)
-    for table, rows in ((LAG_CURVES, lags), (ARMS, arms), (BANDIT_MODELS, models)):
+    trials = read_trials(workspace, as_of, conf.bandits.memory_days, MAX_TRIALS)
+    past = past_campaigns.trials(workspace, campaigns, as_of)
+    model = learn_response(Trials.join(trials, past).observed(), conf, campaigns, as_of)
+    log = bandit_log(trials, conf, as_of)
+    learned = learn_from(log, conf, as_of)
+    bandits = selected(learned.bandits, conf)
+    by_model = {n: f for n, f in arm_figures(model, trials, conf).items() if n not in bandits}
+    arms = arm_rows(learned, conf.bandits.floor, by_model)
+    fitted = {"response": model.to_bytes()} | {
+        n: bandit.to_bytes() for n, bandit in bandits.items()
+    }
+    models = [{"bandit": name, "model": stored} for name, stored in fitted.items()]
+    for table, rows in ((LAG_CURVES, lag_rows(learned)), (ARMS, arms), (BANDIT_MODELS, models)):
         workspace.replace_day(table, as_of, table.rows(rows))
-    counts = {
-        "sends": pc.sum(sends["sends"], min_count=0).as_py(),
-        "successes": pc.sum(sends["sends"].filter(sends["lag"].is_valid()), min_count=0).as_py(),
-    }
-    lines = [*loaded, *summary_lines(counts, arms, conf.bandits.reward)]
-    return StepResult(lines, counts, {"basis": basis, "progress": progress})
+
+    counts = {"sends": len(log), "successes": len(log) - log["lag"].null_count}
+    lines = [*loaded, _count_line(counts, conf.bandits.reward), *favoured_lines(arms)]
+    values = "measured" if model.is_measured else "assumed"
+    return StepResult(lines, counts, {"basis": basis, "progress": progress, "values": values})
 
 
-def bandits_for(workspace: Workspace, as_of: date) -> tuple[dict[str, Bandit], list[str]]:
-    """The bandits last learned for that day or before, or else their priors; and any note."""
-    priors = priors_for(workspace.conf, as_of)
-    day = workspace.runs.last_day("learn", before=as_of + timedelta(1))
-    rows = workspace.collect(BANDIT_MODELS, as_of=day).to_pylist() if day else []
-    stored = {row["bandit"]: Bandit.from_bytes(row["model"]) for row in rows}
-    bandits = {
-        name: stored.get(name, prior).with_arms(prior.arms) for name, prior in priors.items()
-    }
-    note = f"The bandits last learned for {day}. Run `themecast learn` before `decide`."
-    return bandits, [note] if day and day < as_of else []
+def _count_line(counts: dict[str, int], reward: str) -> str:
+    if not counts["sends"]:
+        return "No earlier messages to learn from."
+    return "{successes:,} of {sends:,} sampled messages have a {} so far.".format(reward, **counts)
 
 
 def check_names(conf: Settings) -> None:
@@ -91,29 +90,3 @@ def check_names(conf: Settings) -> None:
             if (name := entry.get(kind)) is not None and str(name) not in names:
                 hint = did_you_mean(str(name), names) or f" There are: {', '.join(names[:20])}."
                 raise ThemecastError(f"`{place}` names the unknown {kind} {name!r}.{hint}")
-
-
-def _send_log(workspace: Workspace, as_of: date) -> pa.Table:
-    """The sends within memory. Single ones are capped; the rest are counted by their kind."""
-    conf, first = workspace.conf, as_of - timedelta(workspace.conf.bandits.memory_days)
-    days = workspace.collect(CAMPAIGNS, ["as_of", "sent"]).to_pylist()
-    unsure = half_replaced_days(workspace)
-    days = [row for row in days if row["as_of"] not in unsure]
-    sent = sum(row["sent"] for row in days if first <= row["as_of"] < as_of)
-    if not sent:
-        return LOG.empty_table()
-    from pyspark.sql import functions as F
-
-    from themecast.outcomes.credit import rewarded
-
-    log.info("Learning from %s sends", f"{sent:,}")
-    draws = min(DRAWS * MAX_EXAMPLES // sent + 1, DRAWS)
-    sends = workspace.collect(SENDS, as_of=slice(first, as_of), draw=slice(0, draws))
-    sends = sends.filter(~pc.field("as_of").isin(pa.array(unsure, pa.date32())))
-    rewards = workspace.read(OUTCOMES).where(
-        (F.col("kind") == conf.bandits.reward)
-        & (F.col("known_at") < workspace.start_of(as_of))
-        & (F.col("day") >= first)
-        & F.col("message_id").isNotNull()
-    )
-    return log_of(sends, rewarded(rewards, draws).toArrow(), features_of(conf))

@@ -26,6 +26,22 @@ SENDS = Table(
     partition_by=("as_of",),
 )
 
+PAST_SENDS = Table(
+    "past_sends",
+    "A sample of `past_campaigns`: one row per customer, campaign and day that is learnt from.",
+    (
+        Column("as_of", "date", "The day on which it was sent or kept back"),
+        Column("customer_id", "string", "The customer"),
+        Column("campaign", "string", "The campaign's name"),
+        Column("theme", "string", "Its theme, where the transactions have that"),
+        Column("sent", "boolean", "False where they were held out"),
+        Column("converted", "boolean", "As the source says, or else as the transactions show"),
+        Column("known_on", "date", "The first day that may learn from it"),
+        Column("context", "map<string,float>", "The score, and the attributes that are numbers"),
+        Column("attributes", "map<string,string>", "Those that are text"),
+    ),
+)
+
 LAG_CURVES = Table(
     "lag_curves",
     "One row per day, channel and lag.",
