@@ -32,7 +32,7 @@ class ResponseModel:
 
     @property
     def is_measured(self) -> bool:
-        """Whether holdouts and messages both had their say, so that effects are not just assumed."""
+        """Whether there are enough messages, holdouts and conversions for more than the prior."""
         totals = np.sum([[0, 0, 0], *self.evidence.values()], axis=0)
         return bool((totals >= _FEWEST).all())
 

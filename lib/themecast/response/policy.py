@@ -57,7 +57,7 @@ def selected(bandits: Mapping[str, Bandit], conf: Settings) -> dict[str, Bandit]
 
 
 def label(first_name: str, subject: str | None) -> str:
-    """A campaign as the models know it: one campaign across renames, and a new one in a new theme."""
+    """A campaign as the models know it: the same after a rename, and new in a new theme."""
     return f"{key(first_name)}: {subject or ''}"
 
 
@@ -83,7 +83,7 @@ def learn_response(
 
 
 def _seeds(conf: Settings) -> dict[Level, float]:
-    """`bandits.past` had no holdout, so it says how arms compare, and not that any has an effect."""
+    """`bandits.past` had no holdout, so it compares arms, and proves no effect."""
     results = {}
     for past, channel, window in product(conf.bandits.past, conf.channels, conf.send_windows):
         if past.channel in (None, channel) and past.send_window in (None, window):

@@ -22,7 +22,14 @@ ALL = ("all", "")
 _TRAITS, _SHAPE = "traits", "score (shape)"
 # The prior deviation of each term's coefficients, by the kind of column.
 _DEVIATIONS: dict[tuple[int, str], dict[str, float]] = {
-    (BASE, "all"): {"one": 0.3, "score": 0.15, _SHAPE: 0.1, "drift": 0.1, "day": 0.15, _TRAITS: 0.06},
+    (BASE, "all"): {
+        "one": 0.3,
+        "score": 0.15,
+        _SHAPE: 0.1,
+        "drift": 0.1,
+        "day": 0.15,
+        _TRAITS: 0.06,
+    },
     (BASE, "scored_by"): {"one": 0.2, "score": 0.1, "drift": 0.05},
     # A message can also scale the customer's own rate, which is how it does harm.
     (BASE, "sent"): {"one": 0.05, _TRAITS: 0.03},
@@ -43,9 +50,9 @@ _DEVIATIONS: dict[tuple[int, str], dict[str, float]] = {
     (LIFT, "placement"): {"one": 0.25, "position": 0.05, _TRAITS: 0.05},
     (LIFT, "timing"): {"one": 0.1},
     (LIFT, "route"): {"one": 0.12},
-}  # fmt: skip
+}
 # With no evidence, a message adds a fifth to a typical chance, in proportion to the root of the
-# customer's own rate. It adds a little less further down a carousel, and more where clicks are many.
+# customer's own rate. It adds less further down a carousel, and more where clicks are many.
 _MEANS = {"one": -3.5, "score": 0.5, "position": -0.05, "clicks of who": 0.4, "clicks of how": 0.4}
 _FATIGUE = -0.1
 _WIDE_BUDGET = 500

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from themecast.allocation.rules.rulebook import Rulebook
 from themecast.allocation.rules.themes import themes_in
 from themecast.allocation.spark.planning import Planned, plan
+from themecast.ingest.customers import is_withheld
 from themecast.steps.decisions.decide_lists import contact_lists
 from themecast.steps.decisions.decide_past import past_of
 from themecast.steps.decisions.decide_scores import day_scores, has_holdings_alone
@@ -73,7 +74,8 @@ def _attribute_names(workspace: Workspace, as_of: date) -> set[str]:
         return set()
     details = built_for(workspace, as_of).details
     nested = (name.partition(".") for name in details["types"])
-    return {name for column, _, name in nested if column == "attributes" in details["columns"]}
+    names = {name for column, _, name in nested if column == "attributes" in details["columns"]}
+    return {name for name in names if not is_withheld(workspace.conf.customers, name)}
 
 
 def _by_kind(view: DataFrame, attributes: set[str]) -> tuple[list[str], list[str]]:

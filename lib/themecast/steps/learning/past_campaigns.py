@@ -66,7 +66,7 @@ def load(workspace: Workspace, campaigns: Sequence[Campaign], as_of: date) -> li
     from themecast.steps.learning.past_trials import described
 
     reader = PastRows(source)
-    surveyed = loads.survey(loads.stamped(source, stamp), source, FIELDS, reader.inspect)
+    surveyed = loads.survey(loads.exports(source, stamp), source, FIELDS, reader.inspect)
     for found in surveyed:
         found.refuse_any_rejection()
     rows = scan(workspace.spark, [f.plan for f in surveyed], reader.read, from_arrow_schema(SCHEMA))
@@ -100,9 +100,7 @@ def load(workspace: Workspace, campaigns: Sequence[Campaign], as_of: date) -> li
     workspace.overwrite(PAST_SENDS, kept)
     loads.finish()
     read = pc.sum(groups["rows"], min_count=0).as_py()
-    lines = [
-        f"Read {read:,} rows of past campaigns from {named(exports)}; {len(kept):,} are learnt from."
-    ]
+    lines = [f"Read {read:,} rows of past campaigns from {named(exports)}; {len(kept):,} are kept."]
     return lines + [
         f"Left out, as {why}: {_shown(names)}." for why, names in left_out.items() if names
     ]
