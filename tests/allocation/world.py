@@ -16,6 +16,7 @@ from themecast.config.settings import load_settings
 
 DAY = date(2025, 3, 10)
 PLAIN = {"workspace": "unused", "consent": "everyone", "holdout": 0, "exploration": 0}
+PLAIN |= {"uplift": {"allocate": False}}  # a message is worth its score times its value
 
 
 def campaign(name, **rules):

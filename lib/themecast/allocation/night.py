@@ -6,6 +6,9 @@
 3. enough of the optimum's messages to meet the minimums, whatever is drawn;
 4. the slice's random draws;
 5. the optimum for the customers outside the slice.
+
+Where a budget's messages differ in what they spend, it is priced after stage 1, and whatever the
+finished plan spends above it is trimmed.
 """
 
 import logging
@@ -17,6 +20,8 @@ from typing import Protocol
 
 import numpy as np
 
+from themecast.allocation.budgets.pricing import Budgets, price_budgets, upper_bound
+from themecast.allocation.budgets.trimming import Trim, trim
 from themecast.allocation.exploration import Draws, explore, in_slice
 from themecast.allocation.priority import priority_order_value
 from themecast.allocation.rules.rulebook import Rulebook
@@ -26,6 +31,9 @@ from themecast.allocation.solver.problem import Block, Population, Rules, count_
 from themecast.allocation.solver.search import Effort, solve
 
 log = logging.getLogger(__name__)
+
+_BUDGET_TRIES = 4
+"""A campaign that still overspends after this many plans sends nothing that day."""
 
 
 class Stage(Protocol):
@@ -103,10 +111,28 @@ class Night:
     shortfalls: np.ndarray
     """(campaigns,): above 0 for those that are paused."""
     priority_order_value: float
+    budgets: Budgets
+    optimal_value: float
+    bound: float
+    """Those of the optimum, with priced budgets counted in money."""
+    trim: Trim | None = None
 
     @property
     def sent(self) -> np.ndarray:
-        return np.sum([stage.sent for stage in self.stages], axis=0)
+        planned = np.sum([stage.sent for stage in self.stages], axis=0)
+        return planned - self.trim.dropped if self.trim else planned
+
+    @property
+    def rules(self) -> Rules:
+        return self.budgets.limit(self.book.rules)
+
+    @property
+    def short_of_money(self) -> np.ndarray:
+        """(campaigns,) Boolean: the budget, rather than the quota, holds it back."""
+        limits, count = self.budgets.limits, len(self.book.campaigns)
+        full = (self.rules.used(self.sent)[:count] >= limits) & (limits < self.book.quotas)
+        trimmed = self.trim.cuts.any(axis=0) if self.trim else False
+        return full | trimmed | (self.budgets.prices > 0)
 
     @property
     def solutions(self) -> list[Solution]:
@@ -115,6 +141,7 @@ class Night:
     def choose(self, block: Block) -> Choice:
         nothing, certain = np.zeros(block.values.shape, bool), np.ones(len(block))
         choice = Choice(nothing, nothing, np.zeros(len(block), bool), certain, certain)
+        whole, block = block, self.budgets.priced(block)
         for stage in self.stages:
             chosen = stage.choose(block)
             if isinstance(stage, Draws):
@@ -122,27 +149,64 @@ class Night:
                 choice = Choice(choice.chosen, chosen, in_slice(block, stage.share), *propensities)
             choice = replace(choice, chosen=choice.chosen | chosen)
             block = block.after(chosen, self.book.rules)
+        if self.trim:
+            drops = self.trim.drops(whole, self.budgets, choice.chosen & ~choice.drawn)
+            choice = replace(choice, chosen=choice.chosen & ~drops)
         return choice
 
 
 def plan_night(population: Population, book: Rulebook) -> Night:
-    settings, share, rules = book.conf.allocation, book.conf.exploration, book.rules
+    settings = book.conf.allocation
     effort = Effort(settings.core_size, monotonic() + settings.time_limit_seconds)
-    mandatory = book.each("mandatory", bool)
-    stages: list[Stage] = []
+    money, budgets = book.day_budgets, Budgets.unpriced(book)
+    if not book.priced.any():
+        return _plan_stages(population, budgets, money, effort)
+
+    tries = np.zeros(len(book.campaigns), int)
+    while True:
+        night = _plan_stages(population, budgets, money, effort)
+        found = trim(population, night.budgets, partial(_droppable, night))
+        if not found.overspend.any():
+            return replace(night, trim=found)
+        tries += found.overspend > 0
+        money = np.maximum(money - found.overspend * tries, 0)
+        budgets = replace(budgets, limits=budgets.limits * (tries < _BUDGET_TRIES))
+
+
+def _droppable(night: Night, block: Block) -> tuple[np.ndarray, np.ndarray]:
+    choice = night.choose(block)
+    return choice.chosen, choice.chosen & ~choice.drawn
+
+
+def _plan_stages(
+    population: Population, budgets: Budgets, money: np.ndarray, effort: Effort
+) -> Night:
+    """The night before any trimming. Priced budgets aim to spend the (campaigns,) `money`."""
+    book, stages = budgets.book, list[Stage]()
+    settings, share = book.conf.allocation, book.conf.exploration
+    population, rules = population.transform(budgets.priced), budgets.limit(book.rules)
 
     def commit(stage: Stage) -> None:
         nonlocal population, rules
         stages.append(stage)
         population, rules = _left_by([stage], population, rules)
 
-    placed, unmet = _place_mandatory(population, book, effort)
+    placed, unmet = _place_mandatory(population, rules, book, effort)
     for first in placed:
         commit(first)
 
     log.info("Allocating for %s customers", f"{population.size:,}")
-    optimum, shortfalls = _solve_or_pause(population, rules, book, ~mandatory, effort)
+    unpriced, before = population, rules
+    budgets, resource_prices = price_budgets(population, rules, budgets, money)
+    if budgets.prices.any():
+        population, rules = population.transform(budgets.priced), budgets.limit(rules)
+    optimum, shortfalls = _solve_or_pause(population, rules, book, ~book.mandatory, effort)
     best = optimum.solution
+    value, bound = best.value, best.bound
+    if budgets.prices.any():
+        value = sum(unpriced.map(lambda b: budgets.value_of(b, optimum.choose(budgets.priced(b)))))
+        limits = replace(before, least=best.plan.rules.least)
+        bound = upper_bound(unpriced.transform(optimum.narrow), limits, budgets, resource_prices)
     population, rules = population.transform(optimum.narrow), best.plan.rules
     in_order = priority_order_value(population, rules, book.members, best.value, effort)
 
@@ -161,7 +225,8 @@ def plan_night(population: Population, book: Rulebook) -> Night:
 
         rest = solve(population.transform(outside), rules.after(draws.sent), effort)
         stages.append(Solved(outside, rest))
-    return Night(book, tuple(stages), best, unmet + shortfalls, in_order)
+    in_order *= value / best.value if best.value else 1
+    return Night(book, tuple(stages), best, unmet + shortfalls, in_order, budgets, value, bound)
 
 
 def _left_by(
@@ -189,7 +254,7 @@ def _solve_for(
 
 
 def _place_mandatory(
-    population: Population, book: Rulebook, effort: Effort
+    population: Population, rules: Rules, book: Rulebook, effort: Effort
 ) -> tuple[list[Solved], np.ndarray]:
     """The stages that send the mandatory messages, and the (campaigns,) shortfalls.
 
@@ -197,9 +262,9 @@ def _place_mandatory(
     customer, but their numbers stand as minimums, so that no sum of later ones outweighs them.
     """
     count, stages = len(book.campaigns), list[Solved]()
-    rules = replace(book.rules, least=np.zeros_like(book.rules.least))
+    rules = replace(rules, least=np.zeros_like(rules.least))
     held, shortfalls = rules.least.copy(), np.zeros(count, int)
-    for at in np.flatnonzero(book.each("mandatory", bool) & book.running):
+    for at in np.flatnonzero(book.mandatory & book.running):
         log.info("Placing the mandatory messages of %s", book.names[at])
         new = np.arange(count) == at
         active = new | (held[:count] > 0)

@@ -3,20 +3,23 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from themecast import keyed
+from themecast.allocation.choosing import evidence
 from themecast.allocation.night import Choice, Night
 from themecast.allocation.rules.audit import check_customers
 from themecast.allocation.rules.facts import Facts
 from themecast.allocation.rules.reasons import Reason
+from themecast.allocation.rules.rulebook import MICROS
 from themecast.allocation.rules.screening import Screening, first_reasons, screen
-from themecast.allocation.rules.slots import choose_slots
+from themecast.allocation.rules.values import net_values
+from themecast.allocation.sending import Sends, choose_sends
 from themecast.allocation.solver.problem import Block, count_in
-from themecast.bandits.sends import in_brief, joined
 from themecast.bandits.slates import slots_of
 from themecast.ingest.text import key
 
@@ -30,19 +33,25 @@ class Tally:
     reasons: np.ndarray
     """(campaigns, reasons) customers."""
     values: np.ndarray
-    """(campaigns,): the messages' expected value, less their cost."""
+    """(campaigns,): the messages' expected value, less their costs and rewards."""
+    costs: np.ndarray
+    """(campaigns,) of Decimal."""
+    rewards: np.ndarray
+    """(campaigns,) of Decimal: as expected."""
     unchanged: np.ndarray
     """(campaigns,): the messages whose customer has that campaign in the published plan too."""
     customers: Counter[str]
     by_campaign: Counter[str]
     by_channel: Counter[str]
+    by_offer: np.ndarray
+    """(offers,) messages."""
     breaches: Counter[str]
     sends: pa.Table
-    """Rows of `sends`: counts, and a sample that `DAILY_SAMPLE` bounds."""
+    """Rows of `sends`: a bounded sample for the response model."""
 
     def __add__(self, other: "Tally") -> "Tally":
         *sums, sends = zip(vars(self).values(), vars(other).values(), strict=True)
-        return Tally(*(a + b for a, b in sums), sends=joined(*sends))  # type: ignore[misc]
+        return Tally(*(a + b for a, b in sums), sends=pa.concat_tables(sends))  # type: ignore[misc]
 
 
 @dataclass(frozen=True)
@@ -58,17 +67,20 @@ def record(facts: Facts, number: int, night: Night, policy_version: str) -> Reco
     choice = night.choose(screening.block)
     sent = count_in(choice.chosen, book.members) > 0
     reasons = first_reasons(screening.reasons, _losses(screening.block, choice, sent, night))
-    messages = _messages(facts, choice)
+    sends = choose_sends(facts, screening.block, choice.chosen, night)
+    drawn, campaigns = sends.drawn, book.campaign_of[sends.options]
+    values = net_values(book, drawn.offer, drawn.channel, drawn.base, drawn.added)
+    messages = _messages(facts, screening, choice, sends, values)
     decisions = _decisions(facts, screening, choice, reasons, messages, policy_version)
 
     published = facts.history.where((facts.history.days == 0) & (facts.history.campaigns >= 0))
     kept = published.campaigns[sent[published.customers, published.campaigns]]
-    receivers = np.nonzero(choice.chosen)[0]
-    context = {name: values[receivers] for name, values in facts.context.items()}
-    context["score"] = messages["score"].to_numpy()
+    controls = (reasons == Reason.HOLDOUT) | (reasons == Reason.CAMPAIGN_HOLDOUT)
     tally = Tally(
         reasons=np.array([np.bincount(column, None, len(Reason)) for column in reasons.T]),
-        values=np.where(sent, facts.net_values, 0).sum(axis=0),
+        values=np.bincount(campaigns, values, len(book.campaigns)),
+        costs=_sums(messages, "cost", book.names),
+        rewards=_sums(messages, "reward", book.names),
         unchanged=np.bincount(kept, None, len(book.campaigns)),
         customers=Counter(
             scored=len(facts),
@@ -80,8 +92,9 @@ def record(facts: Facts, number: int, night: Night, policy_version: str) -> Reco
         ),
         by_campaign=_count(messages["campaign"]),
         by_channel=_count(messages["channel"]),
+        by_offer=np.bincount(drawn.offer, None, len(book.offers)),
         breaches=check_customers(messages, decisions, facts.table, book),
-        sends=in_brief(messages, context, night.sent.sum()),
+        sends=evidence(facts, messages, sends.rows, controls, book.members @ night.sent),
     )
     return Records(decisions, messages, tally)
 
@@ -90,31 +103,33 @@ def _losses(
     block: Block, choice: Choice, sent: np.ndarray, night: Night
 ) -> Iterator[tuple[Reason, np.ndarray]]:
     """Why an open campaign was not sent."""
-    book, rules, unsent = night.book, night.book.rules, ~sent
+    book, rules, unsent = night.book, night.rules, ~sent
     left, full = block.after(choice.chosen, rules), rules.after(night.sent).most == 0
     at_limit = full[: len(book.campaigns)] & unsent
     has_capacity = ~rules.resources[full].any(axis=0)
     excluded = (count_in(sent, book.clashes) > 0) & unsent
     possible = count_in(left.open, book.members) > 0
-    optional = ~book.each("mandatory", bool)
+    optional = ~book.mandatory
     yield Reason.PAUSED, night.shortfalls > 0
     yield Reason.EXPLORATION, choice.explored[:, None] & unsent & optional
     yield Reason.EXCLUSION, excluded
     yield Reason.CAP, (left.cap <= 0)[:, None] & unsent
     yield Reason.CHANNEL_CAP, ~possible & unsent
-    yield Reason.BUDGET, at_limit & (book.affordable < book.quotas)
+    yield Reason.BUDGET, unsent & night.short_of_money & (night.sent @ book.members.T < book.quotas)
     yield Reason.QUOTA, at_limit
     yield Reason.CHANNEL_CAPACITY, (count_in(left.open & has_capacity, book.members) == 0) & unsent
+    yield Reason.BUDGET, unsent & book.priced  # such as one message that the day cannot pay for
     yield Reason.NOT_REACHED, unsent
 
 
-def _messages(facts: Facts, choice: Choice) -> pa.Table:
-    book = facts.book
-    rows, options = np.nonzero(choice.chosen)
-    campaigns, slots = book.campaign_of[options], choose_slots(facts, rows, options)
+def _messages(
+    facts: Facts, screening: Screening, choice: Choice, sends: Sends, values: np.ndarray
+) -> pa.Table:
+    book, rows, drawn = facts.book, sends.rows, sends.drawn
+    campaigns, costs = book.campaign_of[sends.options], pa.array(book.exact_costs.ravel(), _MONEY)
 
     placements, positions = zip(*slots_of(book.conf.bandits.slate), (None, None), strict=True)
-    place = slots.place % len(placements)
+    place = drawn.place % len(placements)
 
     def of_campaign(values: Sequence[object], kind: pa.DataType) -> pa.Array:
         return pa.array(values, kind).take(campaigns)
@@ -127,22 +142,31 @@ def _messages(facts: Facts, choice: Choice) -> pa.Table:
             "message_id": _message_ids(facts, rows, campaigns),
             "customer_id": facts.table["customer_id"].take(rows),
             "campaign": of_campaign(book.names, pa.string()),
-            "offer": of_campaign([c.offer or c.name for c in book.campaigns], pa.string()),
+            "offer": pa.array(book.offer_names).take(drawn.offer),
             "theme": of_campaign([c.theme for c in book.campaigns], pa.string()),
             "product": of_campaign([c.product for c in book.campaigns], pa.string()),
-            "channel": pa.array(book.channels).take(slots.channel),
-            "send_window": pa.array(list(book.conf.send_windows)).take(slots.window),
-            "send_at": instants(slots.send_at),
-            "expires_at": instants(slots.expires_at),
+            "channel": pa.array(book.channels).take(drawn.channel),
+            "send_window": pa.array(list(book.conf.send_windows)).take(drawn.window),
+            "send_at": instants(sends.send_at),
+            "expires_at": instants(sends.expires_at),
             "placement": pa.array(placements, pa.string()).take(place),
             "position": pa.array(positions, pa.int32()).take(place),
-            "timing_propensity": slots.timing_propensity,
-            "slot_propensity": slots.place_propensity,
+            "timing_propensity": drawn.propensity,
+            "slot_propensity": drawn.place_propensity,
             "score": facts.scores[rows, campaigns],
-            "expected_value": pa.array(facts.net_values[rows, campaigns]).cast(_MONEY, safe=False),
-            "cost": of_campaign([c.cost for c in book.campaigns], _MONEY),
-            "mandatory": book.each("mandatory", bool)[campaigns],
-            "explored": choice.drawn[rows, options],
+            "expected_value": pa.array(values).cast(_MONEY, safe=False),
+            "cost": costs.take(drawn.offer * len(book.channels) + drawn.channel),
+            "mandatory": book.mandatory[campaigns],
+            "explored": choice.drawn[rows, sends.options],
+            "base_chance": drawn.base.astype(np.float32),
+            "uplift": drawn.added.astype(np.float32),
+            "reward": pa.array(sends.rewards / MICROS).cast(_MONEY, safe=False),
+            "reward_per_conversion": pa.array([o.reward for o in book.offers], _MONEY).take(
+                drawn.offer
+            ),
+            "offer_propensity": drawn.offer_propensity,
+            "on_trial": screening.on_trial[rows, sends.options],
+            "timezone": facts.table["timezone"].take(rows),
         }
     )
 
@@ -172,6 +196,7 @@ def _decisions(
     np.multiply.at(delivery, np.nonzero(choice.chosen)[0], chances.to_numpy())
     held_out = pa.array(facts.book.names).take(np.nonzero(facts.campaign_holdouts)[1])
     by_campaign = np.full(len(facts), len(facts.book.campaigns))
+    values = screening.best.values.ravel()
     return pa.table(
         {
             "customer_id": facts.table["customer_id"],
@@ -188,11 +213,12 @@ def _decisions(
             "cap": screening.block.cap.astype(np.int32),
             "messages_last_week": facts.messages_last_week.astype(np.int32),
             "scores": _lists(pa.array(facts.scores.ravel()), by_campaign),
-            "uplifts": facts.table["uplifts"],
+            "uplifts": _lists(pa.array(screening.best.uplifts.ravel()), by_campaign),
             "reasons": _lists(pa.array(reasons.ravel()), by_campaign),
             "model_version": facts.table["model_version"],
             "is_fallback": facts.table["is_fallback"],
             "policy_version": pa.repeat(policy_version, len(facts)),
+            "expected_values": _lists(pa.array(values, mask=np.isinf(values)), by_campaign),
         }
     )
 
@@ -207,6 +233,12 @@ def _contexts(facts: Facts, reached: np.ndarray) -> pa.Array:
 
 def _lists(items: pa.Array, sizes: np.ndarray) -> pa.Array:
     return pa.ListArray.from_arrays(np.append(0, sizes.cumsum()).astype(np.int32), items)
+
+
+def _sums(messages: pa.Table, column: str, campaigns: list[str]) -> np.ndarray:
+    sums = messages.group_by("campaign", use_threads=False).aggregate([(column, "sum")]).to_pydict()
+    found = dict(zip(sums["campaign"], sums[f"{column}_sum"], strict=True))
+    return np.array([found.get(name, Decimal(0)) for name in campaigns])
 
 
 def _count(names: pa.ChunkedArray) -> Counter[str]:

@@ -10,6 +10,7 @@ import numpy as np
 from themecast.allocation.night import Night
 from themecast.allocation.records import Tally
 from themecast.allocation.rules.reasons import Reason
+from themecast.allocation.rules.rulebook import MICROS
 from themecast.allocation.solver.problem import UNLIMITED
 
 Row = Mapping[str, Any]
@@ -19,14 +20,20 @@ def campaign_rows(
     night: Night, tally: Tally, policy_version: str, notes: Sequence[str]
 ) -> list[dict[str, Any]]:
     book, figures, rows = night.book, json.dumps(_figures(night, tally) | {"notes": notes}), []
+    rules, short_of_money = night.rules, night.short_of_money
     for at, campaign in enumerate(book.campaigns):
-        sent, limit = tally.by_campaign[campaign.name], int(book.rules.most[at])
-        spend, left = sent * campaign.cost, book.budget_left(campaign)
-        by_budget = book.affordable[at] < book.quotas[at]
+        sent, limit = tally.by_campaign[campaign.name], int(rules.most[at])
+        spend, left = tally.costs[at] + tally.rewards[at], book.budget_left(campaign)
+        by_budget = bool(short_of_money[at])
         status = (
             "paused" if night.shortfalls[at] else "running" if book.running[at] else "not running"
         )
         price = float(night.optimum.worth[at]) if limit < UNLIMITED else 0.0
+        if book.priced[at]:
+            budget_price = float(night.budgets.prices[at] * MICROS)
+            price = budget_price * float(spend / sent) if budget_price and sent else price
+        else:
+            budget_price = price / float(book.lowest_costs[at] / MICROS) if by_budget else 0.0
         rows.append(
             {
                 "campaign": campaign.name,
@@ -36,7 +43,7 @@ def campaign_rows(
                 "status": status,
                 "shortfall": int(night.shortfalls[at]),
                 "daily_limit": limit if limit < UNLIMITED else None,
-                "limited_by": ("budget" if by_budget else "quota") if sent == limit else None,
+                "limited_by": "budget" if by_budget else "quota" if sent == limit else None,
                 "audience": tally.customers["scored"],
                 "funnel": _funnel(tally.reasons[at]),
                 "sent": sent,
@@ -44,9 +51,10 @@ def campaign_rows(
                 "spend": spend,
                 "budget_left": None if left is None else _money(left - spend),
                 "price": price,
-                "budget_price": price / float(campaign.cost) if by_budget else 0.0,
+                "budget_price": budget_price,
                 "night": figures,
                 "policy_version": policy_version,
+                "rewards": tally.rewards[at],
             }
         )
     return rows
@@ -55,24 +63,34 @@ def campaign_rows(
 def _figures(night: Night, tally: Tally) -> dict[str, Any]:
     """The whole plan's figures. Values leave mandatory messages out."""
     book, optimum, in_order = night.book, night.optimum, night.priority_order_value
-    value = float(tally.values[~book.each("mandatory", bool)].sum())
-    bound = max(optimum.bound, value)
+    value = float(tally.values[~book.mandatory].sum())
+    best, bound = night.optimal_value, max(night.bound, value)
     shared = [name for name, channel in book.conf.channels.items() if channel.capacity is not None]
     counted = ("scored", "eligible", "holdout", "explored", "reached")
     return {
         "customers": {name: tally.customers[name] for name in counted},
+        "currency": book.conf.money_unit,
         "holdout_share": book.conf.holdout,
         "expected_value": value,
         "upper_bound": bound,
-        "gap": 1 - value / bound if bound else 0.0,
+        "gap": 1 - max(value, 0) / bound if bound else 0.0,
         "solver_gap": max(solution.gap for solution in night.solutions),
-        "exploration_cost": max(optimum.value - value, 0) if tally.customers["explored"] else 0,
+        "exploration_cost": best - value if best - value > 1e-5 * best else 0,
         "timed_out": any(solution.timed_out for solution in night.solutions),
-        "optimal_value": optimum.value,
+        "optimal_value": best,
         "priority_order_value": in_order,
-        "gain_over_priority_order": optimum.value / in_order - 1 if in_order else 0.0,
-        "gain_is_estimated": tally.customers["scored"] > book.conf.allocation.core_size,
+        "gain_over_priority_order": best / in_order - 1 if in_order else 0.0,
+        "gain_is_estimated": tally.customers["scored"] > book.conf.allocation.core_size
+        or bool(night.budgets.prices.any()),
         "channels": {name: tally.by_channel[name] for name in book.channels},
+        "offers": {
+            campaign.name: {
+                book.offer_names[o]: int(tally.by_offer[o])
+                for o in np.flatnonzero(book.offer_campaign == at)
+            }
+            for at, campaign in enumerate(book.campaigns)
+            if len(campaign.offers) > 1
+        },
         "channel_prices": dict(
             zip(shared, optimum.worth[len(book.campaigns) :].tolist(), strict=True)
         ),
@@ -80,10 +98,10 @@ def _figures(night: Night, tally: Tally) -> dict[str, Any]:
 
 
 def _funnel(lost: np.ndarray) -> list[dict[str, Any]]:
-    left = lost.sum() - lost[1:].cumsum()
+    rules = list(Reason)[1:]
     return [
-        {"rule": reason.name.lower(), "lost": int(lost[reason]), "left": int(left[reason - 1])}
-        for reason in list(Reason)[1:]
+        {"rule": reason.name.lower(), "lost": int(lost[reason]), "left": int(left)}
+        for reason, left in zip(rules, lost.sum() - lost[rules].cumsum(), strict=True)
     ]
 
 
@@ -91,18 +109,24 @@ def _money(amount: float | Decimal) -> Decimal:
     return Decimal(f"{amount:.6f}")
 
 
+def in_currency(amount: float | Decimal, night: Row, sign: str = "") -> str:
+    """An amount in the currency of the night's figures, where its settings named one."""
+    digits = 4 if 0 < abs(amount) < 0.1 else 2
+    return f"{amount:{sign},.{digits}f} {night.get('currency', '')}".rstrip()
+
+
 def summary_lines(rows: Sequence[Row]) -> list[str]:
     night = json.loads(rows[0]["night"])
     customers, bound = night["customers"], night["upper_bound"]
-    gap = f"gap {night['gap']:.3%} to a proven bound of {bound:,.2f}"
+    gap = f"gap {night['gap']:.3%} to a proven bound of {in_currency(bound, night)}"
     if night["exploration_cost"]:
-        gap += f" (exploration costs {night['exploration_cost'] / bound:.3%})"
+        gap += f" (exploration costs {in_currency(night['exploration_cost'], night)})"
     about = "about " if night["gain_is_estimated"] else ""
     lines = [
         f"{sum(row['sent'] for row in rows):,} messages for {customers['reached']:,} of "
         f"{customers['scored']:,} customers ({customers['holdout']:,} held out, "
         f"{customers['explored']:,} explored)",
-        f"Expected value {night['expected_value']:,.2f}; {gap}",
+        f"Expected value {in_currency(night['expected_value'], night)}; {gap}",
         f"The optimum gains {about}{night['gain_over_priority_order']:.1%} over priority order",
     ]
     if night["timed_out"]:
@@ -110,7 +134,7 @@ def summary_lines(rows: Sequence[Row]) -> list[str]:
     return (
         lines
         + [
-            f"{row['campaign']}: {_campaign_line(row)}"
+            f"{row['campaign']}: {_campaign_line(row, night)}"
             for row in rows
             if row["status"] != "not running"
         ]
@@ -118,15 +142,24 @@ def summary_lines(rows: Sequence[Row]) -> list[str]:
     )
 
 
-def _campaign_line(row: Row) -> str:
+def _campaign_line(row: Row, night: Row) -> str:
     if row["status"] == "paused":
         minimum = json.loads(row["rules"])["minimum"]
         return f"PAUSED tonight, {row['shortfall']:,} short of its minimum of {minimum:,}"
     line = f"{row['sent']:,} sent"
+    if row["sent"] and (offers := night.get("offers", {}).get(row["campaign"])):
+        line += f" ({', '.join(f'{name} {sent:,}' for name, sent in offers.items())})"
+    if row["spend"]:
+        line += f" for {in_currency(row['spend'], night)}"
+    if row.get("rewards"):
+        line += f", of which {in_currency(row['rewards'], night)} in expected rewards"
     if row["budget_price"]:
-        return f"{line}; one more unit of budget is worth {row['budget_price']:,.2f}"
+        unit = night.get("currency") or "unit"
+        return (
+            f"{line}; one more {unit} of budget is worth {in_currency(row['budget_price'], night)}"
+        )
     if row["price"]:
-        return f"{line}; one more is worth {row['price']:,.2f}"
+        return f"{line}; one more is worth {in_currency(row['price'], night)}"
     worst = max(row["funnel"], key=lambda step: step["lost"])
     if row["limited_by"] or not worst["lost"]:
         return line
@@ -136,13 +169,15 @@ def _campaign_line(row: Row) -> str:
 def change_lines(before: Sequence[Row], after: Sequence[Row], unchanged: np.ndarray) -> list[str]:
     """How a dry run's plan differs from the published one."""
     old, lines = {row["campaign"]: row for row in before}, []
+    night = json.loads(after[0]["night"])
     for row, kept in zip(after, unchanged, strict=True):
         was = old.pop(row["campaign"], {"sent": 0, "expected_value": 0})
+        change = in_currency(row["expected_value"] - was["expected_value"], night, "+")
         if row["sent"] != kept or was["sent"] != kept:
             lines.append(
                 f"{row['campaign']}: {was['sent']:,} -> {row['sent']:,} messages "
                 f"({row['sent'] - kept:,} added, {was['sent'] - kept:,} dropped), "
-                f"expected value {row['expected_value'] - was['expected_value']:+,.2f}"
+                f"expected value {change}"
             )
     lines += [f"{name}: {row['sent']:,} -> 0 messages (removed)" for name, row in old.items()]
     if not lines:

@@ -1,5 +1,6 @@
 """A campaign and its rules."""
 
+import re
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
@@ -15,17 +16,38 @@ from pydantic import (
     model_validator,
 )
 
-from themecast.config.base import Listed, Section
+from themecast.config.base import Listed, Section, listed
 from themecast.config.sources import Source
 
 MAX_CAMPAIGNS = 200
 MAX_OFFERS = 8
+WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 
 
 def _no_flag(given: Any) -> Any:
     if isinstance(given, bool):
         raise ValueError("give a number, not yes or no.")
     return given
+
+
+def _weekday(given: str) -> int:
+    word = given.strip(" .").casefold().removesuffix("s")
+    for at, day in enumerate(WEEKDAYS):
+        if len(word) >= 3 and day.casefold().startswith(word):
+            return at
+    raise ValueError(
+        f"{given.strip()!r} is no day of the week. Write English names, such as Friday, Sat or "
+        "Mon-Thu."
+    )
+
+
+def _weekdays(given: Any) -> tuple[str, ...]:
+    days: set[int] = set()
+    for part in re.split(r"[,;|/&\n]| and ", ",".join(map(str, listed(given)))):
+        if part.strip():
+            ends = [_weekday(day) for day in re.split(r"[-–]| to ", part, maxsplit=1)]
+            days |= {(ends[0] + later) % 7 for later in range((ends[-1] - ends[0]) % 7 + 1)}
+    return tuple(WEEKDAYS[day] for day in sorted(days))
 
 
 Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
@@ -98,6 +120,8 @@ class Campaign(Section):
     """The first day on which it runs."""
     end: date | None = None
     """The last day on which it runs."""
+    weekdays: Annotated[tuple[str, ...], BeforeValidator(_weekdays)] = ()
+    """English day names, or a range such as `Mon-Fri`, in the customer's zone. Left out, all."""
     channels: Names = ()
     """Left out, every channel."""
     eligibility: Annotated[str, StringConstraints(strip_whitespace=True)] = ""
@@ -109,7 +133,7 @@ class Campaign(Section):
     minimum: Count = 0
     """The fewest messages in a day. A campaign that cannot reach it is paused for the night."""
     budget: Money | None = None
-    """For the whole campaign. Each day gets an equal share of what is left."""
+    """For all its costs and rewards. Each day gets an equal share of what is left."""
     cooldown_days: Days | None = None
     """Left out, that of `caps`."""
     stop_after_conversion: bool = True
@@ -138,14 +162,11 @@ class Campaign(Section):
             "has its `end` before its `start`": self.start and self.end and self.end < self.start,
             "has a `minimum` above its `quota`": self.quota is not None
             and self.minimum > self.quota,
-            "has a `budget`, so it needs a `cost` per message and an `end` date": (
-                self.budget is not None and not (self.cost and self.end)
-            ),
+            "has a `budget`, so it needs an `end` date": self.budget is not None and not self.end,
             "is mandatory, so it cannot have a `holdout`": self.mandatory and self.holdout,
         }
-        for fault, applies in faults.items():
-            if applies:
-                raise ValueError(f"campaign {self.name!r} {fault}.")
+        if found := [fault for fault, applies in faults.items() if applies]:
+            raise ValueError(f"campaign {self.name!r} {'; it '.join(found)}.")
         return self
 
     @property
@@ -170,7 +191,12 @@ class Campaign(Section):
             for offer in self.offers or [Offer(name=self.offer or self.name)]
         )
 
+    def allows_weekday(self, weekday: int) -> bool:
+        """0 is Monday."""
+        return not self.weekdays or WEEKDAYS[weekday] in self.weekdays
+
     def runs_on(self, day: date) -> bool:
+        """Whether the day is within its dates, whatever its weekdays."""
         return (self.start or day) <= day <= (self.end or day)
 
 

@@ -100,5 +100,7 @@ class Allocation(Section):
     """The most customers that the driver holds. With more, the passes run in Spark."""
     temperature: float = Field(0.3, ge=0.01, le=100)
     """How far exploration strays, as a share of the average message's value."""
+    ready_hour: int = Field(0, ge=0, le=23)
+    """The hour by which the sender has the night's plan. No message is timed before it."""
     seed: int = Field(0, ge=0, lt=2**63)
     """Changes every daily draw, but not the holdouts."""

@@ -18,7 +18,8 @@ SCORES = [[0.5, 0.5]]
 @pytest.fixture(scope="module")
 def planned():
     return night(
-        rulebook([campaign("a", channels="sms"), campaign("b", channels="sms")], **LOOSE), SCORES
+        rulebook([campaign("a", channels="sms", cost=1), campaign("b", channels="sms")], **LOOSE),
+        SCORES,
     )
 
 
@@ -29,10 +30,18 @@ def planned():
         ("dates", {"end": DAY - timedelta(1)}, {}, {}),
         ("channels", {"channels": "email"}, {}, {}),
         ("minimum score", {"min_score": 0.6}, {}, {}),
-        ("cost", {"cost": 6}, {}, {}),
+        ("cost", {"value": 1.9}, {}, {}),
+        ("price", {"cost": 0.9}, {}, {}),
+        ("price", {"reward": 0.1}, {}, {}),
+        ("price", {"offer": "another"}, {}, {}),
+        ("price", {}, {"channels": {"sms": {"cost": 0.01}}}, {}),
+        ("weekdays", {"weekdays": "Tue-Sun"}, {}, {}),
+        ("send day", {}, {"allocation": {"ready_hour": 13}}, {}),
+        ("send window", {}, {}, {"timezone": "Europe/Berlin"}),
+        ("cool-down", {"formerly": "old"}, {}, {"history": [sent("Old", -7)]}),
         ("quota", {"quota": 0}, {}, {}),
         ("minimum", {"minimum": 2}, {}, {}),
-        ("budget", {"cost": 1, "budget": 1.9, "end": DAY + timedelta(1)}, {}, {}),
+        ("budget", {"budget": 1.9, "end": DAY + timedelta(1)}, {}, {}),
         ("never_with", {"never_with": "b"}, {}, {}),
         ("not_within", {"not_within": {"b": 0}}, {}, {}),
         ("daily cap", {}, {"caps": {"per_day": 1}}, {}),
@@ -52,11 +61,13 @@ def planned():
     ],
 )
 def test_each_broken_rule_is_found(planned, rule, of_a, policy, fact):
-    book = rulebook([campaign("a", **of_a), campaign("b")], **LOOSE | policy)
+    book = rulebook([campaign("a", **{"cost": 1} | of_a), campaign("b")], **LOOSE | policy)
     known = facts(book, SCORES, **{name: {0: value} for name, value in fact.items()})
 
     found = check_customers(planned.messages, planned.decisions, known, book)
-    found += check_totals(planned.tally.by_campaign, planned.tally.by_channel, book, set())
+    found += check_totals(
+        planned.tally.by_campaign, planned.tally.by_channel, {"a": 1}, book, set()
+    )
 
     assert list(found) == ([rule] if rule else [])
 
@@ -65,7 +76,7 @@ def test_each_broken_rule_is_found(planned, rule, of_a, policy, fact):
     ("rule", "shared"), [("one per theme", {"theme": "T"}), ("one per group", {"groups": "g"})]
 )
 def test_two_messages_of_one_kind_are_found(planned, rule, shared):
-    book = rulebook([campaign("a", **shared), campaign("b", **shared)], **LOOSE)
+    book = rulebook([campaign("a", cost=1, **shared), campaign("b", **shared)], **LOOSE)
     known = facts(book, [[0.5] * len(book.subjects)])
 
     assert list(check_customers(planned.messages, planned.decisions, known, book)) == [rule]
@@ -73,7 +84,7 @@ def test_two_messages_of_one_kind_are_found(planned, rule, shared):
 
 def test_messages_to_holdouts_are_found(planned):
     book = planned.night.book
-    held_out = pa.table({"holdout": [True], "campaign_holdouts": [["b"]]})
+    held_out = pa.table({"holdout": [True], "campaign_holdouts": [["b"]], "uplifts": SCORES})
 
     found = check_customers(
         planned.messages, held_out, Facts(facts(book, SCORES), book).table, book

@@ -1,3 +1,4 @@
+import re
 from datetime import date
 from decimal import Decimal
 
@@ -68,7 +69,13 @@ def test_a_fault_in_a_sheet_names_its_place(tmp_path, text, message):
 @pytest.mark.parametrize(
     ("rules", "message"),
     [
-        ({"budget": 100}, "needs a `cost` per message and an `end`"),
+        ({"budget": 100}, "needs an `end` date"),
+        ({"budget": 100, "end": "2025-02-01"}, "needs a `cost` or a `reward`"),
+        ({"offer": "a", "offers": ["b"]}, "both an `offer` and `offers`"),
+        ({"offers": ["Five", "five"]}, "offers: the name 'five' repeats 'Five'"),
+        ({"formerly": "Flights"}, "formerly 'Flights', but that name belongs to 'flights'"),
+        ({"weekdays": "Freitag"}, "'Freitag' is no day of the week"),
+        ({"weekdays": [5]}, "'5' is no day of the week"),
         ({"minimum": 5, "quota": 4}, "`minimum` above its `quota`"),
         ({"start": "2025-02-01", "end": "2025-01-01"}, "`end` before its `start`"),
         ({"mandatory": True, "holdout": 0.1}, "cannot have a `holdout`"),
@@ -80,6 +87,56 @@ def test_a_fault_in_a_sheet_names_its_place(tmp_path, text, message):
 def test_rules_that_cannot_hold_are_refused(rules, message):
     with pytest.raises(ThemecastError, match=message):
         load([campaign("stay", **rules), campaign("flights")])
+
+
+def test_a_sheet_says_offers_fields_weekdays_and_former_names_as_the_settings_do(tmp_path):
+    (tmp_path / "campaigns.csv").write_text(
+        "name,theme,value,cost,reward,offers,fields,weekdays,formerly\n"
+        'stay,STAY,10,0.02,1,"Plain (new), five (Reward: 5.00, cost=0.10; template: 007)",'
+        '"subject: Hello, you; link: https://bank.example/a, template: 001",fri-Sun,"a; b"\n'
+    )
+    five = {"name": "five", "reward": 5, "cost": 0.1, "fields": {"template": "007"}}
+    fields = {"subject": "Hello, you", "link": "https://bank.example/a", "template": "001"}
+    rules = {"cost": 0.02, "reward": 1, "offers": ["Plain (new)", five], "fields": fields}
+    rules |= {"weekdays": ["Sunday", "Saturdays", "FRIDAY"], "formerly": ["a", "b"]}
+
+    [read] = load(tmp_path / "campaigns.csv")
+
+    assert (read,) == load([campaign("stay", **rules)])
+    assert [(o.name, str(o.cost.normalize()), o.reward, o.fields["template"]) for o in read.all_offers] == [
+        ("Plain (new)", "0.02", 1, "001"),
+        ("five", "0.1", 5, "007"),
+    ]
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "five (reward: 5,50)",
+        "five (reward: €5)",
+        "five (rewrad: 5)",
+        "five (reward 5)",
+        "five (reward: 5",
+        "five: reward=5",
+    ],
+)
+def test_an_offer_whose_money_is_in_doubt_is_refused(tmp_path, cell):
+    (tmp_path / "campaigns.csv").write_text(f'name,theme,value,offers\na,T,1,"{cell}"\n', "utf-8")
+
+    with pytest.raises(ThemecastError, match="line 2: write offers like"):
+        load(tmp_path / "campaigns.csv")
+
+
+def test_a_sheet_reports_all_its_faults_at_once(tmp_path):
+    (tmp_path / "campaigns.csv").write_text(
+        "name,theme,value,channels,weekdays,never_with\n"
+        "a,T,,,,\nb,T,1,emial,,a\nB,T,1,,,\nc,T,1,,Fryday,\n"
+    )
+
+    with pytest.raises(ThemecastError) as raised:
+        load(tmp_path / "campaigns.csv")
+
+    assert sorted(re.findall(r"line (\d)", str(raised.value))) == ["2", "3", "4", "5"]
 
 
 def test_priority_comes_before_the_order_of_the_list():

@@ -6,6 +6,9 @@ no logic with the screening or the solver, so that a fault in those cannot hide 
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from datetime import datetime, time
+from decimal import Decimal
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
@@ -31,9 +34,10 @@ def check_customers(
             "channel": _keys(messages["channel"]),
         }
     )
-    past = _unnest(facts["history"]).query("days != 0")
+    past = _unnest(facts["history"], book).query("days != 0")
     checks = [
         _campaign_rules(sent, decisions, facts, book),
+        _money(sent, messages, decisions, book),
         _times(sent, messages, facts, book),
         _caps(sent, past, book),
         _pairs(sent, past, book),
@@ -46,20 +50,31 @@ def check_customers(
 
 
 def check_totals(
-    by_campaign: Mapping[str, int], by_channel: Mapping[str, int], book: Rulebook, paused: set[str]
+    by_campaign: Mapping[str, int],
+    by_channel: Mapping[str, int],
+    spend: Mapping[str, Decimal],
+    book: Rulebook,
+    paused: set[str],
 ) -> Counter[str]:
-    """The number of campaigns or channels that breach each shared limit."""
+    """The number of campaigns or channels that breach each shared limit.
+
+    Args:
+        spend: The sum of the messages' `cost` and `reward`, by campaign.
+    """
     breaches: Counter[str] = Counter()
     for campaign in book.campaigns:
         sent = by_campaign.get(campaign.name, 0)
         breaches["quota"] += campaign.quota is not None and sent > campaign.quota
         if campaign.name in paused:
             breaches["paused"] += sent > 0
-        elif campaign.runs_on(book.as_of):
+        elif campaign.runs_on(book.as_of) and campaign.allows_weekday(book.as_of.weekday()):
             breaches["minimum"] += sent < campaign.minimum
         if sent and campaign.budget is not None and campaign.end:
-            at_this_pace = sent * campaign.cost * ((campaign.end - book.as_of).days + 1)
-            breaches["budget"] += at_this_pace + book.spent.get(campaign.name, 0) > campaign.budget
+            week = [campaign.allows_weekday(day) for day in range(7)]
+            later = np.busday_count(book.as_of, campaign.end, week) - week[book.as_of.weekday()]
+            days = 1 + int(later) + week[campaign.end.weekday()]
+            left = max(campaign.budget - book.spent.get(campaign.name, 0), 0)
+            breaches["budget"] += spend[campaign.name] * days > left
     for name, channel in book.conf.channels.items():
         if channel.capacity is not None:
             breaches["channel capacity"] += by_channel.get(name, 0) > channel.capacity
@@ -75,7 +90,7 @@ def _campaign_rules(
         "converted": facts["converted"],
         "campaign holdout": decisions["campaign_holdouts"],
     }.items():
-        listed = _unnest(lists)
+        listed = _unnest(lists, book)
         found = sent.merge(listed, on=["row", "campaign"]).campaign
         exempt = [key(c.name) for c in book.campaigns if not c.stop_after_conversion]
         yield rule, ~found.isin(exempt if rule == "converted" else [])
@@ -97,26 +112,64 @@ def _campaign_rules(
             yield "minimum score", score < np.float32(campaign.min_score)
         if not campaign.mandatory:
             yield "holdout", held_out[rows[its]]
-            if not facts["uplifts"].null_count:
-                uplifts = pc.list_element(facts["uplifts"], book.names.index(campaign.name))
-                score = uplifts.to_numpy()[rows[its]]
-            yield "cost", score.astype(float) * float(campaign.value or 0) < float(campaign.cost)
+
+
+def _money(sent: pd.DataFrame, messages: pa.Table, decisions: pa.Table, book: Rulebook) -> Check:
+    """Each message is priced as the settings say, and its campaign could have paid for itself.
+
+    The offer and the channel are explored, so the drawn ones need not pay. Nor need a trial.
+    """
+    cost, reward, payable = (
+        messages[name].cast(pa.float64()).to_numpy()
+        for name in ("cost", "reward", "reward_per_conversion")
+    )
+    base, added = (messages[name].to_numpy().astype(float) for name in ("base_chance", "uplift"))
+    yield "reward", np.abs(reward - np.clip(base + added, 0, 1) * payable) > 1e-6 * (1 + payable)
+    best = pc.list_flatten(decisions["uplifts"]).to_numpy().reshape(len(decisions), -1)
+    on_trial = messages["on_trial"].to_numpy()
+    channel_costs = {key(name): float(channel.cost) for name, channel in book.conf.channels.items()}
+    own_cost = cost - sent.channel.map(channel_costs).to_numpy(float)
+    rows, names = sent.row.to_numpy(), _keys(messages["offer"])
+    for name, its in sent.groupby("campaign").indices.items():
+        campaign = book.campaigns[at := book.positions[name]]
+        known, most = np.zeros(len(its), bool), np.full(len(its), -np.inf)
+        for offer in campaign.all_offers:
+            price, payout = float(offer.cost), float(offer.reward)
+            is_priced = np.isclose(own_cost[its], price, 1e-9, 1e-7) & np.isclose(
+                payable[its], payout, 1e-9, 1e-7
+            )
+            known |= (names[its] == key(offer.name)) & is_priced
+            earned = best[rows[its], at] * (float(campaign.value or 0) - payout)
+            most = np.maximum(most, earned + 1e-6 * np.abs(earned) - base[its] * payout - price)
+        yield "price", ~known
+        if not campaign.mandatory:
+            cheapest = min(channel_costs[key(name)] for name in campaign.channels)
+            yield "cost", (most < cheapest) & ~on_trial[its]
 
 
 def _times(sent: pd.DataFrame, messages: pa.Table, facts: pa.Table, book: Rulebook) -> Check:
-    conf = book.conf
-    local = pd.DatetimeIndex(messages["send_at"].to_pandas()).tz_convert(conf.timezone)
+    conf, instants = book.conf, pd.DatetimeIndex(messages["send_at"].to_pandas())
+    zones = facts["timezone"].fill_null(conf.timezone).take(sent.row.to_numpy()).to_pandas()
+    clocks = instants.tz_localize(None).to_numpy().copy()
+    for zone, its in zones.groupby(zones).indices.items():
+        clocks[its] = instants[its].tz_convert(ZoneInfo(zone)).tz_localize(None)
+    local = pd.DatetimeIndex(clocks)
     minutes = (60 * local.hour + local.minute).to_numpy()
 
     def during(hours: Hours) -> np.ndarray:
         return np.array([hours.holds(minute) for minute in range(24 * 60)])[minutes]
 
-    yield "send day", local.tz_localize(None).normalize() != pd.Timestamp(book.as_of)
+    ready = datetime.combine(book.as_of, time(conf.allocation.ready_hour), ZoneInfo(conf.timezone))
+    days = (local.normalize() - pd.Timestamp(book.as_of)).days
+    yield "send day", (instants < ready) | (days < 0) | (days > 2)
     yield "quiet hours", facts["quiet"].to_numpy()[sent.row] >> (minutes // 30) & 1
     if conf.quiet_hours:
         yield "quiet hours", during(conf.quiet_hours)
     for name, window in conf.send_windows.items():
         yield "send window", pc.equal(messages["send_window"], name).to_numpy() & ~during(window)
+    for campaign in (campaign for campaign in book.campaigns if campaign.weekdays):
+        its = local[(sent.campaign == key(campaign.name)).to_numpy()]
+        yield "weekdays", ~its.day_name().isin(campaign.weekdays)
 
 
 def _caps(sent: pd.DataFrame, past: pd.DataFrame, book: Rulebook) -> Check:
@@ -163,17 +216,21 @@ def _bar(one: Campaign, other: Campaign, days: int, book: Rulebook) -> str | Non
     return "never_with" if other.name in one.never_with else None
 
 
-def _unnest(lists: pa.ChunkedArray) -> pd.DataFrame:
+def _unnest(lists: pa.ChunkedArray, book: Rulebook) -> pd.DataFrame:
     """A row for each element of a column of campaign names, or of messages."""
+    renamed = {key(old): key(c.name) for c in book.campaigns for old in c.formerly}
     lists = lists.combine_chunks()
     items, rows = pc.list_flatten(lists), pc.list_parent_indices(lists).to_numpy()
     if not pa.types.is_struct(items.type):
-        return pd.DataFrame({"row": rows, "campaign": _keys(items)})
-    names = {name: _keys(items.field(name)) for name in ("campaign", "channel")}
+        return pd.DataFrame({"row": rows, "campaign": _keys(items, renamed)})
+    names = {
+        "campaign": _keys(items.field("campaign"), renamed),
+        "channel": _keys(items.field("channel")),
+    }
     return pd.DataFrame({"row": rows, **names, "days": items.field("days").to_numpy()})
 
 
-def _keys(names: pa.Array | pa.ChunkedArray) -> np.ndarray:
+def _keys(names: pa.Array | pa.ChunkedArray, renamed: Mapping[str, str] = {}) -> np.ndarray:
     distinct = pc.unique(names)
-    folded = np.array([key(name) for name in distinct.to_pylist()], object)
+    folded = np.array([renamed.get(name, name) for name in map(key, distinct.to_pylist())], object)
     return folded[pc.index_in(names, distinct).to_numpy()]

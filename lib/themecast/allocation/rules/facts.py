@@ -9,7 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from themecast import keyed
+from themecast.allocation.choosing import Chances, chances
 from themecast.allocation.rules.rulebook import Rulebook
+from themecast.allocation.rules.slots import LocalDays, bits_of
 from themecast.ingest.text import flags, key
 
 _SENT = pa.struct([("campaign", pa.string()), ("channel", pa.string()), ("days", pa.int32())])
@@ -19,7 +21,6 @@ FACTS = pa.schema(
         ("customer_id", pa.string()),
         ("identity", pa.int64()),  # a hash of the id
         ("probabilities", pa.list_(pa.float32())),  # by Rulebook.subjects; NaN for a product held
-        ("uplifts", pa.list_(pa.float32())),  # by campaign; null where no uplift model is in force
         ("model_version", pa.string()),
         ("is_fallback", pa.bool_()),
         ("fails", pa.list_(pa.string())),  # the campaigns whose eligibility condition is not met
@@ -28,7 +29,7 @@ FACTS = pa.schema(
         ("timezone", pa.string()),  # the customer's own; null for that of the settings
         ("suppressed", pa.list_(pa.string())),  # campaigns; "" stands for all
         ("converted", pa.list_(pa.string())),  # campaigns
-        ("context", pa.list_(pa.float32())),  # by the settings' bandits.context
+        ("context", pa.list_(pa.float32())),  # bandits.context, then the response model's own
         ("attributes", pa.map_(pa.string(), pa.string())),  # for the response model
         ("history", pa.list_(_SENT)),  # `days` after today; 0 for what today's plan would replace
     ]
@@ -64,15 +65,15 @@ class Facts:
     @cached_property
     def scores(self) -> np.ndarray:
         """(customers, campaigns); 0 for a campaign without a subject, and for a product held."""
-        return np.where(self.may_hold, np.float32(0), self._chances)
+        return np.where(self.may_hold, np.float32(0), self._raw_scores)
 
     @cached_property
     def may_hold(self) -> np.ndarray:
         """(customers, campaigns) Boolean: they hold its product, or their holdings are unknown."""
-        return np.isnan(self._chances)
+        return np.isnan(self._raw_scores)
 
     @cached_property
-    def _chances(self) -> np.ndarray:
+    def _raw_scores(self) -> np.ndarray:
         subjects = self.book.subjects
         flat = pc.list_flatten(self.table["probabilities"]).to_numpy()
         by_subject = np.pad(flat.reshape(len(self), len(subjects)), [(0, 0), (0, 1)])
@@ -81,12 +82,13 @@ class Facts:
         )
 
     @cached_property
-    def net_values(self) -> np.ndarray:
-        """(customers, campaigns): what a message is expected to earn, less its cost."""
-        chances, uplifts = self.scores, self.table["uplifts"]
-        if not uplifts.null_count:
-            chances = pc.list_flatten(uplifts).to_numpy().reshape(chances.shape)
-        return chances * self.book.each("value") - self.book.each("cost")
+    def days(self) -> LocalDays:
+        return LocalDays.of(self.table, self.book.conf, self.book.as_of)
+
+    @cached_property
+    def chances(self) -> Chances:
+        """What the response model expects with and without a message."""
+        return chances(self, self.days.windows)
 
     @cached_property
     def consent(self) -> np.ndarray:
@@ -146,12 +148,6 @@ class Facts:
         if not share:
             return np.zeros(len(self), bool)
         return keyed.uniform("holdout", key(campaign), self.table["identity"].to_numpy()) < share
-
-
-def bits_of(masks: np.ndarray, width: int) -> np.ndarray:
-    """(rows, width) Boolean, lowest bit first."""
-    as_bytes = np.ascontiguousarray(masks, "<i8").view(np.uint8).reshape(-1, 8)
-    return np.unpackbits(as_bytes, axis=1, count=width, bitorder="little").view(bool)
 
 
 def _positions(texts: pa.Array, known: Mapping[str, int]) -> np.ndarray:

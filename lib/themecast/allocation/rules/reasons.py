@@ -21,6 +21,7 @@ class Reason(IntEnum):
     BELOW_COST = 12
     HOLDOUT = 13
     CAMPAIGN_HOLDOUT = 14
+    REPLACED = 24
     PAUSED = 15
     EXPLORATION = 16
     EXCLUSION = 17
@@ -38,20 +39,21 @@ class Reason(IntEnum):
 
 _TEXTS = {
     Reason.SENT: "sent",
-    Reason.NOT_RUNNING: "the day is outside the campaign's dates",
+    Reason.NOT_RUNNING: "the day is outside the campaign's dates or weekdays",
     Reason.ELIGIBILITY: "does not meet its eligibility condition",
     Reason.HOLDS_PRODUCT: "already holds the product, or their holdings are unknown",
     Reason.CONSENT: "no consent for any of its channels",
-    Reason.SUPPRESSION: "on a suppression list",
+    Reason.SUPPRESSION: "on a suppression list, or unsubscribed",
     Reason.QUIET_HOURS: "quiet hours cover every send window",
     Reason.CONVERTED: "has already converted",
     Reason.COOLDOWN: "in its cool-down",
     Reason.NOT_WITHIN: "too close to a campaign that it is kept apart from",
     Reason.EARLIER_MESSAGES: "other days' messages use up the weekly cap, overall or by channel",
     Reason.MIN_SCORE: "the score is below its minimum",
-    Reason.BELOW_COST: "the expected value does not exceed the cost",
+    Reason.BELOW_COST: "the expected value does not exceed the cost and the reward",
     Reason.HOLDOUT: "in the global holdout",
     Reason.CAMPAIGN_HOLDOUT: "in its holdout",
+    Reason.REPLACED: "would break a rule beside replaced messages, which may have gone out",
     Reason.PAUSED: "paused, because its daily minimum cannot be met",
     Reason.EXPLORATION: "in the exploration slice, and it was not drawn",
     Reason.EXCLUSION: "cannot go with another of the day's messages",

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from datetime import date
+from datetime import date, timedelta
 from decimal import Decimal
 from functools import cached_property
 from typing import Any
@@ -11,7 +11,6 @@ import numpy as np
 
 from themecast import keyed
 from themecast.allocation.solver.problem import UNLIMITED, Rules
-from themecast.bandits.bandit import Bandit
 from themecast.config.campaigns import Campaign, ResolvedOffer
 from themecast.config.settings import Settings
 from themecast.errors import ThemecastError
@@ -20,6 +19,8 @@ from themecast.ingest.text import key
 MAX_TANGLED_CAP = 5
 """Where rules overlap, the search for a customer's best bundle grows steeply with the cap."""
 _FEW_OPTIONS = 16
+MICROS = 1_000_000
+"""Budgets are counted in whole millionths of the currency, the precision of the tables."""
 
 
 @dataclass(frozen=True)
@@ -32,10 +33,11 @@ class Rulebook:
     as_of: date
     spent: Mapping[str, Decimal] = field(default_factory=dict)
     """By campaign, on other days."""
-    bandits: Mapping[str, Bandit] = field(default_factory=dict)
-    """`timing` and `slate`, as learned. Left out, their priors."""
     response: Any = None
     """What the response model has learned. Only `choosing` looks inside."""
+    replacing: frozenset[str] | None = None
+    """Set where the day's earlier messages may have gone out, and so count: the campaigns whose
+    budget allows no new customer."""
 
     @property
     def names(self) -> list[str]:
@@ -71,6 +73,11 @@ class Rulebook:
         return np.array([offer.reward for offer in self.offers], float)
 
     @cached_property
+    def offer_margins(self) -> np.ndarray:
+        """(offers,): what a conversion earns after its reward."""
+        return self.each("value")[self.offer_campaign] - self.offer_rewards
+
+    @cached_property
     def exact_costs(self) -> np.ndarray:
         """(offers, channels) of Decimal: what a message costs, its channel included."""
         channels = self.conf.channels.values()
@@ -104,6 +111,15 @@ class Rulebook:
         return np.array([campaign.runs_on(self.as_of) for campaign in self.campaigns])
 
     @cached_property
+    def mandatory(self) -> np.ndarray:
+        return self.each("mandatory", bool)
+
+    @cached_property
+    def weekdays(self) -> np.ndarray:
+        """(7, campaigns) Boolean, from Monday."""
+        return np.array([[c.allows_weekday(day) for c in self.campaigns] for day in range(7)])
+
+    @cached_property
     def cooldowns(self) -> np.ndarray:
         usual = self.conf.caps.cooldown_days
         return np.array(
@@ -132,17 +148,49 @@ class Rulebook:
         return max(campaign.budget - self.spent.get(campaign.name, 0), Decimal(0))
 
     @cached_property
+    def budgeted(self) -> np.ndarray:
+        """(campaigns,) Boolean: those that run under a budget."""
+        return self.running & [campaign.budget is not None for campaign in self.campaigns]
+
+    @cached_property
+    def day_budgets(self) -> np.ndarray:
+        """(campaigns,) in millionths: an equal share of what is left, for today and each later day
+        on which it sends. 0 without a budget."""
+        shares = np.zeros(len(self.campaigns))
+        for at in np.flatnonzero(self.budgeted):
+            campaign = self.campaigns[at]
+            left, end = self.budget_left(campaign) or 0, campaign.end or self.as_of
+            weeks, days = divmod((end - self.as_of).days, 7)
+            sends = np.roll(self.weekdays[:, at], -(self.as_of + timedelta(1)).weekday())
+            shares[at] = left * MICROS // int(1 + weeks * sends.sum() + sends[:days].sum())
+        return shares
+
+    @cached_property
+    def _arm_costs(self) -> np.ndarray:
+        """(arms,) in millionths."""
+        return np.rint(self.offer_costs[self.arms[:, 1], self.arms[:, 2]] * MICROS)
+
+    @cached_property
+    def lowest_costs(self) -> np.ndarray:
+        """(campaigns,) in millionths; inf for one that is not running."""
+        lowest = np.full(len(self.campaigns), np.inf)
+        np.minimum.at(lowest, self.campaign_of[self.arms[:, 0]], self._arm_costs)
+        return lowest
+
+    @cached_property
+    def priced(self) -> np.ndarray:
+        """(campaigns,) Boolean: those under a budget whose messages differ in what they spend."""
+        campaigns = self.campaign_of[self.arms[:, 0]]
+        dearer = self._arm_costs > self.lowest_costs[campaigns]
+        varying = campaigns[dearer | (self.offer_rewards[self.arms[:, 1]] > 0)]
+        return self.budgeted & np.isin(np.arange(len(self.campaigns)), varying)
+
+    @cached_property
     def affordable(self) -> np.ndarray:
-        """(campaigns,): the messages that today's share of each budget buys."""
-        messages = np.full(len(self.campaigns), UNLIMITED)
-        for at, campaign in enumerate(self.campaigns):
-            if (
-                self.running[at]
-                and campaign.end
-                and (left := self.budget_left(campaign)) is not None
-            ):
-                days = (campaign.end - self.as_of).days + 1
-                messages[at] = min(left // (campaign.cost * days), UNLIMITED - 1)
+        """(campaigns,): the messages that today's share of each budget buys, at its lowest cost."""
+        lowest, messages = self.lowest_costs, np.full(len(self.campaigns), UNLIMITED)
+        costly = self.budgeted & (lowest > 0)
+        messages[costly] = np.minimum(self.day_budgets[costly] // lowest[costly], UNLIMITED - 1)
         return messages
 
     @cached_property
@@ -180,6 +228,22 @@ class Rulebook:
         """(options, channels) Boolean: where each option's message may go."""
         return np.array([route for _, route in self._options])
 
+    @cached_property
+    def arms(self) -> np.ndarray:
+        """(arms, 3) ascending: each option, with each of its offers and channels."""
+        its_offers = self.campaign_of[:, None] == self.offer_campaign
+        return np.argwhere(its_offers[:, :, None] & self.routes[:, None, :])
+
+    @cached_property
+    def priced_options(self) -> np.ndarray:
+        """The options of the `priced` campaigns, ascending."""
+        return np.flatnonzero(self.priced[self.campaign_of])
+
+    @cached_property
+    def priced_arms(self) -> np.ndarray:
+        """Their rows of `arms`."""
+        return self.arms[self.priced[self.campaign_of[self.arms[:, 0]]]]
+
     @property
     def unlimited(self) -> np.ndarray:
         """(options,): those whose channels have no limit of any kind."""
@@ -205,12 +269,13 @@ class Rulebook:
         capacity = [channel.capacity for channel in self.conf.channels.values()]
         shared = [at for at, messages in enumerate(capacity) if messages is not None]
         exclusive = _cliques(self.clashes)[:, self.campaign_of]
+        due = self.running & self.weekdays[self.as_of.weekday()]
         rules = Rules(
             resources=np.vstack([self.members, self.routes.T[shared]]),
             most=np.array(
                 [*np.minimum(self.quotas, self.affordable), *(capacity[at] for at in shared)]
             ),
-            least=np.array([*self.each("minimum", int) * self.running, *(0 for _ in shared)]),
+            least=np.array([*self.each("minimum", int) * due, *(0 for _ in shared)]),
             exclusive=exclusive[exclusive.sum(axis=1) > 1],
             channels=self.routes.T[self.capped_channels],
         )

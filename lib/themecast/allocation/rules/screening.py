@@ -7,7 +7,8 @@ import numpy as np
 
 from themecast.allocation.rules.facts import Facts, History
 from themecast.allocation.rules.reasons import Reason
-from themecast.allocation.rules.slots import reachable
+from themecast.allocation.rules.replaced import beside_replaced
+from themecast.allocation.rules.values import BestArms, budgeted_arms
 from themecast.allocation.solver.problem import UNLIMITED, Block, count_in
 from themecast.config.contact import Caps, Channel
 
@@ -20,6 +21,10 @@ class Screening:
     """The options that are left for the solver."""
     reasons: np.ndarray
     """(customers, campaigns) codes; 0 where the campaign is still open."""
+    best: BestArms
+    """By campaign: the best message that the customer could get."""
+    on_trial: np.ndarray
+    """(customers, options) Boolean: open although it is not expected to pay."""
 
 
 def screen(facts: Facts, number: int) -> Screening:
@@ -36,17 +41,26 @@ def screen(facts: Facts, number: int) -> Screening:
         usable[:, at] &= room > 0
     routed = count_in(usable, book.routes) > 0
 
-    reasons = first_reasons(np.zeros(facts.scores.shape, np.int8), _bars(facts, history, routed))
-    # Mandatory messages are placed first and on their own; score picks among the customers.
-    urgency = np.arange(len(book.campaigns), 0, -1) + facts.scores / 2
-    mandatory = book.each("mandatory", bool)
-    worth = np.where(mandatory, urgency, facts.net_values).astype(np.float32)
-    is_open = routed & (reasons == 0).take(book.campaign_of, axis=1)
-    if mandatory.any():  # they leave limited channels to the others where they can
+    arms = BestArms.of(facts)
+    best, worths = arms.by_campaign(book, routed), arms.worths
+    bars = _bars(facts, history, routed, best.worths)
+    reasons = first_reasons(np.zeros(facts.scores.shape, np.int8), bars)
+    mandatory = book.mandatory[book.campaign_of]
+    is_open = routed & (reasons == 0).take(book.campaign_of, axis=1) & (mandatory | (worths > 0))
+    if mandatory.any():
+        # They are placed first and on their own; score picks among the customers.
+        urgency = np.arange(len(book.campaigns), 0, -1) + facts.scores / 2
+        worths = np.where(mandatory, urgency.astype(np.float32)[:, book.campaign_of], worths)
+        # They leave limited channels to the others where they can.
         has_free = count_in(is_open & book.unlimited, book.members) > 0
-        is_open &= book.unlimited | ~(has_free & mandatory).take(book.campaign_of, axis=1)
-    values = np.where(is_open, worth.take(book.campaign_of, axis=1), np.float32(-np.inf))
-    return Screening(Block.numbered(number, facts.keys, values, cap, channel_caps), reasons)
+        is_open &= book.unlimited | ~(has_free & book.mandatory).take(book.campaign_of, axis=1)
+    values = np.where(is_open, worths, np.float32(-np.inf))
+    if book.replacing is not None:
+        values = beside_replaced(facts, values, cap, channel_caps)
+        closed = count_in(values > -np.inf, book.members) == 0
+        reasons = first_reasons(reasons, iter([(Reason.REPLACED, closed)]))
+    block = Block.numbered(number, facts.keys, values, cap, channel_caps, budgeted_arms(facts))
+    return Screening(block, reasons, best, (arms.values <= 0) & (arms.worths > 0) & ~mandatory)
 
 
 def first_reasons(reasons: np.ndarray, bars: Iterator[tuple[Reason, np.ndarray]]) -> np.ndarray:
@@ -58,23 +72,23 @@ def first_reasons(reasons: np.ndarray, bars: Iterator[tuple[Reason, np.ndarray]]
 
 
 def _bars(
-    facts: Facts, history: History, routed: np.ndarray
+    facts: Facts, history: History, routed: np.ndarray, worths: np.ndarray
 ) -> Iterator[tuple[Reason, np.ndarray]]:
     """Each rule with whom it stops, in a shape that broadcasts to (customers, campaigns)."""
     book = facts.book
-    optional = ~book.each("mandatory", bool)
-    yield Reason.NOT_RUNNING, ~book.running
+    optional = ~book.mandatory
+    yield Reason.NOT_RUNNING, ~(book.running & book.weekdays)[facts.days.weekdays]
     yield Reason.ELIGIBILITY, facts.listed("fails")
     yield Reason.HOLDS_PRODUCT, facts.may_hold
     yield Reason.CONSENT, count_in(facts.consent, book.members @ book.routes) == 0
     yield Reason.SUPPRESSION, facts.listed("suppressed")
-    yield Reason.QUIET_HOURS, ~reachable(facts)[:, None]
+    yield Reason.QUIET_HOURS, ~facts.days.windows.any(axis=1, keepdims=True)
     yield Reason.CONVERTED, facts.listed("converted") & book.each("stop_after_conversion", bool)
     yield Reason.COOLDOWN, _too_close(history, np.diag(book.cooldowns), len(facts))
     yield Reason.NOT_WITHIN, _too_close(history, book.spacing, len(facts))
     yield Reason.EARLIER_MESSAGES, count_in(routed, book.members) == 0
     yield Reason.MIN_SCORE, facts.scores < book.each("min_score", np.float32)
-    yield Reason.BELOW_COST, ~(facts.net_values.astype(np.float32) > 0) & optional
+    yield Reason.BELOW_COST, ~(worths > 0) & optional
     yield Reason.HOLDOUT, facts.holdout[:, None] & optional
     yield Reason.CAMPAIGN_HOLDOUT, facts.campaign_holdouts
 

@@ -1,6 +1,6 @@
-"""Where and when each message goes: the bandits' keyed choice among what the rules leave open.
+"""When a message may go: the half hours of the customer's own day that the rules leave open.
 
-The solver has already given each message an option, which respects channel capacity and caps.
+A set of half hours is an integer with a bit for each, lowest bit first from midnight.
 """
 
 from dataclasses import dataclass
@@ -8,30 +8,16 @@ from datetime import UTC, date, datetime, time, timedelta
 from zoneinfo import ZoneInfo
 
 import numpy as np
+import pyarrow as pa
 
 from themecast import keyed
-from themecast.allocation.rules.facts import Facts, bits_of
-from themecast.bandits import slates
-from themecast.bandits.learning import priors_for
 from themecast.config.settings import Settings
 
 SLOT_MINUTES = 30
 SLOTS = 24 * 60 // SLOT_MINUTES
-
-
-@dataclass(frozen=True)
-class Slots:
-    """(messages,) each."""
-
-    channel: np.ndarray
-    window: np.ndarray
-    send_at: np.ndarray
-    """Seconds since 1970."""
-    expires_at: np.ndarray
-    timing_propensity: np.ndarray
-    place: np.ndarray
-    """Among `slates.slots_of`, or `slates.NO_SLOT`."""
-    place_propensity: np.ndarray
+_BITS = 1 << np.arange(SLOTS)
+_DAYS = 3
+"""Time zones lie up to 26 hours apart, so a whole local day is left by the third."""
 
 
 def open_slots(conf: Settings) -> np.ndarray:
@@ -42,41 +28,66 @@ def open_slots(conf: Settings) -> np.ndarray:
     return (inside & ~quiet).reshape(-1, SLOTS, SLOT_MINUTES).all(axis=2)
 
 
-def reachable(facts: Facts) -> np.ndarray:
-    """(customers,): whether their own quiet hours leave any time to send."""
-    _, slots = _day(facts.book.conf, facts.book.as_of)
-    return (slots.any(axis=0) & ~bits_of(facts.table["quiet"].to_numpy(), SLOTS)).any(axis=1)
+def bits_of(masks: np.ndarray, width: int) -> np.ndarray:
+    """(rows, width) Boolean, lowest bit first."""
+    as_bytes = np.ascontiguousarray(masks, "<i8").view(np.uint8).reshape(-1, 8)
+    return np.unpackbits(as_bytes, axis=1, count=width, bitorder="little").view(bool)
 
 
-def choose_slots(facts: Facts, rows: np.ndarray, options: np.ndarray) -> Slots:
-    """For the messages given by their customers' rows and their options."""
-    book = facts.book
-    conf, campaigns = book.conf.bandits, book.campaign_of[options]
-    bandits = book.bandits or priors_for(book.conf, book.as_of)
-    keys = keyed.bits(facts.keys[rows], keyed.text_keys(book.names)[campaigns])
-    context = {name: values[rows] for name, values in facts.context.items()}
-    context["score"] = facts.scores[rows, campaigns]
+@dataclass(frozen=True)
+class LocalDays:
+    """The day on which each customer gets the night's messages, in their own time zone.
 
-    starts, slots = _day(book.conf, book.as_of)
-    awake = ~bits_of(facts.table["quiet"].to_numpy()[rows], SLOTS)
-    channels, windows = book.routes[options] & facts.consent[rows], awake @ slots.T
-    allowed = np.repeat(channels, len(slots), axis=1) & np.tile(windows, len(book.channels))
-    arm, chance = bandits["timing"].choose(context, allowed, keyed.bits("timing", keys), conf.floor)
-    channel, window = np.divmod(arm, len(slots))
-    permitted = slates.permitted(conf.slate, book.names, book.channels)[campaigns, channel]
-    places = slates.fill(
-        bandits.get("slate"), rows, context, permitted, keyed.bits("slate", keys), conf.floor
-    )
+    It has the date of `as_of`, less the hours that are over before the plan is ready. A customer
+    so far east that no open half hour is left of it gets their next day.
+    """
 
-    free = slots[window] & awake
-    slot = _pick(free, keyed.uniform("slot", keys))
-    minute = (keyed.uniform("minute", keys) * SLOT_MINUTES).astype(int)
-    closed = np.pad(
-        ~free & (np.arange(SLOTS) > slot[:, None]), [(0, 0), (0, 1)], constant_values=True
-    )
-    last = closed.argmax(axis=1) - 1
-    times = starts[slot] + 60 * minute, starts[last] + 60 * SLOT_MINUTES
-    return Slots(channel, window, *times, chance, *places)
+    free: np.ndarray
+    """(customers, windows): the open half hours."""
+    weekdays: np.ndarray
+    """(customers,): 0 is Monday."""
+    starts: np.ndarray
+    """(zones * days, slots): when each half hour begins, in seconds since 1970."""
+    row_of: np.ndarray
+    """(customers,): their row of `starts`."""
+
+    @classmethod
+    def of(cls, customers: pa.Table, conf: Settings, as_of: date) -> "LocalDays":
+        """For rows of `FACTS`."""
+        zones = customers["timezone"].combine_chunks().fill_null(conf.timezone).dictionary_encode()
+        hour = time(conf.allocation.ready_hour)
+        ready = datetime.combine(as_of, hour, ZoneInfo(conf.timezone)).timestamp()
+        days = [
+            _half_hours(ZoneInfo(name), as_of + timedelta(later))
+            for name in zones.dictionary.to_pylist()
+            for later in range(_DAYS)
+        ]
+        starts, exists = np.reshape(days, (-1, 2, SLOTS)).astype(np.int64).swapaxes(0, 1)
+        ahead, windows = (exists & (starts >= ready)) @ _BITS, open_slots(conf) @ _BITS
+
+        awake = ~customers["quiet"].to_numpy() & np.bitwise_or.reduce(windows)
+        first = zones.indices.to_numpy() * _DAYS
+        later = np.argmax([ahead[first + n] & awake != 0 for n in range(_DAYS)], axis=0)
+        free = (ahead[first + later] & awake)[:, None] & windows
+        return cls(free, (as_of.weekday() + later) % 7, starts, first + later)
+
+    @property
+    def windows(self) -> np.ndarray:
+        """(customers, windows) Boolean: those with any time to send."""
+        return self.free != 0
+
+    def times(
+        self, rows: np.ndarray, windows: np.ndarray, keys: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """(messages,) each: a random open minute of its window, and when that open stretch ends."""
+        free, days = bits_of(self.free[rows, windows], SLOTS), self.row_of[rows]
+        slot = _pick(free, keyed.uniform("slot", keys))
+        minute = (keyed.uniform("minute", keys) * SLOT_MINUTES).astype(int)
+        closed = np.pad(
+            ~free & (np.arange(SLOTS) > slot[:, None]), [(0, 0), (0, 1)], constant_values=True
+        )
+        last = closed.argmax(axis=1) - 1
+        return self.starts[days, slot] + 60 * minute, self.starts[days, last] + 60 * SLOT_MINUTES
 
 
 def _pick(allowed: np.ndarray, draws: np.ndarray) -> np.ndarray:
@@ -85,10 +96,9 @@ def _pick(allowed: np.ndarray, draws: np.ndarray) -> np.ndarray:
     return (running > (draws * running[:, -1]).astype(np.int16)[:, None]).argmax(axis=1)
 
 
-def _day(conf: Settings, as_of: date) -> tuple[np.ndarray, np.ndarray]:
-    """When each slot starts, and the open slots without those that a clock change skips."""
-    zone = ZoneInfo(conf.timezone)
-    midnight = datetime.combine(as_of, time(), zone)
+def _half_hours(zone: ZoneInfo, day: date) -> tuple[list[int], list[bool]]:
+    """When each slot starts, and whether it exists: a clock change skips some."""
+    midnight = datetime.combine(day, time(), zone)
     starts = [midnight + timedelta(minutes=SLOT_MINUTES * slot) for slot in range(SLOTS)]
     exists = [start.astimezone(UTC).astimezone(zone).time() == start.time() for start in starts]
-    return np.array([int(start.timestamp()) for start in starts]), open_slots(conf) & exists
+    return [int(start.timestamp()) for start in starts], exists

@@ -18,6 +18,18 @@ class ThemeFinder:
     forbidden: Callable[[str], str | None]
     """A name's sensitive class, unless it has none or the settings allow it."""
 
+    def spell_all(self, campaigns: Sequence[Campaign]) -> tuple[Campaign, ...]:
+        """As `spell`, with one error for all that are wrong."""
+        spelt, faults = [], []
+        for campaign in campaigns:
+            try:
+                spelt.append(self.spell(campaign))
+            except ThemecastError as error:
+                faults.append(str(error))
+        if faults:
+            raise ThemecastError("\n".join(faults))
+        return tuple(spelt)
+
     def spell(self, campaign: Campaign) -> Campaign:
         """The campaign with its own theme, and those in its condition, as they are spelt."""
 

@@ -96,6 +96,8 @@ class Block:
     """(customers,) messages."""
     channel_caps: np.ndarray
     """(customers, channels) messages."""
+    arms: np.ndarray
+    """(customers, arms, 2): values and spends for `budgets`. The solver only carries them."""
 
     @classmethod
     def numbered(
@@ -105,9 +107,11 @@ class Block:
         values: np.ndarray,
         cap: np.ndarray,
         channel_caps: np.ndarray,
+        arms: np.ndarray | None = None,
     ) -> Self:
+        arms = np.zeros((len(keys), 0, 2)) if arms is None else arms
         ids = (number << 32) + np.arange(len(keys))
-        return cls(ids, keys, np.asfortranarray(values), cap, channel_caps)
+        return cls(ids, keys, np.asfortranarray(values), cap, channel_caps, arms)
 
     @classmethod
     def join(cls, blocks: Sequence[Self]) -> Self:

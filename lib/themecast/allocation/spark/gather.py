@@ -12,6 +12,7 @@ from themecast.allocation.rules.facts import FACTS
 from themecast.allocation.rules.rulebook import Rulebook
 from themecast.config.campaigns import Campaign
 from themecast.errors import ThemecastError, did_you_mean
+from themecast.ingest.protected import is_protected_name
 from themecast.ingest.text import mask
 
 
@@ -51,6 +52,7 @@ def conditional(book: Rulebook) -> list[Campaign]:
 
 def failed_conditions(customers: DataFrame, book: Rulebook) -> DataFrame:
     """The campaigns whose condition each customer does not meet. Null is not met."""
+    customers = _with_day(customers, book)
     names = [F.when(_condition(customers, c), None).otherwise(c.name) for c in conditional(book)]
     return customers.select("customer_id", F.array_compact(F.array(*names)).alias("fails"))
 
@@ -59,7 +61,7 @@ def blame_condition(customers: DataFrame, book: Rulebook) -> None:
     """After a failed job: raise if the cause is a condition that fails on some customer."""
     for campaign in conditional(book):
         try:
-            customers.where(F.expr(campaign.eligibility)).count()
+            _with_day(customers, book).where(F.expr(campaign.eligibility)).count()
         except PySparkException as error:
             raise ThemecastError(
                 f"Campaign {campaign.name!r}: its eligibility fails for some customers "
@@ -68,15 +70,22 @@ def blame_condition(customers: DataFrame, book: Rulebook) -> None:
             ) from None
 
 
+def _with_day(customers: DataFrame, book: Rulebook) -> DataFrame:
+    return customers.withColumn("as_of", F.lit(book.as_of))
+
+
 def _condition(customers: DataFrame, campaign: Campaign) -> Column:
     try:
         condition = F.expr(campaign.eligibility)
-        _ = customers.where(condition).schema  # Spark Connect analyses only when asked
+        # Spark Connect analyses only when asked. A filter alone would find dropped columns too.
+        _ = customers.where(condition).select(condition).schema
     except AnalysisException as error:
         cause = mask(str(error).strip().splitlines()[0].split(" SQLSTATE")[0])
         if unknown := (error.getMessageParameters() or {}).get("objectName", "").strip("`"):
             hint = did_you_mean(unknown, customers.columns)
             cause = f"There is no {unknown!r}.{hint} There are {', '.join(customers.columns)}."
+            if is_protected_name(unknown.casefold()):
+                cause += " A protected attribute is usable only if `customers.attributes` lists it."
         raise ThemecastError(
             f"Campaign {campaign.name!r}: its eligibility, `{campaign.eligibility}`, is not a SQL "
             f"condition that can run. {cause}"

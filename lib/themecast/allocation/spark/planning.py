@@ -43,7 +43,9 @@ class Planned:
         paused = {
             name for name, short in zip(book.names, self.night.shortfalls, strict=True) if short
         }
-        breaches = tally.breaches + check_totals(tally.by_campaign, tally.by_channel, book, paused)
+        spend = dict(zip(book.names, tally.costs + tally.rewards, strict=True))
+        totals = check_totals(tally.by_campaign, tally.by_channel, spend, book, paused)
+        breaches = tally.breaches + totals
         if breaches:
             found = ", ".join(f"{rule} ({count:,})" for rule, count in breaches.items())
             raise ThemecastError(

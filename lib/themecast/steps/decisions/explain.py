@@ -2,10 +2,10 @@
 
 import json
 from datetime import date
-from typing import Any
 from zoneinfo import ZoneInfo
 
 from themecast.allocation.rules.reasons import Reason
+from themecast.allocation.summary import Row, in_currency
 from themecast.errors import ThemecastError
 from themecast.ingest.text import mask
 from themecast.steps.base import StepResult, step
@@ -44,25 +44,55 @@ def explain(workspace: Workspace, as_of: date, customer: str) -> StepResult:
     if decision["explored"]:
         headline += f", drawn at random with probability {decision['propensity']:.3g}"
     lines, reasons = [headline], {}
-    uplifts = decision["uplifts"] or [None] * len(campaigns)
-    by_campaign = zip(campaigns, decision["reasons"], decision["scores"], uplifts, strict=True)
-    for row, code, score, uplift in by_campaign:
-        name, reason = row["campaign"], Reason(code)
-        reasons[name] = {"reason": reason.name.lower(), "score": score, "uplift": uplift}
+    for at, row in enumerate(campaigns):
+        name, reason = row["campaign"], Reason(decision["reasons"][at])
+        figures = _figures(decision, at, row, messages.get(name))
+        reasons[name] = {"reason": reason.name.lower(), **figures}
         if message := messages.get(name):
-            at = message["send_at"].astimezone(ZoneInfo(workspace.conf.timezone))
-            outcome = f"sent by {message['channel']} at {at:%H:%M}"
-            if message["placement"]:
-                outcome += f", in {message['placement']} at position {message['position']}"
+            outcome = _how_sent(message, row, workspace.conf.timezone)
         else:
             outcome = f"not sent: {reason.text}"
-        lines.append(f"  {name}: {outcome}{_figures(reason, score, uplift, row)}")
+        lines.append(f"  {name}: {outcome}{_because(reason, figures, row, message)}")
     details = {"campaigns": reasons, "propensity": decision["propensity"]}
     return StepResult(lines, {"messages": len(sent)}, details, changed=False)
 
 
-def _figures(reason: Reason, score: float, uplift: float | None, campaign: dict[str, Any]) -> str:
-    rules = json.loads(campaign["rules"])
+def _figures(decision: Row, at: int, campaign: Row, message: Row | None) -> dict[str, float | None]:
+    """Of the message that was sent, or else of the best one that could have been."""
+    score, rules = decision["scores"][at], json.loads(campaign["rules"])
+    uplift = decision["uplifts"][at] if decision["uplifts"] else None
+    if message:
+        value = float(message["expected_value"])
+        uplift = uplift if message["uplift"] is None else message["uplift"]
+    elif decision["expected_values"]:
+        value = decision["expected_values"][at]
+    else:  # the day was decided before that column existed
+        chance = score if uplift is None else uplift
+        value = chance * float(rules["value"] or 0) - float(rules["cost"])
+    return {"score": score, "uplift": uplift, "expected_value": value}
+
+
+def _how_sent(message: Row, campaign: Row, timezone: str) -> str:
+    at = message["send_at"].astimezone(ZoneInfo(message["timezone"] or timezone))
+    outcome = f"sent by {message['channel']} at {at:%H:%M}"
+    if at.date() != campaign["as_of"]:
+        outcome += f" on {at.date()}"
+    if message["timezone"]:
+        outcome += f" in {message['timezone']}"
+    if json.loads(campaign["rules"]).get("offers"):
+        outcome += f", with the offer {message['offer']}"
+    if message["on_trial"]:
+        outcome += ", as a trial"
+    if message["placement"]:
+        outcome += f", in {message['placement']} at position {message['position']}"
+    return outcome
+
+
+def _because(reason: Reason, figures: Row, campaign: Row, message: Row | None) -> str:
+    rules, night = json.loads(campaign["rules"]), json.loads(campaign["night"])
+    score, uplift, value = figures["score"], figures["uplift"], figures["expected_value"]
+    if reason == Reason.NOT_RUNNING and campaign["status"] != "not running":
+        return f" ({', '.join(rules['weekdays'])}, in the customer's time zone)"
     if reason == Reason.ELIGIBILITY:
         return f" ({rules['eligibility']})"
     if reason == Reason.MIN_SCORE:
@@ -71,10 +101,13 @@ def _figures(reason: Reason, score: float, uplift: float | None, campaign: dict[
         return ""
     if rules["mandatory"]:
         return " (mandatory)"
-    value = (score if uplift is None else uplift) * float(rules["value"]) - float(rules["cost"])
+    words = f"score {score:.3f}" + ("" if uplift is None else f", uplift {uplift:+.3f}")
+    words += f", expected value {in_currency(value, night)}"
+    for name, label in (("cost", "cost"), ("reward", "expected reward")):
+        if message and message[name]:
+            words += f", {label} {in_currency(message[name], night)}"
     # The cap comes first in the funnel, but alone it would not explain a cheaper message's place.
     is_below = reason in (Reason.EXCLUSION, Reason.CAP) and value < campaign["price"]
-    outbid = is_below or reason in (Reason.QUOTA, Reason.BUDGET)
-    price = f"; its price was {campaign['price']:,.2f}" if outbid else ""
-    added = "" if uplift is None else f", uplift {uplift:+.3f}"
-    return f" (score {score:.3f}{added}, expected value {value:,.2f}{price})"
+    if is_below or reason in (Reason.QUOTA, Reason.BUDGET):
+        words += f"; its price was {in_currency(campaign['price'], night)}"
+    return f" ({words})"

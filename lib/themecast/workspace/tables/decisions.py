@@ -15,7 +15,7 @@ MESSAGES = Table(
         Column("message_id", "string", "The same for the same day, customer and campaign"),
         _CUSTOMER,
         _CAMPAIGN,
-        Column("offer", "string", "The campaign's offer"),
+        Column("offer", "string", "The campaign's offer, or the one chosen of its offers"),
         Column("theme", "string", "The campaign's theme"),
         Column("product", "string", "Or its product"),
         Column("channel", "string", "Where to send it"),
@@ -27,14 +27,25 @@ MESSAGES = Table(
         Column(
             "timing_propensity",
             "double",
-            "The chance that the bandit gave this channel and window, among those left to it",
+            "The chance of this offer, channel and window, among those that were open",
         ),
         Column("slot_propensity", "double", "That of the slot, given the earlier messages' slots"),
         Column("score", "float", "The chance of converting within the scoring window"),
-        Column("expected_value", "decimal(24,6)", "Score, or uplift, times value, less cost"),
-        Column("cost", "decimal(24,6)", "What the message costs"),
+        Column("expected_value", "decimal(24,6)", "Uplift times value, less reward and cost"),
+        Column("cost", "decimal(24,6)", "What the message costs, its channel included"),
         Column("mandatory", "boolean", "Whether its campaign is mandatory"),
         Column("explored", "boolean", "Whether it was drawn at random"),
+        Column("base_chance", "float", "The chance of converting without the message"),
+        Column("uplift", "float", "What the message is expected to add to that chance"),
+        Column(
+            "reward", "decimal(24,6)", "The expected payout: both chances times the next column"
+        ),
+        Column("reward_per_conversion", "decimal(24,6)", "What is owed if the customer converts"),
+        Column(
+            "offer_propensity", "double", "The chance of this offer, among those that were open"
+        ),
+        Column("on_trial", "boolean", "Whether it was sent to learn, though not expected to pay"),
+        Column("timezone", "string", "The customer's own time zone; null for that of the settings"),
     ),
     partition_by=("as_of",),
 )
@@ -61,12 +72,13 @@ DECISIONS = Table(
         Column("messages_last_week", "int", "Their messages in the seven days before"),
         Column("scores", "array<float>", "Their score for each campaign, by campaigns.position"),
         Column(
-            "uplifts", "array<float>", "What each would add to that, if an uplift model decided"
+            "uplifts", "array<float>", "What the best message of each would add to their chance"
         ),
         Column("reasons", "array<tinyint>", "Why each was not sent, as a code; 0 where it was"),
         Column("model_version", "string", "The model that gave the scores"),
         Column("is_fallback", "boolean", "Whether they had no history to score"),
         _POLICY,
+        Column("expected_values", "array<float>", "Of each best message; null with no channel"),
     ),
     partition_by=("as_of",),
     expires="decision_days",
@@ -92,12 +104,13 @@ CAMPAIGNS = Table(
             "The customers lost at each rule, from the audience down to those sent",
         ),
         Column("sent", "bigint", "Its messages"),
-        Column("expected_value", "decimal(24,6)", "Their expected value, less their cost"),
-        Column("spend", "decimal(24,6)", "Their cost"),
+        Column("expected_value", "decimal(24,6)", "Their expected value, less costs and rewards"),
+        Column("spend", "decimal(24,6)", "Their costs and expected rewards"),
         Column("budget_left", "decimal(24,6)", "What is left of its budget"),
         Column("price", "double", "What one more message above its daily limit would add"),
         Column("budget_price", "double", "What one more unit of the day's budget would add"),
         Column("night", "string", "JSON with the whole plan's value, bound, gap and gain"),
         _POLICY,
+        Column("rewards", "decimal(24,6)", "The expected rewards within spend"),
     ),
 )

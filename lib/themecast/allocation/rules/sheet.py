@@ -1,0 +1,112 @@
+"""Reads campaigns from a spreadsheet: a row for each, and lists written within one cell."""
+
+import re
+from collections.abc import Callable, Iterator
+from difflib import get_close_matches
+from typing import Any
+
+from themecast.config.campaigns import Campaign, CampaignFile
+from themecast.config.load import validate
+from themecast.errors import ThemecastError
+from themecast.ingest.fields import Field
+from themecast.ingest.small import read_small_table
+
+_FIELDS = (
+    Field("name", required=True, spellings=("campaign", "campaign name")),
+    Field("formerly", spellings=("former name", "former names", "old name")),
+    Field("theme"),
+    Field("product"),
+    Field("value", "number", spellings=("value per conversion",)),
+    Field("cost", "number", spellings=("cost per message",)),
+    Field("reward", "number", spellings=("reward per conversion",)),
+    Field("offer"),
+    Field("offers"),
+    Field("fields"),
+    Field("start", "date", spellings=("start date",)),
+    Field("end", "date", spellings=("end date",)),
+    Field("weekdays", spellings=("weekday", "days of the week")),
+    Field("channels", spellings=("channel",)),
+    Field("eligibility"),
+    Field("min_score", "number", spellings=("minimum score",)),
+    Field("quota", "integer", spellings=("daily maximum", "daily quota", "quota per day")),
+    Field("minimum", "integer", spellings=("daily minimum",)),
+    Field("budget", "number", spellings=("total budget",)),
+    Field("cooldown_days", "integer"),
+    Field("stop_after_conversion"),
+    Field("groups", spellings=("group",)),
+    Field("never_with"),
+    Field("not_within"),
+    Field("holdout", "number"),
+    Field("mandatory"),
+    Field("priority", "integer"),
+    Field("notes", spellings=("note", "comment", "comments", "remarks", "description")),
+)
+
+
+def read_sheet(source: CampaignFile, faults: list[str]) -> Iterator[tuple[str, Campaign]]:
+    """Each valid row's place and campaign. What is wrong with the others is added to `faults`."""
+    for row in read_small_table(source, _FIELDS, others="refuse"):
+        cells = {}
+        for name, cell in row.values.items():
+            try:
+                cells[name] = _READERS[name](cell) if name in _READERS else cell
+            except ValueError as error:
+                faults.append(f"{row.place}: write {name} like {error}.")
+        cells.pop("notes", None)
+        try:
+            yield row.place, validate(Campaign, cells, source=row.place)
+        except ThemecastError as error:
+            faults.append(str(error))
+
+
+def _names(cell: str) -> list[str]:
+    return [part.strip() for part in re.split(r"[,;|\n]", cell) if part.strip()]
+
+
+def _not_within(cell: str) -> dict[str, str]:
+    pairs = [re.fullmatch(r"(.+?)\s*[:=]\s*(\d+)(?: days?)?", part) for part in _names(cell)]
+    if not all(pairs):
+        raise ValueError("`flights: 14; cruises: 30`")
+    return {pair[1]: pair[2] for pair in pairs if pair}
+
+
+def _fields(cell: str) -> dict[str, str]:
+    """A comma separates only where a name and a colon follow it, so text may hold commas."""
+    name = r"\s*(\w[\w .-]*?)\s*(?:=|:(?!//))"
+    parts = re.split(rf"[;\n]|,(?={name.replace('(', '(?:', 1)})", cell)
+    pairs = [re.fullmatch(rf"{name}(.*)", part) for part in parts if part.strip()]
+    fields = {pair[1]: pair[2].strip() for pair in pairs if pair}
+    if len(fields) < len(pairs):
+        raise ValueError("`template: T17; language: de`, each name once")
+    return fields
+
+
+def _offers(cell: str) -> list[dict[str, Any]]:
+    example = "`plain; cashback (reward: 5.00, cost: 0.10, template: T17)`"
+    offers: list[dict[str, Any]] = []
+    for part in filter(str.strip, re.findall(r"(?:\([^()]*\)|[^,;|\n])+", cell)):
+        found = re.fullmatch(r"(.*)\(([^()]*(?:[:=]|cost|reward)[^()]*)\)\s*", part, re.I | re.S)
+        name = found[1] if found else part
+        if re.search(r"(cost|reward)\s*[:=]", name, re.I) or name.count("(") != name.count(")"):
+            raise ValueError(example)
+        try:
+            fields = _fields(found[2]) if found else {}
+        except ValueError:
+            raise ValueError(example) from None
+        money = {n.lower(): fields.pop(n) for n in list(fields) if n.lower() in ("cost", "reward")}
+        if not all(re.fullmatch(r"\d*\.?\d+", amount) for amount in money.values()):
+            raise ValueError(f"{example}: amounts with a decimal point, and no currency")
+        if any(
+            get_close_matches(field.lower(), ("cost", "reward"), cutoff=0.75) for field in fields
+        ):
+            raise ValueError(f"{example}: `cost` and `reward` are spelt so")
+        offers.append({"name": name, **money, "fields": fields})
+    return offers
+
+
+_READERS: dict[str, Callable[[str], Any]] = {
+    **dict.fromkeys(("formerly", "channels", "groups", "never_with"), _names),
+    "not_within": _not_within,
+    "fields": _fields,
+    "offers": _offers,
+}
