@@ -3,12 +3,15 @@
 from dataclasses import dataclass, replace
 from functools import partial
 
+import pyarrow as pa
+
 from themecast.config.transactions import TransactionSource
-from themecast.ingest.blocks import blocks_of, read_block
+from themecast.ingest.blocks import blocks_of, read_all, read_block
 from themecast.ingest.files import find_exports
 from themecast.ingest.guards import check_load
 from themecast.ingest.labels import Labeller
 from themecast.ingest.plan import plan_for
+from themecast.ingest.rows import Rows
 from themecast.ingest.survey import merged, run_here, survey, total
 from themecast.ingest.transactions import FIELDS, Feed
 
@@ -23,6 +26,18 @@ class Loaded:
 
     def __getitem__(self, name):
         return [row[name] for row in self.rows]
+
+
+def rows_of(source, fields, timezone="UTC"):
+    """Any source's rows; a bad one is an error."""
+    plans = [plan_for(export, source, fields, timezone) for export in find_exports(source)]
+    table = []
+    for found in survey(plans, run_here):
+        found.refuse_any_rejection()
+        for records in read_all(found.plan):
+            rows = Rows(records, found.plan)
+            table += pa.record_batch(rows.values).filter(rows.good).to_pylist()
+    return table
 
 
 def load(path, themes="builtin", timezone="UTC", block_bytes=1 << 20, **settings):

@@ -1,6 +1,6 @@
 """The columns that a caller wants from a source."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -34,6 +34,17 @@ class Field:
         """The header names that it goes by, in order of preference."""
         names = self.spellings if self.is_mapped else (self.name, *self.spellings)
         return [key(name) for name in names]
+
+
+def clock_of(name: str) -> str:
+    """What a time field's second column, with the time of day, is called in a layout."""
+    return f"{name} time"
+
+
+def spells(spelling: str, columns: Mapping[str, str], name: str) -> bool:
+    """Whether a spelling from the settings, such as `Date + Time`, names a field's columns."""
+    column = key(columns.get(name, ""))
+    return key(spelling) in (column, column + key(columns.get(clock_of(name), "")))
 
 
 def as_mapped(fields: Iterable[Field], source: Source) -> tuple[Field, ...]:

@@ -1,22 +1,28 @@
-"""Finds the exports that a source names, without opening them."""
+"""Finds the exports that a source names. Only a strict source's workbooks are opened."""
 
+import json
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from datetime import datetime
 from gzip import BadGzipFile
 from pathlib import PurePosixPath
 from typing import IO, Any, Literal
 from zlib import error as ZlibError
 
 import fsspec
-from fsspec.utils import glob_translate
 
 from themecast.config.base import is_uri
 from themecast.config.sources import Source
 from themecast.digests import fingerprint
 from themecast.errors import ThemecastError
+from themecast.ingest.damage import NoFileError as NoFileError
+from themecast.ingest.damage import damaged
+from themecast.ingest.listing import is_named, list_files
+from themecast.ingest.text import key
+from themecast.ingest.workbooks import filled_sheets
 from themecast.redaction import redact, remember, secrets_withheld, without_credentials
 
 Format = Literal["csv", "jsonl", "excel", "parquet", "delta", "table"]
@@ -28,14 +34,12 @@ _FORMATS: dict[str, Format] = {
     **dict.fromkeys((".parquet", ".pq"), "parquet"),
 }
 _WEB = ("http://", "https://")
-_HIDDEN = (".", "_", "~$")
-_IN_WORKSPACE = re.compile(r"(.*/)tables/\w+/_delta_log/")
 _PART = re.compile(r"(?:/[^/=]+=[^/]*)*/part-\d{5,}-([0-9a-f-]{36}|tid-\d+)[^/]*$")
 
 
 @dataclass(frozen=True)
 class Export:
-    """One file, one table, or the part files that one Spark job wrote."""
+    """One file, sheet or table, or the part files that one Spark job wrote."""
 
     name: str
     """What it is shown and stored as: without credentials, so a new token makes no new file."""
@@ -46,6 +50,10 @@ class Export:
     """Changes when the content does. Only Spark can tell for a catalog table."""
     sizes: tuple[int, ...] = ()
     """The bytes in each of `paths`."""
+    sheet: str | None = None
+    """Each sheet of a strict source's workbook is an export of its own."""
+    modified: float | None = None
+    """When it last changed, in seconds since 1970, where the storage says."""
 
     @property
     def size(self) -> int:
@@ -59,7 +67,7 @@ def find_exports(source: Source) -> list[Export]:
     found: dict[str, Export] = {}
     for place in source.path:
         with _reading(place):
-            exports = _exports_at(place)
+            exports = _exports_at(place, source)
         for export in exports:
             if found.setdefault(export.name, export).paths != export.paths and is_uri(place):
                 raise ThemecastError(
@@ -67,7 +75,28 @@ def find_exports(source: Source) -> list[Export]:
                     "their files cannot be told apart. List one, or rename a file."
                 )
             found[export.name] = export
-    return [found[name] for name in sorted(found)]
+    exports = [found[name] for name in sorted(found)]
+    return [part for export in exports for part in _by_sheet(export, source)]
+
+
+def files_passed_over(source: Source) -> list[str]:
+    """The files in the source's folders that are neither read nor named in `unread_files`."""
+    names = set[str]()
+    for place in source.path:
+        with _reading(place):
+            files, inner = filesystem(place)
+            if not (place.startswith(_WEB) or files.isdir(f"{inner}/_delta_log")):
+                names.update(_listed(files, inner, source)[1])
+    return sorted(names)
+
+
+def way_to_leave_unread(export: Export, source: Source) -> str:
+    """A sentence with the setting that passes over a file or sheet that was not asked for."""
+    if export.sheet and export.name != _name(export.paths[0]):
+        return f" To pass over this sheet, add `unread_sheets: {_yaml([export.sheet])}`."
+    if export.paths and export.paths[0] not in source.path:
+        return f" To pass over this file, add `unread_files: {_yaml([named([export])])}`."
+    return ""
 
 
 def bare(path: str) -> str:
@@ -120,8 +149,7 @@ def _reading(path: str) -> Iterator[None]:
         try:
             yield
         except (BadGzipFile, ZlibError, EOFError):
-            fault = "is damaged or cut short. Copy or export it again."
-            raise ThemecastError(f"{path} {fault}") from None
+            raise damaged(path) from None
         except ValueError as error:
             if "range requests" not in str(error):
                 raise
@@ -133,7 +161,7 @@ def _reading(path: str) -> Iterator[None]:
             raise ThemecastError(f"Cannot read {_name(path)}: {redact(str(cause))}.{fix}") from None
 
 
-def _exports_at(place: str) -> list[Export]:
+def _exports_at(place: str, source: Source) -> list[Export]:
     files, inner = filesystem(place)
     full = _spelling(place, inner)
     if place.startswith(_WEB):
@@ -143,12 +171,14 @@ def _exports_at(place: str) -> list[Export]:
         commits = {entry["name"]: entry for entry in entries if entry["name"].endswith(".json")}
         return [Export(_name(full(inner)), "delta", (), _stamp(dict(sorted(commits.items())[-1:])))]
     groups: dict[str, dict[str, Any]] = defaultdict(dict)
-    for path, details in _matches(files, inner).items():
+    read, others = _listed(files, inner, source)
+    for path, details in read.items():
         groups[path if path == inner else _PART.sub(r"/part-*-\1", path)][full(path)] = details
     if not groups:
-        raise ThemecastError(
+        raise NoFileError(
             f"There is no file to read at {place}. Check the path: a relative one starts at the "
             "settings file's folder, and a folder needs CSV, Excel, Parquet or JSON Lines files."
+            + (f" To read {PurePosixPath(others[0]).name}, name it under `path`." if others else "")
         )
     return [_export(full(name), parts) for name, parts in groups.items()]
 
@@ -156,11 +186,49 @@ def _exports_at(place: str) -> list[Export]:
 def _export(place: str, parts: Mapping[str, Mapping[str, Any]]) -> Export:
     paths, name = tuple(sorted(parts)), _name(place)
     if _suffix(paths[0]) == ".zip":
-        raise ThemecastError(f"{name} is a zip archive. Unzip it; gzip is read as it is.")
+        raise ThemecastError(
+            f"{name} is a zip archive. Unzip it, or name it under `unread_files`; gzip is read "
+            "as it is."
+        )
     sizes = tuple(parts[path]["size"] for path in paths)
     if None in sizes:
         raise ThemecastError(f"The server does not state the size of {name}. Download it first.")
-    return Export(name, _FORMATS.get(_suffix(paths[0]), "csv"), paths, _stamp(parts), sizes)
+    modified = max(filter(None, map(_modified, parts.values())), default=None)
+    kind = _FORMATS.get(_suffix(paths[0]), "csv")
+    return Export(name, kind, paths, _stamp(parts), sizes, modified=modified)
+
+
+def _modified(details: Mapping[str, Any]) -> float | None:
+    time = details.get("mtime") or details.get("LastModified") or details.get("last_modified")
+    if isinstance(time, datetime):
+        return time.timestamp()
+    return time if isinstance(time, int | float) else None
+
+
+def _by_sheet(export: Export, source: Source) -> list[Export]:
+    """The export, or for a strict source each of its sheets that holds anything."""
+    if not (source.STRICT and export.format == "excel" and export.size):
+        return [export]
+    with open_file(export.paths[0]) as stream:
+        filled = filled_sheets(export.name, export.size, stream)
+    sheets = [name for name in filled if not is_named(name, source.unread_sheets)]
+    if source.sheet and key(source.sheet) in map(key, sheets):
+        if others := [name for name in sheets if key(name) != key(source.sheet)]:
+            raise ThemecastError(
+                f"{export.name} has sheets besides {source.sheet!r}, which would go unread. Remove "
+                f"`sheet` to read them all, or add `unread_sheets: {_yaml(others)}`."
+            )
+    elif source.sheet or not filled:
+        return [export]  # refused when its header is looked for
+    if not sheets:
+        raise ThemecastError(f"`unread_sheets` leaves nothing of {export.name}. Shorten it.")
+    if len(sheets) == 1:
+        return [replace(export, sheet=sheets[0])]
+    return [replace(export, name=f"{export.name}, sheet {name!r}", sheet=name) for name in sheets]
+
+
+def _yaml(names: Sequence[str]) -> str:
+    return json.dumps(list(names), ensure_ascii=False)
 
 
 def _name(place: str) -> str:
@@ -182,34 +250,23 @@ def _spelling(place: str, inner: str) -> Callable[[str], str]:
     return lambda path: before + f"/{path.lstrip('/')}".removeprefix(head) + after
 
 
-def _matches(files: fsspec.AbstractFileSystem, place: str) -> dict[str, Any]:
-    """The files at a path, in a folder, or matching a pattern. Existing names are no patterns."""
-    if files.isfile(place):
-        return {place: files.info(place)}
-    base = PurePosixPath(place)
-    while base != base.parent and not files.isdir(str(base)):
-        base = base.parent
-    pattern = str(PurePosixPath(place).relative_to(base)) if str(base) != place else "**"
-    if not re.search(r"[*?\[]", pattern):
-        return {}
-    depth = None if "**" in pattern else pattern.count("/") + 1
-    wanted = re.compile(glob_translate(pattern), re.IGNORECASE)
-    matches = {}
-    listing = files.find(str(base), maxdepth=depth, detail=True)
-    # A workspace may lie among the exports; its own files are none.
-    homes = {found[1] for found in map(_IN_WORKSPACE.match, listing) if found} - {f"{base}/"}
-    for path, details in listing.items():
-        below = PurePosixPath(path).relative_to(base)
-        is_data = _suffix(path) in (*_FORMATS, ".zip") or not pattern.endswith("*")
-        hidden = any(part.startswith(_HIDDEN) for part in below.parts)
-        if (
-            is_data
-            and not hidden
-            and not path.startswith(tuple(homes))
-            and wanted.match(str(below))
-        ):
-            matches[path] = details
-    return matches
+def _listed(
+    files: fsspec.AbstractFileSystem, place: str, source: Source
+) -> tuple[dict[str, Any], list[str]]:
+    """The details of the files to read, by path, and the paths of those to tell the user of."""
+    if files.isfile(place):  # an existing name is no pattern
+        return {place: files.info(place)}, []
+    any_suffix = source.STRICT or not (place.endswith("*") or files.isdir(place))
+    read, others = {}, []
+    for path, details, is_set_aside in list_files(files, place):
+        has_data_suffix = _suffix(path) in (*_FORMATS, ".zip")
+        if is_named(path, source.unread_files):
+            continue
+        if not is_set_aside and (any_suffix or has_data_suffix):
+            read[path] = details
+        elif not is_set_aside or has_data_suffix:
+            others.append(path)
+    return read, others
 
 
 def _suffix(path: str) -> str:

@@ -83,6 +83,11 @@ def parse_numbers(cells: pa.Array, decimal: str = ".") -> Numbers:
     return Numbers(values, units, unsure, +marks)
 
 
+def readings_of(cell: str) -> frozenset[float]:
+    """The values that one cell may have, with either decimal mark."""
+    return frozenset(value for value in _read(cell)[:2] if not np.isnan(value))
+
+
 def currency_code(name: str) -> str:
     """The ISO code for a sign that stands for one currency only; otherwise the name in capitals."""
     name = name.upper().rstrip(".")

@@ -8,7 +8,7 @@ from urllib.parse import unquote
 import pyarrow as pa
 from pyarrow.parquet import ParquetFile
 
-from themecast.errors import ThemecastError
+from themecast.ingest.damage import damaged
 from themecast.ingest.files import bare, open_file
 
 _BATCH_ROWS = 200_000
@@ -51,6 +51,4 @@ def _opened(path: str) -> Iterator[ParquetFile]:
         try:
             yield ParquetFile(stream, coerce_int96_timestamp_unit="us", pre_buffer=False)
         except (pa.ArrowInvalid, OSError):
-            raise ThemecastError(
-                f"{path} is damaged or is not Parquet. Copy or export it again."
-            ) from None
+            raise damaged(path, "is damaged or is not Parquet") from None

@@ -2,8 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from functools import partial
 
-from themecast.config.sources import Source, field_order
+from themecast.config.date_formats import NUMBERS, field_order
+from themecast.config.sources import Source
 from themecast.ingest.fields import Field, as_mapped
 from themecast.ingest.files import Export
 from themecast.ingest.forgotten import Forgotten
@@ -21,6 +24,10 @@ class Reading:
     decimal: str = "."
     long_ids: str = "cards"
     """Whether ids with a valid Luhn digit are "cards" or just "ids"."""
+    numbers: str = "dates"
+    """Whether a day number that could be a date without separators, as 41525, is "doubtful"."""
+    clock: str = "hhmm"
+    """Whether 930 in a column of times is 09:30, or under "hhmmss" 00:09:30."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +37,7 @@ class Plan:
     fields: tuple[Field, ...]
     source: Source
     timezone: str
+    """The workspace's. The source may have its own."""
     reading: Reading = Reading()
     has_long_ids: bool = False
     """Earlier exports had ids as long as card numbers that were none."""
@@ -39,6 +47,8 @@ class Plan:
     in_one_block: bool = False
     """Set where a cell's line break fell on the edge between two blocks."""
     lines_before: dict[Block, int] = field(default_factory=dict)
+    now: datetime = field(default_factory=partial(datetime.now, UTC), compare=False)
+    """Fixed, so that every pass takes the same rows to be in the future."""
 
     def place(self, line: int) -> str:
         unit = "line" if self.export.format in ("csv", "jsonl") else "row"
@@ -50,6 +60,7 @@ def stated_reading(source: Source) -> dict[str, str]:
     stated = {
         "order": field_order(source.date_format or ""),
         "decimal": source.decimal,
+        "numbers": "dates" if (source.date_format or "").lower() in NUMBERS else None,
         "long_ids": "ids" if source.ids_are_tokens else None,
     }
     return {name: value for name, value in stated.items() if value}

@@ -3,24 +3,24 @@
 import csv
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
-from typing import IO
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
-from python_calamine import CalamineWorkbook
 
-from themecast.ingest.layout import Layout, cell_text, json_object, sheet_rows
+from themecast.ingest.heads import Layout, filled_width, json_object, split_row
 from themecast.ingest.text import flags, key, tidy
+from themecast.ingest.workbooks import cell_text
 
 CHUNK_ROWS = 100_000
 OPEN_QUOTE = "a quote is never closed"
 MAX_CELL = 32_767
 """Characters, as in Excel."""
 LONG_CELL = f"a cell has over {MAX_CELL:,} characters, the limit; shorten it"
+NO_HEADING = "a cell has no heading; give its column one"
 _MAX_CELL_LINES = 100
 
 
@@ -35,6 +35,11 @@ class Records:
     malformed: dict[int, str]
     """Why the rows at these positions could not be split."""
     source_text: pa.Array | None = None
+    sheet_text: pa.Array | None = None
+    """A sheet's whole rows, with tabs between the cells."""
+    above_header: bool = False
+    new_columns: tuple[str, ...] = ()
+    """Keys of JSON objects that the file's head did not show."""
 
     @property
     def too_long(self) -> np.ndarray:
@@ -65,12 +70,33 @@ def from_batches(batches: Iterable[pa.RecordBatch]) -> Iterator[Records]:
         yield Records(cells, seen + 1 + np.arange(len(batch)), seen := seen + len(batch), {})
 
 
-def from_sheet(stream: IO[bytes], layout: Layout) -> Iterator[Records]:
-    rows = sheet_rows(CalamineWorkbook.from_filelike(stream), layout.sheet)
+def from_sheet(rows: Iterator[list[str]], layout: Layout) -> Iterator[Records]:
     seen = len(list(islice(rows, layout.header_line)))
     while chunk := list(islice(rows, CHUNK_ROWS)):
         lines = seen + 1 + np.arange(len(chunk))
-        yield Records(_columns(chunk, layout), lines, seen := seen + len(chunk), {})
+        yield _from_rows(chunk, lines, seen := seen + len(chunk), layout)
+
+
+def from_rows_above(layout: Layout) -> Records:
+    """The lines above the header, for a source in which none may be taken for a title."""
+    lines, rows = zip(*layout.above, strict=True)
+    if len(layout.positions) == 1:  # a title's commas part no cells
+        rows = tuple(row if len(layout.header) > 1 else (" ".join(row),) for row in rows)
+    return replace(_from_rows(rows, np.array(lines), 0, layout), above_header=True)
+
+
+def _from_rows(
+    rows: Sequence[Sequence[str]], lines: np.ndarray, last_line: int, layout: Layout
+) -> Records:
+    cells = pa.array(rows, pa.list_(pa.string()))
+    spaced = pc.replace_substring_regex(cells.values, r'[\t\r\n"]', " ")
+    text = pc.binary_join(pa.ListArray.from_arrays(cells.offsets, spaced), "\t")
+    stray = {
+        number: NO_HEADING
+        for number, row in enumerate(rows if layout.unnamed is not None else ())
+        if layout.has_stray_cell(row)
+    }
+    return Records(_columns(rows, layout), lines, last_line, stray, sheet_text=text)
 
 
 def from_json_lines(chunks: Iterable[pa.Array], layout: Layout) -> Iterator[Records]:
@@ -89,13 +115,20 @@ def from_json_lines(chunks: Iterable[pa.Array], layout: Layout) -> Iterator[Reco
                 row[places[name]] = cell_text(value)
             rows.append(row)
         numbers = seen + 1 + np.arange(len(lines))
-        yield Records(_columns(rows, layout), numbers, seen := seen + len(lines), malformed, lines)
+        new = tuple(name for name, at in places.items() if at < 0)
+        cells, seen = _columns(rows, layout), seen + len(lines)
+        yield Records(cells, numbers, seen, malformed, lines, new_columns=new)
 
 
-def from_csv_lines(chunks: Iterable[pa.Array], layout: Layout, skip: int) -> Iterator[Records]:
-    """Rows from lines of CSV, of which the first `skip` are titles and the header."""
+def from_csv_lines(
+    chunks: Iterable[pa.Array], layout: Layout, has_header: bool
+) -> Iterator[Records]:
+    """Rows from lines of CSV, which may start with the titles and the header."""
     seen, pending = 0, pa.array([], pa.string())
+    skip = layout.header_line if has_header else 0
     for chunk in chunks:
+        if skip == 1 and not seen and not _is_header(chunk[0].as_py(), layout):
+            skip = 0  # a later part of a Spark job's files
         dropped = min(max(skip - seen, 0), len(chunk))
         lines = pa.concat_arrays([pending, chunk[dropped:]]) if len(pending) else chunk[dropped:]
         records = _split(lines, seen + dropped, layout, more_follow=True)
@@ -105,11 +138,18 @@ def from_csv_lines(chunks: Iterable[pa.Array], layout: Layout, skip: int) -> Ite
         yield _split(pending, seen, layout, more_follow=False)
 
 
+def _is_header(line: str, layout: Layout) -> bool:
+    names = [key(cell) for cell in split_row(line, layout.delimiter)]
+    first = key(layout.header[min(layout.positions.values(), default=0)])
+    return not layout.positions or (first in names and {*names} <= {"", *map(key, layout.header)})
+
+
 def _split(lines: pa.Array, seen: int, layout: Layout, more_follow: bool) -> Records:
     """Arrow splits the lines that are one regular row each, and Python's `csv` the others."""
     if cells := _cells_if_all_regular(lines, layout):
         return Records(cells, seen + 1 + np.arange(len(lines)), seen + len(lines), {}, lines)
     is_regular = _is_regular(lines, layout)
+    layout = _with_ends(layout, lines.filter(is_regular))
     rows, starts, texts, faults, end, used = [], [], [], [], len(lines), 0
     for start in np.flatnonzero(~is_regular).tolist():
         if start < used:
@@ -139,9 +179,19 @@ def _split(lines: pa.Array, seen: int, layout: Layout, more_follow: bool) -> Rec
     return Records(cells, seen + 1 + places[order], seen + end, malformed, text)
 
 
+def _with_ends(layout: Layout, regular: pa.Array) -> Layout:
+    """The layout, knowing of these rows too whether they may end in a blank cell."""
+    blanks = layout.row_width - layout.filled[0] + 1
+    ends_sooner = f'(?:[{layout.delimiter}](?:""| *)){{{min(blanks, 1000)}}}$'
+    if flags(pc.match_substring_regex(regular, ends_sooner)).any():
+        return replace(layout, filled=(0, layout.filled[1]))
+    return layout
+
+
 def _is_regular(lines: pa.Array, layout: Layout) -> np.ndarray:
-    cell = f'(?:"(?:[^"]|"")*"|[^"{layout.delimiter}]*)'
-    row = f"[{layout.delimiter}]".join([cell] * len(layout.header))
+    cell, blank = f'(?:"(?:[^"]|"")*"|[^"{layout.delimiter}]*)', set(layout.blank_columns)
+    cells = ["" if at in blank else cell for at in range(layout.row_width)]
+    row = f"[{layout.delimiter}]".join(cells)
     is_filled = pc.binary_length(lines).to_numpy() > 0
     return flags(pc.match_substring_regex(lines, f"^{row}$")) & is_filled
 
@@ -167,19 +217,22 @@ def _joined(lines: pa.Array) -> pa.Buffer:
 
 
 def _parse(text: pa.Buffer, layout: Layout) -> dict[str, pa.Array]:
-    wanted = sorted({f"f{position}" for position in layout.positions.values()})
+    """Raises ArrowInvalid for a row of another width, or with a value where none belongs."""
+    types = {f"f{at}": pa.null() for at in layout.blank_columns}
+    types |= {f"f{at}": pa.string() for at in layout.positions.values()}
     table = pyarrow.csv.read_csv(
         pa.BufferReader(text),
         pyarrow.csv.ReadOptions(
             use_threads=False,
             block_size=text.size + 2,
-            column_names=[f"f{position}" for position in range(len(layout.header))],
+            column_names=[f"f{position}" for position in range(layout.row_width)],
         ),
         pyarrow.csv.ParseOptions(delimiter=layout.delimiter),
         pyarrow.csv.ConvertOptions(
             check_utf8=False,
-            column_types=dict.fromkeys(wanted, pa.string()),
-            include_columns=wanted,
+            column_types=types,
+            include_columns=sorted(types),
+            null_values=[""],
         ),
     )
     return {name: table[f"f{at}"].combine_chunks() for name, at in layout.positions.items()}
@@ -199,12 +252,29 @@ def _irregular_row(lines: pa.Array, start: int, layout: Layout) -> tuple[list[st
         row = next(reader)
     except csv.Error:
         return [], 1, LONG_CELL
-    width = len(layout.header)
-    fits = max(layout.positions.values()) < len(row) and not "".join(row[width:]).strip()
-    if reader.line_num > stop - start or (reader.line_num > 1 and not fits):
+    fault = _shape_fault(row, layout)
+    if reader.line_num > stop - start or (reader.line_num > 1 and fault):
         return row, 1, OPEN_QUOTE
-    more = "more" if len(row) > width else "fewer"
-    return row, reader.line_num, "" if fits else f"the row has {more} cells than the header"
+    return row, reader.line_num, fault
+
+
+def _shape_fault(row: Sequence[str], layout: Layout) -> str:
+    """Why a row's cells may have shifted; empty if they have not.
+
+    A separator too many or too few at the end is no fault, unless a shift could look the same: one
+    more cell in a row that ends in a blank, or one less in a row that does not.
+    """
+    width, filled, (fewest, most) = layout.row_width, filled_width(row), layout.filled
+    if len(row) == width:
+        fits = filled <= len(layout.header)
+    elif len(row) > width:
+        fits = filled == fewest
+    else:
+        fits = filled == most and len(row) >= filled_width(layout.header)
+    if fits:
+        return NO_HEADING if layout.has_stray_cell(row) else ""
+    usual = "the header" if width == len(layout.header) or len(row) == width else "the others"
+    return f"the row has {'fewer' if len(row) < width else 'more'} cells than {usual}"
 
 
 def _columns(rows: Sequence[Sequence[str]], layout: Layout) -> dict[str, pa.Array]:

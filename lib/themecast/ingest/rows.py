@@ -1,19 +1,24 @@
 """Turns cells into typed values, and says which rows are bad and which are only filler."""
 
+from dataclasses import replace
+from datetime import timedelta
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from themecast.ingest.fields import Field
+from themecast.ingest.clocks import read_clocks
+from themecast.ingest.fields import Field, clock_of
+from themecast.ingest.filler import find_filler
 from themecast.ingest.months import as_days
 from themecast.ingest.numbers import parse_numbers
 from themecast.ingest.plan import Plan
 from themecast.ingest.records import LONG_CELL, Records
 from themecast.ingest.tally import Tally
 from themecast.ingest.text import NO_VALUE, card_numbers, flags, mask, parse_flags, tidy, tidy_ids
-from themecast.ingest.times import INSTANT, parse_times
+from themecast.ingest.times import INSTANT, NO_SURE_DATE, Times, parse_times
+from themecast.ingest.trailers import sections
 
 CARD_NUMBER = "is a full card number"
 TYPES = {
@@ -27,10 +32,8 @@ TYPES = {
     "month": pa.date32(),
     "flag": pa.bool_(),
 }
-_TOTAL = (
-    r"(?i)^(\PL*|.* )((sub|grand)[ -]?)?(totals?|sum|summe|gesamt|totaal|totale)"
-    r"( (for|of) .*|\PL*)$"
-)
+SECOND_HEADER = "second header"
+MAX_DAYS_AHEAD = 31
 _NO_VALUE = pa.array(sorted(NO_VALUE))
 
 
@@ -47,10 +50,12 @@ class Rows:
         self._skipped = np.zeros(self._size, bool)
         self._fault = np.zeros(self._size, np.int32)
         self._reasons: list[tuple[str, str | None]] = [("", None)]
+        self._marked = [np.zeros(self._size, bool)]
         for reason in dict.fromkeys(records.malformed.values()):
             marked = [row for row, why in records.malformed.items() if why == reason]
             self.reject(np.isin(np.arange(self._size), marked), reason)
         self.reject(records.too_long, LONG_CELL)
+        self.tally.counts["new_columns"].update(records.new_columns)
         for field in plan.fields:
             if field.name in records.cells:
                 self.values[field.name] = self._read(field, records.cells[field.name])
@@ -73,6 +78,7 @@ class Rows:
         if where.any():
             self._fault[where & (self._fault == 0)] = len(self._reasons)
             self._reasons.append((reason, field))
+            self._marked.append(where)
 
     def skip(self, where: np.ndarray) -> None:
         self._skipped |= where
@@ -90,7 +96,24 @@ class Rows:
                 self.tally.counts["rejected"][reason] += int(where.sum())
                 shown = self.records.cells[field] if field else pa.nulls(self._size)
                 self.tally.note_first(reason, where, self.records.lines, shown)
+        if self._size:
+            self.tally.last_row = (
+                int(self.records.lines[-1]),
+                self._size - 1 in self.records.malformed,
+            )
         return self.tally
+
+    def faults(self, row: int) -> list[str]:
+        """All that is wrong with a row: its shape, or else the first fault of each cell."""
+        if row in self.records.malformed:
+            return [self.records.malformed[row]]
+        found: dict[str, str] = {}
+        for (reason, field), where in zip(self._reasons, self._marked, strict=True):
+            if where[row]:
+                cell = str(self.records.cells[field][row].as_py() or "") if field else ""
+                shown = f" ({mask(cell)[:40]!r})" if cell else ""
+                found.setdefault(field or reason.split()[0], reason + shown)
+        return list(found.values())
 
     def rejections(self, lines_before: int = 0) -> dict[str, Any]:
         """`line`, `reason`, masked `raw` text and `customer_id` for each rejected row."""
@@ -141,14 +164,53 @@ class Rows:
         return pc.if_else(rounded, None, ids) if rounded.any() else ids
 
     def _times(self, field: Field, cells: pa.Array) -> pa.Array:
-        times = parse_times(cells, self.plan.timezone, self.plan.reading.order)
+        plan, name = self.plan, field.name
+        if clock_of(name) in self.records.cells:
+            times = self._with_clocks(name, cells)
+        else:
+            times = self._parsed(_midnights_spelt(cells, plan), plan.timezone, plan.source.timezone)
+        for reason, where in times.faults.items():
+            self.reject(where, f"{name} {reason}", name)
+        is_unread = flags(times.values.is_null()) if times.values.null_count else False
+        if field.kind != "date" and not plan.source.STRICT:
+            limit = pa.scalar(plan.now + timedelta(days=MAX_DAYS_AHEAD), INSTANT)
+            is_ahead = flags(pc.greater(times.values, limit))
+            self.reject(is_ahead & times.is_number, f"{name} {NO_SURE_DATE}", name)
+            self.reject(is_ahead, f"{name} is over {MAX_DAYS_AHEAD} days in the future", name)
+            is_unread |= is_ahead
         self.tally.counts["order"].update(times.orders)
         self._note_doubt("order", times.unsure, cells)
+        if (numbers := times.is_number & ~np.asarray(is_unread)).any():
+            self.tally.counts["numbers"]["dates"] += int((numbers & ~times.lookalike).sum())
+            self._note_doubt("numbers", numbers & times.lookalike, cells)
+            if plan.reading.numbers == "doubtful":
+                self.reject(times.lookalike, f"{name} {NO_SURE_DATE}", name)
         if field.kind == "time":
             return times.values
         local = times.values.cast(pa.timestamp("us", self.plan.timezone))
         days = pc.local_timestamp(local).cast(pa.date32())
         return pc.floor_temporal(days, unit="month") if field.kind == "month" else days
+
+    def _parsed(self, cells: pa.Array, timezone: str, own_zone: str | None) -> Times:
+        order, date_format = self.plan.reading.order, self.plan.source.date_format
+        return parse_times(cells, timezone, order, own_zone=own_zone, date_format=date_format)
+
+    def _with_clocks(self, name: str, dates: pa.Array) -> Times:
+        """Times from a column of dates and one with the time of day."""
+        plan, cells = self.plan, self.records.cells[clock_of(name)]
+        clocks = read_clocks(cells, has_seconds=plan.reading.clock == "hhmmss")
+        self.tally.counts["clock"]["hhmmss"] += clocks.with_seconds
+        self._note_doubt("clock", clocks.unsure, cells)
+        written = pc.replace_substring_regex(tidy(dates), r"[T ]+\d\d?:\d\d.*$", "")
+        days = self._parsed(written, "UTC", None)
+        day = days.values.cast(pa.timestamp("us")).cast(pa.date32()).cast(pa.string())
+        text = pc.coalesce(pc.binary_join_element_wise(day, clocks.text, " "), day)
+        times = parse_times(text, plan.timezone, own_zone=plan.source.timezone)
+        for reason, where in times.faults.items():
+            self.reject(where, f"{name} {reason}", clock_of(name))
+        is_unread = flags(times.values.is_null()) & flags(day.is_valid())
+        self.reject(is_unread, f"{name} has no valid time of day", clock_of(name))
+        return replace(days, values=times.values)
 
     def _numbers(self, field: Field, cells: pa.Array) -> pa.Array:
         numbers = parse_numbers(cells, self.plan.reading.decimal)
@@ -157,6 +219,10 @@ class Rows:
         self.tally.counts["decimal"].update(numbers.marks)
         if field.kind == "integer":  # of the two ways to read 1.234, only one is whole
             if numbers.unsure.any():
+                # Both are in 1.000, and the file must show that it means the smaller.
+                if self.plan.reading.decimal == ".":
+                    is_point = flags(pc.match_substring(tidy(cells), ".000"))
+                    self._note_doubt("decimal", numbers.unsure & is_point, cells)
                 values = np.where(numbers.unsure & (values % 1 > 0), np.rint(values * 1e3), values)
             unread = ~((values % 1 == 0) & (np.abs(values) < 2**53))
             return pa.array(np.where(unread, 0, values).astype(np.int64), mask=unread)
@@ -168,28 +234,23 @@ class Rows:
         self.tally.note_first(topic, where, self.records.lines, cells)
 
     def _skip_filler(self) -> None:
-        """Skip blank rows, totals and repeats of the header."""
-        layout, cells = self.plan.layout, self.records.cells
-        is_suspect = self._fault > 0
-        is_suspect |= np.all([flags(self.values[name].is_null()) for name in cells], axis=0)
-        if not any(field.required and field.kind == "time" for field in self.plan.fields):
-            for name in (field.name for field in self.plan.fields if field.kind == "id"):
-                is_suspect |= flags(pc.match_substring_regex(self.values[name], _TOTAL))
-        suspects = np.flatnonzero(is_suspect)
-        if not len(suspects):
-            return
-        text = {name: tidy(column.take(suspects)).fill_null("") for name, column in cells.items()}
-        blank = [~flags(pc.match_substring_regex(cell, r"[\pL\pN]")) for cell in text.values()]
-        headers = [flags(pc.equal(cell, layout.columns[name])) for name, cell in text.items()]
-        totals = [flags(pc.match_substring_regex(cell, _TOTAL)) for cell in text.values()]
-        dated = [
-            flags(pc.match_substring_regex(text[field.name], r"\d\d\D+\d"))
-            for field in self.plan.fields
-            if field.kind in ("time", "date", "month") and field.name in text
-        ]
-        is_blank = np.all(blank, axis=0)
-        if self.records.source_text is not None:
-            has_text = pc.match_substring_regex(self.records.source_text.take(suspects), r"\pN")
-            is_blank &= ~(flags(has_text) & np.isin(suspects, list(self.records.malformed)))
-        is_total = np.any(totals, axis=0) & ~np.any(dated, axis=0)
-        self._skipped[suspects] = is_blank | is_total | np.all(headers, axis=0)
+        """Skip what is no data, and keep what the trailers among it are to be checked against."""
+        records, faulty = self.records, self._fault > 0
+        filler = find_filler(records, self.plan, self.values, faulty)
+        self._skipped |= filler.skipped
+        self._note_doubt(SECOND_HEADER, filler.other_headers, pa.nulls(self._size))
+        self.tally.counts["rows"]["trailers"] += len(filler.trailers)
+        if not records.above_header:
+            money = [field.name for field in self.plan.fields if field.kind == "money"]
+            values = {name: self.values[name] for name in self.values if name in records.cells}
+            self.tally.sections = sections(filler.trailers, ~filler.no_data, faulty, values, money)
+
+
+def _midnights_spelt(cells: pa.Array, plan: Plan) -> pa.Array:
+    """A workbook gives a time at midnight as a bare date, which no zone would move."""
+    if plan.export.format != "excel" or not plan.source.timezone:
+        return cells
+    has_times = flags(pc.match_substring_regex(cells, r"\dT\d")).any()
+    return (
+        pc.replace_substring_regex(cells, r"^\d{4}-\d\d-\d\d$", r"\0T00:00") if has_times else cells
+    )

@@ -1,11 +1,14 @@
 """Reads a small table that someone typed, such as campaigns or a map of themes, without Spark."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from themecast.config.sources import Source
 from themecast.errors import ThemecastError, did_you_mean
@@ -15,10 +18,14 @@ from themecast.ingest.files import Export, find_exports
 from themecast.ingest.plan import plan_for
 from themecast.ingest.rows import Rows
 from themecast.ingest.survey import run_here, survey
-from themecast.ingest.text import key
+from themecast.ingest.text import flags, key, tidy
+from themecast.ingest.unread import passed_over_in
+
+logger = logging.getLogger(__name__)
 
 MAX_BYTES = 10_000_000
 MAX_ROWS = 100_000
+_MOST_SHOWN = 50
 
 
 @dataclass(frozen=True)
@@ -34,18 +41,31 @@ def read_small_table(
     fields: Sequence[Field],
     *,
     others: Literal["ignore", "refuse"] = "ignore",
+    faults: list[str] | None = None,
 ) -> list[Row]:
-    """The rows of a CSV, Excel, JSON Lines or Parquet file. Any bad cell is an error.
+    """The rows of CSV, Excel, JSON Lines or Parquet files. One error names every bad cell.
 
     Args:
         others: What to do about a column that has values and is none of the fields.
+        faults: Takes a line for each fault, in place of the error. The other rows are returned.
     """
     if not isinstance(source, Source):
         source = Source.model_validate(source)
-    return [row for export in find_exports(source) for row in _read(export, source, fields, others)]
+    table, found = [], [] if faults is None else faults
+    for export in find_exports(source):
+        try:
+            table += _read(export, source, fields, others, found)
+        except ThemecastError as error:
+            found.append(str(error))
+    if found and faults is None:
+        more = [f"There are {len(found) - _MOST_SHOWN:,} more."] if len(found) > _MOST_SHOWN else []
+        raise ThemecastError("\n".join([*found[:_MOST_SHOWN], *more]))
+    return table
 
 
-def _read(export: Export, source: Source, fields: Sequence[Field], others: str) -> list[Row]:
+def _read(
+    export: Export, source: Source, fields: Sequence[Field], others: str, faults: list[str]
+) -> list[Row]:
     if not export.paths:
         raise ThemecastError(f"{export.name} is a table. Give a CSV, Excel or Parquet file.")
     _check_size(export, export.size, 0)
@@ -59,24 +79,43 @@ def _read(export: Export, source: Source, fields: Sequence[Field], others: str) 
         for at, name in enumerate(plan.layout.header)
         if others == "refuse" and key(name) and at not in plan.layout.positions.values()
     ]
-    plan = plan_for(export, source, [*fields, *map(Field, unknown)])
-    [found] = survey([replace(plan, in_one_block=True)], run_here)
-    found.refuse_any_rejection()
-    table = []
-    for records in read_all(found.plan):
-        rows = Rows(records, found.plan)
-        for at in np.flatnonzero(rows.good):
-            values = {name: cells[at].as_py() for name, cells in rows.values.items()}
-            place = found.plan.place(int(records.lines[at]))
-            table.append(Row(place, {name: v for name, v in values.items() if v is not None}))
-    for name in unknown:
-        if any(name in row.values for row in table):
-            known = [field.name for field in fields]
-            hint = did_you_mean(name, known) or f" Known: {', '.join(known)}."
-            raise ThemecastError(
-                f"{export.name}: unknown column {name!r}; rename or remove it.{hint}"
-            )
+    plan = replace(plan_for(export, source, [*fields, *map(Field, unknown)]), in_one_block=True)
+    try:
+        [found] = survey([plan], run_here)
+    except ThemecastError as error:  # an ambiguous cell, say; the others are still checked
+        faults.append(str(error))
+    else:
+        plan = found.plan
+        for note in passed_over_in([plan]):
+            logger.info(note)
+    table, used = [], set[str]()
+    for records in read_all(plan):
+        rows = Rows(records, plan)
+        _reject_dashes(rows)
+        for at in np.flatnonzero(rows.good | rows.rejected).tolist():
+            cells = {name: column[at].as_py() for name, column in rows.values.items()}
+            values = {name: value for name, value in cells.items() if value is not None}
+            place = plan.place(int(records.lines[at]))
+            if at not in records.malformed:
+                used.update(values)
+            if problems := rows.faults(at):
+                faults += [f"{place}: {problem}." for problem in problems]
+            else:
+                table.append(Row(place, {n: v for n, v in values.items() if n not in unknown}))
+    known = [field.name for field in fields]
+    for name in filter(used.__contains__, unknown):
+        hint = did_you_mean(name, known) or f" Known: {', '.join(known)}."
+        faults.append(f"{export.name}: unknown column {name!r}; rename or remove it.{hint}")
     return table
+
+
+def _reject_dashes(rows: Rows) -> None:
+    """Accountants write a dash for 0, and others for no limit."""
+    for field in rows.plan.fields:
+        if field.kind in ("number", "integer", "money") and field.name in rows.records.cells:
+            cells = pc.ascii_lower(tidy(rows.records.cells[field.name]))
+            reason = f"{field.name} may mean 0 or no value; write 0, or leave the cell empty"
+            rows.reject(flags(pc.is_in(cells, pa.array(["-", "none"]))), reason, field.name)
 
 
 def _check_size(export: Export, size: int, rows: int) -> None:

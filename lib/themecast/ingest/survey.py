@@ -7,12 +7,16 @@ from itertools import islice
 
 from themecast.errors import ThemecastError
 from themecast.ingest.blocks import blocks_of, read_all, read_block
+from themecast.ingest.damage import DamagedFileError
+from themecast.ingest.endings import ends_mid_line
+from themecast.ingest.layout import with_columns
 from themecast.ingest.plan import Block, Plan, Reading, stated_reading
 from themecast.ingest.records import OPEN_QUOTE, Records
-from themecast.ingest.rows import CARD_NUMBER, Rows
+from themecast.ingest.rows import CARD_NUMBER, SECOND_HEADER, Rows
 from themecast.ingest.tally import Tally
 from themecast.ingest.text import mask
 from themecast.ingest.times import possible_orders
+from themecast.ingest.trailers import disagreement
 
 Inspect = Callable[[Rows], None]
 """Runs a caller's own checks on some rows, and adds to their tally."""
@@ -33,7 +37,7 @@ class BlockTally:
     block: Block
     lines: int
     tally: Tally
-    unreadable: str | None = None
+    unreadable: ThemecastError | None = None
 
 
 @dataclass(frozen=True)
@@ -55,8 +59,16 @@ class Surveyed:
         return lines
 
     def refuse_any_rejection(self) -> None:
-        if faults := self.rejections():
-            raise ThemecastError("\n".join([*faults, "Correct or remove these rows."]))
+        if not (faults := self.rejections()):
+            return
+        line, is_broken = self.tally.last_row or (0, False)
+        if is_broken and self.plan.source.STRICT and ends_mid_line(self.plan):
+            cut = f"The file ends in the middle of line {line:,}. Copy or export it again."
+            raise DamagedFileError("\n".join([*faults, cut]))
+        fix = "Correct or remove these rows."
+        if self.plan.source.STRICT:
+            fix += ' Name a title or a footer as in `unread_rows: ["Exported on *"]`.'
+        raise ThemecastError("\n".join([*faults, fix]))
 
 
 def total(surveyed: Sequence[Surveyed], name: str) -> int:
@@ -87,7 +99,7 @@ def tally_block(
             tally.counts["rows"]["open"] += OPEN_QUOTE in records.malformed.values()
             lines = records.last_line
     except ThemecastError as error:  # raised by the driver, where Spark does not wrap it
-        return BlockTally(plan.export.name, block, lines, tally, str(error))
+        return BlockTally(plan.export.name, block, lines, tally, error)
     return BlockTally(plan.export.name, block, lines, tally)
 
 
@@ -109,6 +121,8 @@ def survey(
         found = [_added_up(p, [b for b in blocks if b.export == p.export.name]) for p in pending]
         done |= {one.plan.export.name: one for one in found}
         pending = [better for one in found if (better := _corrected(one)) != one.plan]
+    for one in done.values():
+        _check_trailers(one)
     return [done[plan.export.name] for plan in plans]
 
 
@@ -131,6 +145,8 @@ def evidence(tally: Tally) -> dict[str, set[str]]:
         "order": orders,
         "decimal": marks or {".", ","},
         "long_ids": {"cards" if long_ids["cards"] >= long_ids["ids"] else "ids"},
+        "numbers": {"dates" if tally.counts["numbers"]["dates"] else "doubtful"},
+        "clock": {"hhmmss" if tally.counts["clock"]["hhmmss"] else "hhmm"},
     }
 
 
@@ -138,17 +154,32 @@ def _added_up(plan: Plan, blocks: Sequence[BlockTally]) -> Surveyed:
     tally, lines_before, lines = Tally(), {}, 0
     for block in blocks:
         if block.unreadable:
-            raise ThemecastError(block.unreadable)
+            raise block.unreadable
         lines_before[block.block] = lines
         tally.add(block.tally, lines)
         lines += block.lines
     return Surveyed(replace(plan, lines_before=lines_before), tally)
 
 
+def _check_trailers(found: Surveyed) -> None:
+    source = found.plan.source
+    if fault := disagreement(found.tally.sections, source.trailers, all_of_them=source.STRICT):
+        raise DamagedFileError(f"{found.plan.place(fault[0])}: {fault[1]}")
+
+
 def _corrected(found: Surveyed) -> Plan:
     plan, tally = found.plan, found.tally
     if tally.counts["rows"]["open"] and len(plan.lines_before) > len(plan.export.paths):
         return replace(plan, in_one_block=True)
+    if SECOND_HEADER in tally.examples:
+        raise ThemecastError(
+            f"{plan.place(tally.examples[SECOND_HEADER][0])} is a second header, with other "
+            "columns than the first. Save each table as a file of its own."
+        )
+    if new := list(tally.counts["new_columns"]):
+        layout = with_columns(plan.export.name, plan.layout, new, plan.fields, plan.source)
+        if layout.positions != plan.layout.positions:
+            return replace(plan, layout=layout)
     reading, stated = asdict(plan.reading), stated_reading(plan.source)
     left_open = evidence(tally)
     if plan.has_long_ids and tally.counts["long_ids"]["cards"] < _TOO_MANY_FOR_CHANCE:

@@ -8,6 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from themecast.ingest.trailers import Section, joined
+
 _MOST_VALUES = 100_000  # per topic; the rarest are dropped, which bounds the driver's memory
 
 
@@ -19,6 +21,10 @@ class Tally:
     """By topic or reason: the first line that showed it, and the value there."""
     spans: dict[str, tuple[Any, Any]] = field(default_factory=dict)
     """By column: the lowest and the highest value. Instants are in microseconds."""
+    sections: list[Section] = field(default_factory=list)
+    """The rows' count and sums, up to each trailer."""
+    last_row: tuple[int, bool] | None = None
+    """The line on which the last row starts, and whether it could not be split."""
 
     def add(self, other: "Tally", lines_before: int = 0) -> None:
         """Take in the tally of rows further down."""
@@ -28,6 +34,9 @@ class Tally:
                 self.counts[topic] = Counter(dict(self.counts[topic].most_common(_MOST_VALUES)))
         for topic, (line, value) in other.examples.items():
             self.examples.setdefault(topic, (line + lines_before, value))
+        self.sections = joined(self.sections, other.sections, lines_before)
+        if other.last_row:
+            self.last_row = other.last_row[0] + lines_before, other.last_row[1]
         for name, span in other.spans.items():
             both = (*span, *self.spans.get(name, ()))
             self.spans[name] = min(both), max(both)

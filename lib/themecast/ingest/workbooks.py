@@ -1,12 +1,18 @@
-"""Refuses a workbook that one task could not hold, before it is opened."""
+"""Reads a workbook's cells as text, and refuses one that a task could not hold."""
 
 import re
 import zipfile
 import zlib
 from collections.abc import Iterator
-from typing import IO
+from contextlib import contextmanager
+from datetime import date, datetime
+from typing import IO, Any
+
+from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetTypeEnum
 
 from themecast.errors import ThemecastError
+from themecast.ingest.damage import DamagedFileError
+from themecast.ingest.text import number_text
 
 MAX_WORKBOOK_BYTES = 100_000_000
 MAX_UNPACKED_BYTES = 1_000_000_000
@@ -16,6 +22,48 @@ MAX_SHEET_CELLS = 50_000_000
 _FIX = "Export it as CSV or Parquet."
 _FILLED_CELL = re.compile(rb"""<(?:\w+:)?c [^>]*?\br=["']([A-Z]{1,3})(\d{1,9})["'][^>]*(?<!/)>""")
 _CHUNK = 1 << 22
+
+
+@contextmanager
+def opened(name: str, stream: IO[bytes]) -> Iterator[CalamineWorkbook]:
+    try:
+        yield CalamineWorkbook.from_filelike(stream)
+    except CalamineError:
+        raise _damaged(name) from None
+
+
+def filled_sheets(name: str, size: int, stream: IO[bytes]) -> list[str]:
+    """The sheets, hidden ones too, that hold any value."""
+    check_workbook(name, size, stream)
+    with opened(name, stream) as book:
+        return [
+            sheet
+            for sheet in sheet_names(book)
+            if any("".join(row).strip() for row in sheet_rows(book, sheet))
+        ]
+
+
+def sheet_names(book: CalamineWorkbook) -> list[str]:
+    """Those that have cells, which a chart's has not."""
+    return [sheet.name for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
+
+
+def sheet_rows(book: CalamineWorkbook, sheet: str, rows: int | None = None) -> Iterator[list[str]]:
+    """A sheet's rows from its first, with numbers and dates as text that reads one way only."""
+    cells = book.get_sheet_by_name(sheet, load_merged_cells=False)
+    for row in cells.to_python(skip_empty_area=False, nrows=rows, preserve_errors=True):
+        yield [cell_text(cell) for cell in row]
+
+
+def cell_text(cell: Any) -> str:
+    """The text for a value from a workbook or from JSON."""
+    if isinstance(cell, CellError):  # a broken formula must not pass for a blank
+        return "#N/A"
+    if isinstance(cell, float):
+        return number_text(cell) or ""
+    if isinstance(cell, date | datetime):
+        return cell.isoformat()
+    return "" if cell is None else str(cell)
 
 
 def check_workbook(name: str, size: int, stream: IO[bytes]) -> None:
@@ -29,12 +77,12 @@ def check_workbook(name: str, size: int, stream: IO[bytes]) -> None:
             with zipfile.ZipFile(stream) as archive:
                 _check_archive(name, archive)
         except (zipfile.BadZipFile, zlib.error, RuntimeError):
-            raise damaged(name) from None
+            raise _damaged(name) from None
     stream.seek(0)
 
 
-def damaged(name: str) -> ThemecastError:
-    return ThemecastError(
+def _damaged(name: str) -> DamagedFileError:
+    return DamagedFileError(
         f"{name} is damaged, has a password or is no workbook. Save it again as xlsx or CSV."
     )
 

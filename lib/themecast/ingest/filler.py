@@ -1,0 +1,158 @@
+"""Finds the rows that are no data: blank ones, totals, trailers and repeats of the header."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from themecast.ingest.heads import split_row
+from themecast.ingest.layout import field_positions, is_header, unread_pattern
+from themecast.ingest.plan import Plan
+from themecast.ingest.records import Records
+from themecast.ingest.text import flags, key, tidy
+from themecast.ingest.trailers import MAY_BE_TRAILER, TOTAL_WORD, Trailer, read_trailer
+
+_TOTAL = (
+    rf"(?i)^[^\pL\pN]*(.* totals?|((sub|grand)[ -]?)?({TOTAL_WORD})( (for|of) .*|[: ]\PL*)?)"
+    r"[^\pL\pN]*$"
+)
+_DATED = ("time", "date", "month")
+
+
+@dataclass(frozen=True)
+class Filler:
+    """Each array has a flag per row."""
+
+    skipped: np.ndarray
+    no_data: np.ndarray
+    """Those, and the rows with neither a customer nor a date, which no trailer counts."""
+    other_headers: np.ndarray
+    """Headers whose columns differ from the first one's."""
+    trailers: dict[int, Trailer]
+    """By position among the rows."""
+
+
+def find_filler(
+    records: Records, plan: Plan, values: Mapping[str, pa.Array], faulty: np.ndarray
+) -> Filler:
+    """A strict source has no totals, and a row that reads well is seldom anything but a row."""
+    size, text = len(faulty), _whole_rows(records, plan)
+    filler = Filler(np.zeros(size, bool), np.zeros(size, bool), np.zeros(size, bool), {})
+    if plan.source.unread_rows:
+        filler.skipped[:] = flags(pc.match_substring_regex(text, unread_pattern(plan.source)))
+    # Where every row needs a time, filler cannot pass for a row.
+    needs_time = any(field.required and field.kind == "time" for field in plan.fields)
+    nulls = [flags(values[name].is_null()) for name in records.cells if name in values]
+    is_suspect = faulty | np.all(nulls, axis=0)
+    if not needs_time:
+        is_suspect |= _may_be_filler(records, plan, text)
+    suspects = np.flatnonzero(is_suspect & ~filler.skipped)
+    if len(suspects):
+        _mark(filler, suspects, records, plan, faulty, text)
+    filler.no_data[:] |= filler.skipped
+    return filler
+
+
+def _whole_rows(records: Records, plan: Plan) -> pa.Array | None:
+    """The rows as text; for a format with named cells, only if `unread_rows` needs it."""
+    text = records.source_text if records.sheet_text is None else records.sheet_text
+    if text is None and plan.source.unread_rows:
+        return pa.array(records.raw(np.arange(len(records.lines))), pa.string())
+    return text
+
+
+def _may_be_filler(records: Records, plan: Plan, text: pa.Array | None) -> np.ndarray:
+    found = np.zeros(len(records.lines), bool)
+    if plan.export.format in ("csv", "excel"):
+        either = f"(?:{MAY_BE_TRAILER})|(?:{_header_pattern(plan)})"
+        found |= flags(pc.match_substring_regex(text, either))
+    for field in () if plan.source.STRICT else plan.fields:
+        if field.kind == "id" and field.name in records.cells:
+            found |= flags(pc.match_substring_regex(tidy(records.cells[field.name]), _TOTAL))
+    return found
+
+
+def _header_pattern(plan: Plan) -> str:
+    """Any row that names the first field that a header must have."""
+    first = next((field for field in plan.fields if field.required), None)
+    names = [name for name in first.keys if name] if first else []
+    return "(?i)" + ("|".join(r"[^\pL\pN]*".join(name) for name in names) or "$.")
+
+
+def _mark(
+    filler: Filler,
+    suspects: np.ndarray,
+    records: Records,
+    plan: Plan,
+    faulty: np.ndarray,
+    text: pa.Array | None,
+) -> None:
+    cells = {name: tidy(x.take(suspects)).fill_null("") for name, x in records.cells.items()}
+
+    def matching(pattern: str, *kinds: str) -> np.ndarray:
+        """Whether any cell does, of the fields of these kinds or else of all."""
+        names = [f.name for f in plan.fields if f.name in cells and (not kinds or f.kind in kinds)]
+        found = [flags(pc.match_substring_regex(cells[name], pattern)) for name in names]
+        return np.any([np.zeros(len(suspects), bool), *found], axis=0)
+
+    is_strict, is_split = plan.source.STRICT, ~np.isin(suspects, list(records.malformed))
+    is_blank, is_dated = ~matching(r"[\pL\pN]"), matching(r"\d\d\D+\d|\d{5}", *_DATED)
+    has_id = matching(r"[\pL\pN]", "id")
+    if text is not None:
+        text = text.take(suspects)
+        if is_strict:
+            is_blank &= ~flags(pc.match_substring_regex(text, r"[\pL\pN]"))
+        is_blank &= is_split | ~flags(pc.match_substring_regex(text, r"\pN"))
+    is_total = matching(_TOTAL, "id") | (matching(_TOTAL) & ~has_id)
+    filler.skipped[suspects] = is_blank | (is_total & ~is_dated & (not is_strict))
+    if any(field.required and field.kind == "time" for field in plan.fields):
+        filler.no_data[suspects] = ~has_id & ~is_dated
+    if plan.export.format not in ("csv", "excel") or text is None:
+        return
+    for at in np.flatnonzero(flags(pc.match_substring_regex(text, _header_pattern(plan)))):
+        row = split_row(text[at].as_py().lstrip("\ufeff"), plan.layout.delimiter)
+        _mark_header(filler, suspects[at], row, plan)
+    for at in np.flatnonzero(flags(pc.match_substring_regex(text, MAY_BE_TRAILER))):
+        row, place = split_row(text[at].as_py(), plan.layout.delimiter), int(suspects[at])
+        line, is_faulty = int(records.lines[place]), bool(faulty[place])
+        trailer = _trailer(row, line, plan, is_faulty, bool(is_dated[at]))
+        if trailer and not records.above_header:
+            filler.trailers[place], filler.skipped[place] = trailer, True
+
+
+def _mark_header(filler: Filler, at: int, row: list[str], plan: Plan) -> None:
+    layout, positions = plan.layout, field_positions(row, plan.fields, plan.layout.sample)
+    if positions == layout.positions and _headings(row) <= _headings(layout.header):
+        filler.skipped[at] = True
+    elif is_header(positions, layout, plan.fields, plan.source):
+        same_places = positions == layout.positions and len(row) == len(layout.header)
+        is_repeat = same_places and not plan.source.STRICT
+        (filler.skipped if is_repeat else filler.other_headers)[at] = True
+
+
+def _headings(row: list[str] | tuple[str, ...]) -> set[tuple[int, str]]:
+    return {(at, key(name)) for at, name in enumerate(row) if key(name)}
+
+
+def _trailer(
+    row: list[str], line: int, plan: Plan, is_faulty: bool, is_dated: bool
+) -> Trailer | None:
+    layout, kinds = plan.layout, {field.name: field.kind for field in plan.fields}
+    kind_at = {at: kinds.get(name, "time") for name, at in layout.positions.items()}
+    trailer = read_trailer(
+        row,
+        line,
+        [kind_at.get(at, "") for at in range(len(row))],
+        is_aligned=len(row) == layout.row_width and not plan.source.STRICT,
+        is_dated=is_dated,
+        has_money="money" in kind_at.values(),
+    )
+    if trailer is None or is_faulty:
+        return trailer
+    # A row that reads well may be a customer's, named `TRL001` or `End`, with a 0 or 1 beside it.
+    is_one_word = sum(map(bool, row)) == 1 and not re.search(r"[\s:=]", "".join(row))
+    counts_rows = any(max(readings) > 1 for readings in trailer.counts)
+    return trailer if counts_rows and not is_one_word else None
