@@ -85,7 +85,7 @@ def test_an_arm_that_was_never_logged_is_reported_and_gives_no_verdict(shape):
     ("log", "reason"),
     [
         (bandit_log(0, logging=(0.5, 0.49, 0.01), target=(0, 0, 1.0)), "effective sample size"),
-        (bandit_log(0) | {"reward": np.arange(2_000) < 5}, "rests on about"),
+        (bandit_log(0) | {"reward": (np.arange(2_000) < 5).astype(float)}, "rests on about"),
         (bandit_log(0) | {"propensity": np.full(2_000, 0.1)}, "and not 1"),
         (bandit_log(0, repeats=200), "10 customers"),
     ],

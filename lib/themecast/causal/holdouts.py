@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
+from math import inf
 
 import numpy as np
 
-from themecast.causal.examples import Examples
 from themecast.causal.intervals import Estimate, Moments
 
-POWERS = 3
-_FEW_CONVERSIONS = 30
+_CUSTOMERS_PER_COVARIATE = 20
 
 
 @dataclass(frozen=True)
@@ -21,69 +19,47 @@ class Lift:
     conversions: Estimate
     value: Estimate
     variance_reduction: float
-    """The share of the conversions' variance that earlier spend removed."""
+    """The share of the conversions' variance that the covariates removed."""
 
 
 def lift(open_to: Moments, held_out: Moments) -> Lift:
-    """The difference between the two groups, adjusted by regression on earlier spend.
+    """The difference between the two groups, adjusted by regression on the covariates.
 
     A unit is a customer. The terms are conversions, their value, and then any covariates from
     before the first message.
     """
-    pooled = open_to.scatter + held_out.scatter
-    scales = np.sqrt(pooled.diagonal()[2:].clip(1e-12))
-    related = pooled[2:] / scales[:, None]
-    slopes = np.linalg.pinv(related[:, 2:] / scales, 1e-9, hermitian=True) @ related[:, :2]
-    conversions, value = (
-        _difference(open_to, held_out, contrast)
-        for contrast in np.vstack([np.eye(2), -slopes / scales[:, None]]).T
-    )
-    plain = _difference(open_to, held_out, np.eye(len(pooled))[0]).variance
-    return Lift(conversions, value, 1 - conversions.variance / plain if plain > 0 else 0.0)
+    conversions, value = (difference(open_to, held_out, term, outcomes=2) for term in (0, 1))
+    plain = difference(open_to.take([0]), held_out.take([0])).variance
+    reduction = max(1 - conversions.variance / plain, 0.0) if plain > 0 else 0.0
+    return Lift(conversions, value, reduction)
 
 
-def _difference(open_to: Moments, held_out: Moments, contrast: np.ndarray) -> Estimate:
-    groups = (open_to, held_out)
-    means = [contrast @ group.sums / group.count for group in groups]
-    spreads = [contrast @ group.scatter @ contrast / max(group.count - 1, 1) for group in groups]
-    if held_out.sums[0] < _FEW_CONVERSIONS:  # a few conversions understate their own spread
-        spreads[1] = max(spreads)
-    variance = spreads[0] / open_to.count + spreads[1] / held_out.count
-    freedom = min(open_to.count, held_out.count) - 1
-    return Estimate(float(means[0] - means[1]), float(variance), freedom).times(open_to.count)
+def difference(open_to: Moments, held_out: Moments, term: int = 0, outcomes: int = 1) -> Estimate:
+    """For one of the first `outcomes` terms, adjusted by regression on those that follow them."""
+    both, terms = open_to + held_out, [term, *range(outcomes, len(open_to.sums))]
+    if both.count < _CUSTOMERS_PER_COVARIATE * len(terms):
+        terms = terms[: max(both.count // _CUSTOMERS_PER_COVARIATE, 1)]
+    groups, both = [group.take(terms) for group in (open_to, held_out)], both.take(terms)
+    within = groups[0].scatter + groups[1].scatter
+    # Scaled by the raw squares, a constant covariate's rounding errors fall below the cut.
+    scales = np.sqrt(both.products.diagonal()[1:].clip(1e-12))
+    inverse = np.linalg.pinv(within[1:, 1:] / np.outer(scales, scales), 1e-9, hermitian=True)
+    inverse *= (within.diagonal()[1:] > 1e-9 * scales**2) / np.outer(scales, scales)
+    slopes = inverse @ within[1:, 0]
+    contrast, centre = np.append(1, -slopes), both.sums / both.count
 
+    # The fit uses up some of the residuals' freedom, and has an error of its own.
+    unused = max(both.count - 2, 1) / max(both.count - 1 - len(terms), 1)
+    residual = unused * (contrast @ within @ contrast) / max(both.count - 2, 1)
+    gap = (groups[0].sums / groups[0].count - groups[1].sums / groups[1].count)[1:]
+    fit = Estimate(0, float(max(residual * gap @ inverse @ gap, 0)), inf)
 
-@dataclass(frozen=True)
-class Baseline:
-    """The chance of converting with no message: for each campaign, a parabola in its score."""
+    def mean(group: Moments) -> Estimate:
+        """The holdout may lack the large values, so it borrows their size from everyone."""
+        adjusted = float(contrast @ group.sums / group.count + slopes @ centre[1:])
+        spread = unused * float(contrast @ group.scatter @ contrast) / max(group.count - 1, 1)
+        size = max(group.dispersion(spread), both.dispersion(residual), key=abs) / group.count
+        estimate = Estimate(adjusted, max(spread, 0) / group.count, group.count - 1)
+        return estimate.with_events(size, size * adjusted)
 
-    coefficients: np.ndarray
-    """(campaigns × POWERS,), as `score_powers` orders them."""
-    covariance: np.ndarray
-    customers: np.ndarray
-    """(campaigns,): the held-out customers behind each curve."""
-
-    @classmethod
-    def of(cls, examples: Examples, campaigns: Sequence[str]) -> Baseline:
-        """By least squares on the held-out examples. A customer's days are not independent."""
-        from scipy import sparse
-
-        held = examples.take(np.flatnonzero(~examples.sent))
-        everyone, unit = np.unique(held.customers, return_inverse=True)
-        curves, influences, customers = [], [], []
-        for name in campaigns:
-            rows = np.flatnonzero(held.campaigns == name)
-            design, converted = score_powers(held.scores[rows]), held.converted[rows]
-            solver = np.linalg.pinv(design, 1e-6)
-            curves.append(solver @ converted)
-            pulls = np.zeros((len(everyone), POWERS))
-            np.add.at(pulls, unit[rows], (solver * (converted - design @ curves[-1])).T)
-            influences.append(sparse.csc_array(pulls))
-            customers.append(len(np.unique(unit[rows])))
-        influence = sparse.hstack(influences)
-        return cls(np.ravel(curves), (influence.T @ influence).toarray(), np.array(customers))
-
-
-def score_powers(scores: np.ndarray) -> np.ndarray:
-    """1, the score and its square, along a new last axis."""
-    return scores[..., None].astype(float) ** np.arange(POWERS)
+    return (mean(groups[0]) - mean(groups[1]) + fit).times(open_to.count)

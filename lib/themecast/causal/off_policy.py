@@ -19,6 +19,9 @@ from themecast.errors import ThemecastError
 
 FOLDS = 5
 _RIDGE = 0.1
+_TYPICAL, _LARGEST = 2, 3
+"""Most samples of heavy-tailed rewards understate their sizes. These factors keep each tail of an
+interval under 2.5% for log-normal rewards with a sigma of up to 2."""
 
 T = TypeVar("T")
 
@@ -93,10 +96,38 @@ class Terms(NamedTuple):
     influence: np.ndarray
     """How far the row moves the sum of `predicted`, through the fit."""
     correction: np.ndarray
+    excess: np.ndarray
+    """By how much its weight passes the other policy's, if it does."""
+    excess_squared: np.ndarray
 
     @property
     def doubly_robust(self) -> np.ndarray:
         return (self.predicted + self.correction) / self.rows
+
+
+_TERMS = 2 * len(Terms._fields)
+
+
+class Sizes(NamedTuple):
+    """The first three powers of the positive ones among some numbers; or their sums."""
+
+    first: np.ndarray
+    second: np.ndarray
+    third: np.ndarray
+
+    @classmethod
+    def of(cls, numbers: np.ndarray) -> Sizes:
+        positive = numbers.clip(min=0)
+        return cls(positive, positive**2, positive**3)
+
+    def event(self, weight: float) -> float:
+        """From sums: what a row of this weight adds, each number counting by its size."""
+        return _TYPICAL * weight * _ratio(self.second, self.first)
+
+    @property
+    def largest(self) -> float:
+        """From sums: about the largest number that another sample might hold."""
+        return _LARGEST * _ratio(self.third, self.second)
 
 
 @dataclass(frozen=True)
@@ -117,20 +148,43 @@ class Evaluation:
         """The mean reward per row, by each estimator."""
         of, sums = partial(self.estimate, policy), self.sums(policy)
         direct = of(lambda t: (t.predicted + t.influence) / t.rows)
+        rewards, errors = self._sizes
+        weight = _ratio(sums.weights_squared, sums.weights)
+
+        def skewed(estimate: Estimate, sizes: list[Sizes], weight: float) -> Estimate:
+            up, down = (max(s.event(weight), min(weight, 1) * s.largest) for s in sizes)
+            return self._with_events(estimate, up, down)
+
         return {
-            "ips": of(lambda t: t.weighted / t.rows),
-            "clipped_ips": of(lambda t: t.clipped / t.rows),
-            "snips": of(lambda t: t.weighted / t.weights * t.acts / t.rows),
-            "dm": replace(direct, value=float(sums.predicted / sums.rows)),
-            "dr": of(lambda t: t.doubly_robust),
+            "ips": skewed(of(lambda t: t.weighted / t.rows), rewards, weight),
+            "clipped_ips": skewed(
+                of(lambda t: t.clipped / t.rows), rewards, min(weight, self.clip)
+            ),
+            "snips": skewed(of(lambda t: t.weighted / t.weights * t.acts / t.rows), errors, weight),
+            "dm": skewed(replace(direct, value=float(sums.predicted / sums.rows)), errors, weight),
+            "dr": skewed(of(lambda t: t.doubly_robust), errors, weight),
         }
 
     @property
     def difference(self) -> Estimate:
         """The target less the other, doubly robust. Rows on which they agree cancel."""
-        return self.moments.estimate(
+        estimate = self.moments.estimate(
             lambda sums: np.subtract(*(terms.doubly_robust for terms in _split(sums)))
         )
+        more, less = (_ratio(t.excess_squared, t.excess) for t in _split(self.moments.sums))
+        above, below = self._sizes[1]
+        up = max(above.event(more), below.event(less))
+        return self._with_events(estimate, up, max(below.event(more), above.event(less)))
+
+    @property
+    def _sizes(self) -> list[list[Sizes]]:
+        """Of the rewards, and of the reward model's errors: above 0, and below."""
+        pairs = self.moments.sums[_TERMS:].reshape(2, 2, -1)
+        return [[Sizes(*sums) for sums in pair] for pair in pairs]
+
+    def _with_events(self, estimate: Estimate, up: float, down: float) -> Estimate:
+        """Any reward of the log could have come in a row with a large weight."""
+        return estimate.with_events(up / self.survey.rows).with_events(-down / self.survey.rows)
 
 
 def evaluate(passes: Passes, *, clip: float | None = None, predicted: bool = False) -> Evaluation:
@@ -179,13 +233,13 @@ def _survey(logs: Iterable[Log]) -> Survey | None:
 
 
 def _terms(slopes: np.ndarray, pulls: np.ndarray, clip: float, log: Log) -> np.ndarray:
-    """(rows, terms): the columns of `Terms` for one policy, then for the other."""
+    """(rows, terms): the `Terms` of each policy, then the `Sizes` of rewards and of errors."""
     own = slopes[log.folds]
     errors = log.rewards - (log.features * own).sum(axis=1)
     columns: list[np.ndarray] = []
-    for policy, pull in zip(log.policies, pulls, strict=True):
-        weights = policy.acts * policy.probabilities / log.propensities
-        weighted = weights * log.rewards
+    both = np.array([p.acts * p.probabilities / log.propensities for p in log.policies])
+    for policy, pull, weights in zip(log.policies, pulls, both, strict=True):
+        weighted, excess = weights * log.rewards, weights - both.min(axis=0)
         columns += Terms(
             rows=np.ones(len(weights)),
             acts=policy.acts,
@@ -198,13 +252,17 @@ def _terms(slopes: np.ndarray, pulls: np.ndarray, clip: float, log: Log) -> np.n
             predicted=(policy.features * own).sum(axis=1),
             influence=log.features @ pull * errors,
             correction=weights * errors,
+            excess=excess,
+            excess_squared=excess**2,
         )
+    for numbers in (log.rewards, -log.rewards, errors, -errors):
+        columns += Sizes.of(numbers)
     return np.column_stack(columns)
 
 
 def _moments(terms_of: Callable[[Log], np.ndarray], logs: Iterable[Log]) -> Moments | None:
     """A batch's last unit is held back, because the next batch may have more of its rows."""
-    last_unit, last = np.zeros(0, np.int64), np.zeros((0, 2 * len(Terms._fields)))
+    last_unit, last = np.zeros(0, np.int64), np.zeros((0, _TERMS + 4 * len(Sizes._fields)))
     total = Moments.of(last)
     for log in logs:
         if len(log.units):
@@ -216,4 +274,8 @@ def _moments(terms_of: Callable[[Log], np.ndarray], logs: Iterable[Log]) -> Mome
 
 
 def _split(sums: np.ndarray) -> list[Terms]:
-    return [Terms(*half) for half in sums.reshape(2, -1)]
+    return [Terms(*half) for half in sums[:_TERMS].reshape(2, -1)]
+
+
+def _ratio(total: np.ndarray, over: np.ndarray) -> float:
+    return float(total / over) if over else 0.0

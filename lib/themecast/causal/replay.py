@@ -1,21 +1,21 @@
 """Our own decisions as a log, on which two sets of settings are compared.
 
 The reward is what the day's messages added: their conversions' value, less what the same
-customers would have bought with no message, less their cost. Counting every conversion would
-favour those who buy anyway, and would credit doing nothing with tomorrow's message.
+customers would have bought with no message, less their costs and rewards. Counting every
+conversion would favour those who buy anyway, and credit doing nothing with tomorrow's message.
 """
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import date
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from themecast.causal.holdouts import POWERS, Baseline, score_powers
+from themecast.causal.baseline import POWERS, Baseline, score_powers
 from themecast.causal.intervals import Estimate
 from themecast.causal.off_policy import Log, Passes, Policy, evaluate
 from themecast.causal.verdict import MIN_UNITS, Finding
@@ -27,12 +27,12 @@ PLANS = ("candidate", "current")
 class Replay:
     """Reads explored rows of `decisions`, joined to these columns of campaign names:
 
-    `converted` (within the window), and what each of PLANS would have sent.
+    `converted` (within the window), and what each of PLANS would have sent; and to what the logged
+    messages' costs and rewards came to, as `paid`.
     """
 
     campaigns: Sequence[str]
     values: np.ndarray
-    costs: np.ndarray
     baseline: Baseline
     positions: Mapping[date, Sequence[int]]
     """For each day, where each campaign stands in `scores`; -1 if it did not exist."""
@@ -50,7 +50,7 @@ class Replay:
             return Policy(is_same.astype(float), features(wanted), wanted.sum(axis=1) > 0)
 
         logged = features(sent)
-        earned = (sent * (self._marks(table["converted"]) * self.values - self.costs)).sum(axis=1)
+        earned = (sent & self._marks(table["converted"])) @ self.values - table["paid"].to_numpy()
         return Log(
             table["unit"].to_numpy(),
             earned - logged @ (self.baseline.coefficients * self.values.repeat(POWERS)),
@@ -75,9 +75,8 @@ class Replay:
         candidate, current = evaluation.survey.wanted / evaluation.survey.rows
 
         def per_day(estimate: Estimate, features: np.ndarray) -> Estimate:
-            slopes = features * self.values.repeat(POWERS)
-            doubt = float(slopes @ self.baseline.covariance @ slopes)
-            return replace(estimate, variance=estimate.variance + doubt).times(rows_per_day)
+            error = self.baseline.error(features * self.values.repeat(POWERS))
+            return (estimate - error).times(rows_per_day)
 
         is_sent, behind = (candidate + current)[::POWERS] > 0, self.baseline.customers
         too_few = [

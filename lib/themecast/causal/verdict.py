@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from themecast.causal.intervals import Estimate
@@ -126,6 +126,15 @@ class Finding:
             return "better"
         return "worse" if self.difference.high < 0 else "inconclusive"
 
+    def plus(self, part: Finding) -> Finding:
+        """With the difference that another part of the target makes, judged on its own."""
+        return replace(
+            self,
+            estimates={name: own + part.difference for name, own in self.estimates.items()},
+            difference=self.difference + part.difference,
+            other_faults=[*self.other_faults, *part.faults],
+        )
+
     def plain(self) -> dict[str, Any]:
         overlap = self.overlaps[0]
         return {name: estimate.plain() for name, estimate in self.estimates.items()} | {
@@ -139,8 +148,8 @@ class Finding:
             "reasons": self.faults,
         }
 
-    def lines(self, spec: str) -> list[str]:
-        """The verdict, and then the figures in this format."""
+    def lines(self, spec: str, unit: str = "") -> list[str]:
+        """The verdict, and then the figures in this format and currency."""
         (target, other), overlap = self.names, self.overlaps[0]
         headline = {
             None: f"No verdict: {'; '.join(self.faults)}.",
@@ -152,7 +161,7 @@ class Finding:
         figures |= {other.capitalize(): self.reference, "Difference": self.difference}
         return [
             headline,
-            *(f"  {title:<21}{estimate:{spec}}" for title, estimate in figures.items()),
+            *(f"  {title:<21}{own:{spec}} {unit}".rstrip() for title, own in figures.items()),
             f"Effective sample size {overlap.effective_sample_size:,.0f} of {overlap.rows:,} rows; "
             f"mean weight {overlap.mean_weight:.2f}; {overlap.unsupported:.1%} never logged.",
         ]

@@ -8,8 +8,12 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 
-def join_few(rows: DataFrame, ddl: str, few: Sequence[tuple[Any, ...]]) -> DataFrame:
-    """An inner join on the first column of `ddl`. Through Arrow, it starts no Python worker."""
-    names = [column.split()[0] for column in ddl.split(",")]
+def join_few(rows: DataFrame, ddl: str, few: Sequence[tuple[Any, ...]], keys: int = 1) -> DataFrame:
+    """An inner join on the first `keys` columns of `ddl`, parted by a comma and a space.
+
+    Through Arrow, it starts no Python worker.
+    """
+    names = [column.split()[0] for column in ddl.split(", ")]
     table = pa.table({name: [row[at] for row in few] for at, name in enumerate(names)})
-    return rows.join(F.broadcast(rows.sparkSession.createDataFrame(table, ddl)), names[0], "inner")
+    small = F.broadcast(rows.sparkSession.createDataFrame(table, ddl))
+    return rows.join(small, names[:keys], "inner")

@@ -1,15 +1,17 @@
-"""Runs the passes of an off-policy evaluation as Spark jobs."""
+"""Spark jobs whose tasks return sums alone, such as the passes of an off-policy evaluation."""
 
 import pickle
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from operator import add
 
+import numpy as np
 import pyarrow as pa
-from pyspark.sql import DataFrame, Window
+from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
+from themecast.causal.intervals import Moments
 from themecast.causal.off_policy import Log, T
 
 
@@ -23,14 +25,42 @@ class InSpark:
 
     def __call__(self, function: Callable[[Iterable[Log]], T | None]) -> T | None:
         to_log = self.to_log
-
-        def task(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-            if (sums := function(to_log(batch) for batch in batches if len(batch))) is not None:
-                yield pa.record_batch({"sums": [pickle.dumps(sums)]})
-
         in_order = self.rows.repartition("unit").sortWithinPartitions("unit")
-        parts = sorted(row.sums for row in in_order.mapInArrow(task, "sums binary").collect())
-        return reduce(add, map(pickle.loads, parts)) if parts else None
+        parts = _by_task(in_order, lambda batches: function(map(to_log, batches)))
+        return reduce(add, parts) if parts else None
+
+
+def moments_by(rows: DataFrame, group: Column, terms: Sequence[str]) -> dict[int, Moments]:
+    """The moments of the terms, by an integer group. A row is a unit, and a null counts as 0."""
+
+    def add_up(batches: Iterable[pa.RecordBatch]) -> dict[int, Moments]:
+        return _merged(part for batch in batches for part in _grouped(batch))
+
+    numbers = (F.coalesce(F.col(name).cast("double"), F.lit(0.0)).alias(name) for name in terms)
+    parts = _by_task(rows.select(group.alias("group"), *numbers), add_up)
+    return _merged(pair for part in parts for pair in part.items())
+
+
+def _grouped(batch: pa.RecordBatch) -> Iterator[tuple[int, Moments]]:
+    groups, *terms = (column.to_numpy() for column in batch.columns)
+    numbers = np.column_stack(terms)
+    return ((int(group), Moments.of(numbers[groups == group])) for group in np.unique(groups))
+
+
+def _merged(parts: Iterable[tuple[int, Moments]]) -> dict[int, Moments]:
+    found: dict[int, Moments] = {}
+    for group, moments in parts:
+        found[group] = found[group] + moments if group in found else moments
+    return found
+
+
+def _by_task(rows: DataFrame, function: Callable[[Iterable[pa.RecordBatch]], T | None]) -> list[T]:
+    def task(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        if (sums := function(filter(len, batches))) is not None:
+            yield pa.record_batch({"sums": [pickle.dumps(sums)]})
+
+    parts = sorted(row.sums for row in rows.mapInArrow(task, "sums binary").collect())
+    return list(map(pickle.loads, parts))
 
 
 def with_units(log: DataFrame) -> DataFrame:

@@ -8,10 +8,13 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from themecast.allocation.rules.reasons import Reason
+from themecast.causal.baseline import Baseline
+from themecast.causal.periods import funnel_from
 from themecast.causal.replay import PLANS
 from themecast.causal.spark.lookups import join_few
 
 _MOST_DRAWN = 2
+_LUCK = 1 << 30
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,7 @@ def replayed_rows(
     messages: DataFrame,
     decisions: DataFrame,
     conversions: DataFrame,
+    results: DataFrame,
     logged: Mapping[date, Sequence[str | None]],
     windows: Mapping[str, int],
     mandatory: Sequence[str],
@@ -37,6 +41,7 @@ def replayed_rows(
 
     Args:
         messages: `as_of`, `customer_id`, `campaign`, and the `plan` that would have sent it.
+        results: The logged messages, from `spending.with_results`.
         logged: Each day's campaigns by position; None for one that the plans do not have.
         windows: Days, for each campaign that counts.
         mandatory: These go out whatever is drawn, so they are left out of every bundle.
@@ -47,26 +52,54 @@ def replayed_rows(
         .groupBy("as_of", "customer_id")
         .agg(*(F.collect_list(F.when(F.col("plan") == p, campaign)).alias(p) for p in PLANS))
     )
-    days = decisions.where(F.col("as_of").isin(list(logged)))
-    bought = (
-        join_few(conversions, "campaign string, window int", list(windows.items()))
-        .groupBy("customer_id")
-        .agg(F.collect_list(F.struct("campaign", "day", "window")).alias("bought"))
+    paid = (
+        results.where(campaign.isin(list(windows)))
+        .groupBy("as_of", "customer_id")
+        .agg(F.sum(F.col("cost") + F.col("paid")).cast("double").alias("paid"))
     )
-    converted = F.filter("bought", lambda b: F.datediff(b.day, "as_of").between(0, b.window - 1))
-    was_open = [int(r) for r in Reason if r == Reason.SENT or r >= Reason.EXPLORATION]
+    was_open = [int(reason) for reason in (Reason.SENT, *funnel_from(Reason.EXPLORATION))]
     return (
-        join_few(days, "as_of date, names array<string>", list(logged.items()))
+        _with_converted(decisions, conversions, logged, windows)
         .join(bundles, ["as_of", "customer_id"], "inner")
-        .join(bought, "customer_id", "left")
+        .join(paid, ["as_of", "customer_id"], "left")
         .select(
             F.xxhash64("customer_id").alias("unit"),
-            *("as_of", "explored", "propensity", "scores", "cap", *PLANS),
+            *("as_of", "explored", "propensity", "scores", "cap", "converted", *PLANS),
+            F.coalesce("paid", F.lit(0.0)).alias("paid"),
             F.array_except("bundle", F.lit(mandatory).cast("array<string>")).alias("bundle"),
-            F.transform(converted, lambda b: b.campaign).alias("converted"),
             F.filter("names", lambda _, at: F.col("reasons")[at].isin(was_open)).alias("possible"),
         )
     )
+
+
+def baseline(
+    decisions: DataFrame,
+    conversions: DataFrame,
+    logged: Mapping[date, Sequence[str | None]],
+    windows: Mapping[str, int],
+    share: float,
+) -> Baseline:
+    """For the campaigns of `windows`, from this share of the customers whom a holdout kept back."""
+    is_drawn = F.pmod(F.xxhash64("customer_id", F.lit("baseline")), F.lit(_LUCK)) < share * _LUCK
+    is_held = F.col("holdout") | (F.size("campaign_holdouts") > 0)
+    rows = _with_converted(decisions.where(is_held & is_drawn), conversions, logged, windows)
+    name, at = F.col("name"), F.col("at")
+    is_control = F.col("holdout") | F.array_contains("campaign_holdouts", name)
+    table = (
+        rows.select("*", F.posexplode("names").alias("at", "name"))
+        .where(is_control & name.isNotNull())
+        .where(F.col("reasons")[at].isin([int(r) for r in funnel_from(Reason.CONVERTED)]))
+        .select(
+            F.xxhash64("customer_id").alias("unit"),
+            (F.array_position(F.lit(list(windows)), name) - 1).alias("campaign"),
+            F.col("scores")[at].alias("score"),
+            F.coalesce(F.array_contains("converted", name), F.lit(False)).alias("bought"),
+        )
+        .toArrow()
+    )
+    table = table.sort_by([(column, "ascending") for column in table.column_names])
+    units, campaigns, scores, bought = (column.to_numpy() for column in table.columns)
+    return Baseline.of(units, campaigns, scores, bought, len(windows))
 
 
 def census(rows: DataFrame) -> Census:
@@ -80,3 +113,24 @@ def census(rows: DataFrame) -> Census:
         F.count("*"), F.count_if("explored"), F.count_if(differs), *map(share_impossible, PLANS)
     ).collect()[0]
     return Census(count, explored, differing, (candidate or 0.0, current or 0.0))
+
+
+def _with_converted(
+    decisions: DataFrame,
+    conversions: DataFrame,
+    logged: Mapping[date, Sequence[str | None]],
+    windows: Mapping[str, int],
+) -> DataFrame:
+    """The logged days' decisions with the day's `names`, and the campaigns that `converted`."""
+    days = decisions.where(F.col("as_of").isin(list(logged)))
+    bought = (
+        join_few(conversions, "campaign string, window int", list(windows.items()))
+        .groupBy("customer_id")
+        .agg(F.collect_list(F.struct("campaign", "day", "window")).alias("bought"))
+    )
+    in_window = F.filter("bought", lambda b: F.datediff(b.day, "as_of").between(0, b.window - 1))
+    return (
+        join_few(days, "as_of date, names array<string>", list(logged.items()))
+        .join(bought, "customer_id", "left")
+        .withColumn("converted", F.transform(in_window, lambda b: b.campaign))
+    )

@@ -12,15 +12,19 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 
-from themecast.causal.holdouts import Baseline
+from themecast.causal.deliveries import CHOICES
+from themecast.causal.intervals import Interval
 from themecast.causal.periods import CampaignDay, closed, label
 from themecast.causal.replay import PLANS, Replay
+from themecast.causal.verdict import Finding
+from themecast.causal.wording import money
 from themecast.config.campaigns import Campaign
 from themecast.config.settings import Settings
 from themecast.errors import ThemecastError
 from themecast.steps.base import StepResult, step
 from themecast.steps.decisions.decide import replay_day
 from themecast.steps.decisions.decide_checks import check_settings, with_themes
+from themecast.steps.delivery.sent import sent_messages
 from themecast.steps.learning import uplift_inputs as inputs
 from themecast.steps.products.products_month import was_refreshed_since
 from themecast.workspace import Workspace
@@ -32,8 +36,10 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_REPLAYED = ("campaigns", "caps", "channels", "consent", "suppression", "uplift")
-"""The candidate's settings that decide who gets which campaign, on the scores as they were."""
+_REPLAYED = ("campaigns", "caps", "channels", "send_windows", "consent", "suppression", "uplift")
+"""The candidate's settings that are planned with, on the scores and models as they were."""
+_PLANNED = ["customer_id", "campaign", "reward_per_conversion", *CHOICES]
+_OTHER_SEED = 0x5EED_5EED_5EED
 
 
 @step("evaluate-policy", reads_only=True)
@@ -47,29 +53,38 @@ def evaluate_policy(
 ) -> StepResult:
     """Plan the last `days` complete days again under both settings, and judge by the explored."""
     conf = workspace.conf
-    current = _for_replay(conf)
-    other = current.model_copy(update={name: getattr(candidate, name) for name in _REPLAYED})
-    plans = dict(zip(PLANS, (other, current), strict=True))
+    other = conf.model_copy(update={name: getattr(candidate, name) for name in _REPLAYED})
+    plans = dict(zip(PLANS, map(_for_replay, (other, conf)), strict=True))
     given = [check_settings(settings) for settings in plans.values()]
     logged, known = _usable_days(workspace, as_of, days)
     logged, left_out = _replayable(workspace, logged, [c for each in given for c in each])
     span = sorted({row.as_of for row in logged})
     campaigns = _judged(*(with_themes(workspace, span[-1], each) for each in given))
     labels = {label(c.name, c.subject): c.name for c in campaigns}
+    if redelivers := _delivers_otherwise(other, conf, *given):
+        plans = {name: _reseeded(settings) for name, settings in plans.items()}
 
-    from themecast.causal.spark.examples import sample
+    from themecast.causal.spark.deliveries import judge_deliveries
     from themecast.causal.spark.passes import InSpark
-    from themecast.causal.spark.replays import census, replayed_rows
+    from themecast.causal.spark.replays import baseline, census, replayed_rows
+    from themecast.causal.spark.spending import with_results
 
     names = {day: [labels.get(row.label) for row in logged if row.as_of == day] for day in span}
     windows = {c.name: conf.outcomes.window(c.name) for c in campaigns}
+    values = {c.name: float(c.value or 0) for c in campaigns}
     mandatory = [c.name for c in given[1] if c.mandatory]
-    decisions = workspace.read(DECISIONS)
+    decisions, delivery = workspace.read(DECISIONS), None
     conversions = workspace.scratch(inputs.conversions(workspace, span[0], known))
+    results = with_results(sent_messages(workspace, span[0], span[-1]), conversions)
     with ExitStack() as scratch:
         messages = _replayed(workspace, plans, span, scratch)
-        rows = replayed_rows(messages, decisions, conversions, names, windows, mandatory)
+        rows = replayed_rows(messages, decisions, conversions, results, names, windows, mandatory)
         rows = workspace.scratch(rows)
+        if redelivers:
+            hours = conf.send_windows
+            moved = [name for name, own in other.send_windows.items() if own != hours.get(name)]
+            planned = messages.where(messages["plan"] == PLANS[0])
+            delivery = judge_deliveries(results, planned, values, moved, len(span), clip)
     counted = census(rows)
     if not counted.explored:
         raise ThemecastError(
@@ -77,31 +92,70 @@ def evaluate_policy(
             "estimated. Check the campaigns' dates, or raise --days or `exploration`."
         )
 
-    examples = sample(logged, decisions, conversions, conf.outcomes, conf.uplift.examples)
+    held = sum(row.eligible * min(row.holdout + row.global_holdout, 1) for row in logged)
     replay = Replay(
         list(windows),
-        np.array([float(c.value or 0) for c in campaigns]),
-        np.array([float(c.cost) for c in campaigns]),
-        Baseline.of(examples, list(labels)),
+        np.array(list(values.values())),
+        baseline(decisions, conversions, names, windows, conf.uplift.examples / max(held, 1)),
         {day: [own.index(c) if c in own else -1 for c in windows] for day, own in names.items()},
     )
     passes = InSpark(rows.where("explored"), replay.log)
     finding = replay.judge(passes, counted.rows / len(span), counted.never_logged, clip)
+    finding = finding.plus(delivery) if delivery else finding
 
-    verdict, *figures = finding.lines(",.2f")
+    verdict, *figures = finding.lines(",.2f", conf.money_unit)
     measure = "adds" if replay.baseline.customers.any() else "is credited with (no holdout)"
     lines = [
         verdict,
-        f"What the candidate {measure} in a day, less cost, from {span[0]} to {span[-1]}:",
+        f"What the candidate {measure} in a day, less costs and rewards, from {span[0]} to "
+        f"{span[-1]}:",
         *figures,
-        f"The plans differ for {counted.differing:,} of {counted.rows:,} customer-days.",
+        f"The plans' campaigns differ for {counted.differing:,} of {counted.rows:,} customer-days.",
     ]
+    if delivery:
+        lines.append(_delivery_line(delivery, conf.money_unit))
     if left_out:
         lines.append(f"{left_out} days are left out: their product recommendations were replaced.")
     if ignored := _ignored(conf, candidate):
         lines.append(f"Not judged, though the candidate changes them: {', '.join(ignored)}.")
-    details = finding.plain() | {"days": [str(day) for day in span], "not_judged": ignored}
+    details = finding.plain() | {
+        "delivery": delivery and delivery.plain(),
+        "currency": conf.money_unit or None,
+        "days": [str(day) for day in span],
+        "not_judged": ignored,
+    }
     return StepResult(lines, {"rows": counted.explored}, details, changed=False)
+
+
+def _delivery_line(delivery: Finding, unit: str) -> str:
+    subject = "Its offers, channels and times alone"
+    if delivery.faults:
+        return f"{subject} get no verdict: {'; '.join(delivery.faults)}."
+    change = money(Interval.of(delivery.difference), unit, "z,.2f")
+    messages = delivery.evaluation.survey.rows
+    return f"{subject} are {delivery.verdict}: {change} a day, judged on {messages:,} messages."
+
+
+def _delivers_otherwise(
+    candidate: Settings, current: Settings, theirs: Sequence[Campaign], ours: Sequence[Campaign]
+) -> bool:
+    """Whether a message that both send may get another offer, channel or window."""
+
+    def choices(conf: Settings, campaign: Campaign) -> object:
+        offers = {
+            (offer.name, offer.cost - campaign.cost, offer.reward) for offer in campaign.all_offers
+        }
+        channels = {name: conf.channels[name].cost for name in campaign.channels or conf.channels}
+        return offers, channels, conf.send_windows
+
+    now = {campaign.name: choices(current, campaign) for campaign in ours}
+    return any(c.name in now and choices(candidate, c) != now[c.name] for c in theirs)
+
+
+def _reseeded(conf: Settings) -> Settings:
+    """Under the log's own seed, a replay would repeat the logged draws, and not make its own."""
+    allocation = conf.allocation.model_copy(update={"seed": conf.allocation.seed ^ _OTHER_SEED})
+    return conf.model_copy(update={"allocation": allocation})
 
 
 def _for_replay(conf: Settings) -> Settings:
@@ -151,7 +205,7 @@ def _replayable(
 
 
 def _judged(candidate: Sequence[Campaign], current: Sequence[Campaign]) -> list[Campaign]:
-    """The campaigns that count. Both plans are valued at the current values and costs."""
+    """The campaigns that count. Both plans are valued at the current values."""
     campaigns = {campaign.name: campaign for campaign in current}
     for campaign in candidate:
         if campaigns.setdefault(campaign.name, campaign).subject != campaign.subject:
@@ -174,11 +228,11 @@ def _replayed(
         scratch.enter_context(theirs.tracking())
         for day in days:
             log.info("Replaying %s under the %s settings", day, plan)
-            sent, columns = replay_day(theirs, day).messages, ["customer_id", "campaign"]
+            sent = replay_day(theirs, day).messages
             if isinstance(sent, pa.Table):
-                frame = frame_of(spark, sent.select(columns))
+                frame = frame_of(spark, sent.select(_PLANNED))
             else:
-                frame = spark.read.parquet(str(sent)).select(columns)
+                frame = spark.read.parquet(str(sent)).select(_PLANNED)
             frames.append(frame.withColumns({"as_of": F.lit(day), "plan": F.lit(plan)}))
     return reduce(lambda rows, more: rows.unionByName(more), frames)
 

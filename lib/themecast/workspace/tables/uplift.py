@@ -3,6 +3,7 @@
 from themecast.workspace.tables.schema import Column, Table
 
 _AS_OF = Column("as_of", "date", "The day. Only outcomes known before it began are counted")
+_CURRENCY = Column("currency", "string", "Of its amounts; empty where the settings name none")
 
 
 def _with_interval(name: str, kind: str, comment: str) -> tuple[Column, ...]:
@@ -22,14 +23,44 @@ UPLIFT = Table(
         Column("holdout", "string", "What it is compared with: global, or campaign for its own"),
         Column("first_day", "date", "The first day that is counted"),
         Column("last_day", "date", "The last day that is counted"),
-        Column("customers", "bigint", "Those who could be messaged"),
+        Column("customers", "bigint", "Those of its audience who are not held out"),
         Column("held_out", "bigint", "Those whom they are compared with"),
-        Column("messages", "bigint", "Sent on those days"),
+        Column("messages", "bigint", "Those that went out on those days"),
         Column("cost", "decimal(24,6)", "What the messages cost"),
         Column("conversions", "bigint", "Of `customers`, with or without a message"),
         *_with_interval("incremental_conversions", "double", "Those that the messages caused"),
         *_with_interval("incremental_value", "decimal(24,6)", "Their value, before the cost"),
-        Column("variance_reduction", "double", "The share of variance that earlier spend removed"),
+        Column("variance_reduction", "double", "The share that earlier scores and spend removed"),
+        Column("rewards", "decimal(24,6)", "Owed for messages that converted, to sure things too"),
+        *_with_interval("net_value", "decimal(24,6)", "`incremental_value` less cost and rewards"),
+        _CURRENCY,
+        Column("withheld", "bigint", "Messages that `deliver` kept back; not among `messages`"),
+        Column("bounced", "bigint", "Those of `messages` that bounced"),
+        Column("shared_with", "array<string>", "The campaigns that it shares purchases with"),
+        *_with_interval("joint_value", "decimal(24,6)", "What they all added to its conversions"),
+        Column("detectable_effect", "double", "Conversions per message that would show by now"),
+        Column("days_to_detect", "bigint", "The further days until `uplift.effect` would show"),
+        Column("warning", "string", "What seems wrong with the holdout. Intervals then hold 0"),
+    ),
+)
+
+OFFER_RESULTS = Table(
+    "offer_results",
+    "One row per day of measuring and offer, for campaigns with several.",
+    (
+        _AS_OF,
+        Column("campaign", "string", "The campaign"),
+        Column("offer", "string", "The offer"),
+        Column("messages", "bigint", "Those whose window has closed"),
+        Column("cost", "decimal(24,6)", "What they cost"),
+        Column("rewards", "decimal(24,6)", "Owed for those that converted"),
+        *_with_interval("conversion_rate", "double", "Had all of the campaign's recipients got it"),
+        *_with_interval(
+            "net_value", "decimal(24,6)", "Likewise, per message: value less cost and rewards"
+        ),
+        *_with_interval("lead", "decimal(24,6)", "Its `net_value`, less that of the best other"),
+        Column("favoured", "boolean", "Whether the whole interval of `lead` is above 0"),
+        _CURRENCY,
     ),
 )
 
