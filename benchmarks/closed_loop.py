@@ -1,12 +1,10 @@
 """`themecast simulate` in one process, for many days and seeds.
 
-The allocator, its audit, the bandits, the lag curves and the uplift models are the night's own
-code. What Spark does for them is done here in NumPy: joining facts, crediting purchases, and
-building uplift examples. The scores are the simulator's decayed frequencies, and the uplift model
-sees the score and the attributes only. `check` holds this against real nights.
+The allocator, its audit, the sample, the response model and the bandits are the night's own code.
+What Spark does for them is done here in NumPy: joining facts, and joining the sample with its
+outcomes. The scores are the simulator's decayed frequencies. `check` holds this against real nights.
 """
 
-from collections.abc import Sequence
 from datetime import date, timedelta
 from pathlib import Path
 from typing import Any
@@ -15,20 +13,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from themecast import keyed
 from themecast.allocation.rules.catalogue import load_campaigns
 from themecast.allocation.rules.facts import FACTS
-from themecast.allocation.rules.reasons import Reason
 from themecast.allocation.rules.rulebook import Rulebook
 from themecast.allocation.spark.planning import plan_here
-from themecast.bandits.learning import LOG, features_of, learn_from
-from themecast.causal.examples import Examples
-from themecast.causal.selection import select
+from themecast.bandits.learning import learn_from
 from themecast.config.settings import Settings, load_settings
 from themecast.features.events import DAY, day_number
+from themecast.response.policy import Policy, label_of, learn_response, selected
+from themecast.response.sample import MAX_TRIALS, as_map, bandit_log, trials_of
+from themecast.response.trials import Trials
 from themecast.simulation.contest import Contest, scenario
 from themecast.simulation.market import Market
-from themecast.simulation.responses import Responses
 
 
 class Nights:
@@ -38,76 +34,79 @@ class Nights:
         self.conf, self.campaigns, self.identities = conf, load_campaigns(conf), identities
         self.contest = Contest(market, conf, self.campaigns)
         self.market, self.ids = self.contest.market, market.people["customer_id"].combine_chunks()
-        self.traits = market.people.drop_columns("customer_id")
+        people = market.people.drop_columns("customer_id")
+        traits = {name: people[name].combine_chunks() for name in sorted(people.column_names)}
+        self.texts = {name: column for name, column in traits.items() if column.type == "string"}
+        self.numbers = {name: column for name, column in traits.items() if name not in self.texts}
+        self.names = pa.array([campaign.name for campaign in self.campaigns])
         self.sent: list[pa.Table] = []
-        self.trials: dict[date, tuple[np.ndarray, ...]] = {}
-        self.model, self.fitted_on = None, date.min
+        self.sample: list[pa.Table] = []
+        self.clicks: list[np.ndarray] = []
 
     def run(self, day: date, scores: np.ndarray) -> pa.Table:
         """Learn, decide and deliver. Returns the day's messages."""
-        bandits = learn_from(self._log(day), self.conf, day).bandits
-        book = Rulebook(self.conf, self.campaigns, day, bandits=bandits)
-        self._fit_uplift(day)
+        conf, trials, bandits = self.conf, self._trials(day), {}
+        model = learn_response(trials.observed(), conf, self.campaigns, day)
+        if set(conf.bandits.policies.values()) != {"response"}:
+            bandits = selected(learn_from(bandit_log(trials, conf, day), conf, day).bandits, conf)
+        self.policy = Policy(model, bandits, None, len(self.ids), [*self.numbers], [*self.texts])
+        book = Rulebook(conf, self.campaigns, day, response=self.policy)
         planned = plan_here(self._facts(book, scores), book, "")
-        decisions = planned.decisions.sort_by("customer_id")
         messages = planned.messages.sort_by("message_id")
         self.contest.play(day, messages)
 
-        who = pc.index_in(messages["customer_id"], self.ids)
-        theirs = decisions["context"].take(who)
-        columns = [pc.map_lookup(theirs, name, "first") for name in features_of(self.conf)[1:]]
-        more = {
-            "who": who,
-            "sent_on": pa.repeat(day, len(who)),
-            "context": _rows(np.column_stack([messages["score"], *columns])),
-        }
-        self.sent.append(pa.table(dict(zip(messages.column_names, messages.columns)) | more))  # noqa: B905
-        reasons = pc.list_flatten(decisions["reasons"]).to_numpy().reshape(scores.shape)
-        held_out = decisions["holdout"].to_numpy()[:, None] & (reasons >= Reason.CONVERTED)
-        cells = np.nonzero((reasons == Reason.SENT) | held_out)
-        self.trials[day] = *cells, scores[cells], reasons[cells] == Reason.SENT
+        self.sent.append(self._numbered(messages, day))
+        sample = self._numbered(planned.tally.sends, day)
+        times = messages["send_at"].take(pc.index_in(sample["message_id"], messages["message_id"]))
+        sample = sample.append_column("sent_at", _seconds(times.fill_null(0)))
+        self.sample.append(sample.sort_by([("customer_id", "ascending"), ("campaign", "ascending")]))
+        reports = self.market.reports(day, day + timedelta(1))
+        clicks = self._numbered(reports.filter(pc.field("kind") == "click"), day)
+        columns = [clicks["pair"], *(_seconds(clicks[n]) for n in ("timestamp", "known_at"))]
+        self.clicks.append(np.array(columns, int))
         return messages
 
-    def _log(self, day: date) -> pa.Table:
-        """Each send, with the lag of the first purchase within its window that is known by now."""
-        if not self.sent:
-            return LOG.empty_table()
-        sent, bought = pa.concat_tables(self.sent), self.market.purchases
+    def _numbered(self, rows: pa.Table, day: date) -> pa.Table:
+        who = pc.index_in(rows["customer_id"], self.ids).to_numpy().astype(int)
+        pair = who * len(self.names) + pc.index_in(rows["campaign"], self.names).to_numpy()
+        rows = rows.append_column("who", [who]).append_column("pair", [pair])
+        return rows.append_column("as_of", pa.repeat(day, len(rows)))
+
+    def _trials(self, day: date) -> Trials:
+        if not self.sample:
+            return Trials.of({}, sent=[])
+        rows = pa.concat_tables(self.sample[-self.conf.bandits.memory_days :]).combine_chunks()
+        if len(draws := rows["draw"].to_numpy()) > MAX_TRIALS:
+            rows = rows.filter(draws < np.partition(draws, MAX_TRIALS)[MAX_TRIALS])
+        bought = self.market.purchases
         bought = bought[bought["time"] >= day_number(self.market.bank.end) * DAY]
         bought = bought[bought["known"] < day_number(day) * DAY]
-        theme = pc.index_in(sent["theme"], pa.array(self.market.themes)).to_numpy()
-        times = sent["send_at"].cast(pa.int64()).to_numpy() // 10**6
+        bought = np.array([bought["who"] * len(self.names) + bought["theme"], bought["time"], bought["known"]])
+        pair, sent_at = rows["pair"].to_numpy(), rows["sent_at"].to_numpy()
+        start, window = rows["as_of"].cast(pa.int32()).to_numpy().astype(int) * DAY, self.conf.outcomes.window_days
 
-        def place(who: np.ndarray, theme: np.ndarray, time: np.ndarray) -> np.ndarray:
-            return (who.astype(int) * len(self.campaigns) + theme) * 2**32 + time
+        def lags(events: np.ndarray, since: np.ndarray, days: int) -> pa.Array:
+            """The days until the first event of each row's pair within so many was known."""
+            places = events[0] * 2**32 + events[1]
+            order = np.argsort(places)
+            first, stop = (np.searchsorted(places[order], pair * 2**32 + since + n * DAY) for n in (0, days))
+            known = np.full(len(pair), 2**62)
+            while (left := np.flatnonzero(first < stop)).size:
+                known[left] = np.minimum(known[left], events[2, order[first[left]]])
+                first[left] += 1
+            return pa.array((known - start) // DAY, mask=known == 2**62)
 
-        sends = place(sent["who"].to_numpy(), theme, times)
-        order, purchases = np.argsort(sends), place(*(bought[n] for n in ("who", "theme", "time")))
-        latest = order[np.searchsorted(sends[order], purchases, "right") - 1]
-        wait, lags = purchases - sends[latest], np.full(len(sent), 10**6)
-        earns = (wait >= 0) & (wait < self.conf.outcomes.window_days * DAY)
-        np.minimum.at(lags, latest[earns], (bought["known"] // DAY - times[latest] // DAY)[earns])
-        sent = sent.append_column("lag", pa.array(lags, mask=lags == 10**6))
-        return sent.append_column("sends", pa.repeat(1, len(sent))).select(LOG.names).cast(LOG)
-
-    def _fit_uplift(self, day: date) -> None:
-        conf, window = self.conf, timedelta(self.conf.outcomes.window_days)
-        closed = [
-            on for on in self.trials if on + window + timedelta(conf.outcomes.late_days) <= day
-        ]
-        if (
-            closed
-            and conf.uplift.allocate
-            and (day - self.fitted_on).days >= conf.uplift.every_days
-        ):
-            names, parts = np.array([campaign.name for campaign in self.campaigns]), []
-            for on in closed:
-                who, which, scores, sent = self.trials[on]
-                converted = self.market.bought(on, on + window, day)[who, which]
-                signals, traits = np.zeros((len(who), 0), np.float32), self.traits.take(who)
-                parts.append(Examples(who, names[which], scores, signals, traits, sent, converted))
-            selection = select(Examples.join(parts), in_force=self.model is not None)
-            self.model, self.fitted_on = selection.model, day
+        labels = pa.array(map(label_of, self.campaigns)).take(pair % len(self.names))
+        columns = {
+            "campaign": labels,
+            "scored_by": labels,
+            "sent": rows["message_id"].is_valid(),
+            "window": np.full(len(rows), window),
+            "converted": lags(bought, start, window + 1),
+            "credited": lags(bought, sent_at, window),
+            "clicked": lags(np.hstack(self.clicks), sent_at, window),
+        }
+        return trials_of(pa.table({name: rows[name] for name in rows.column_names} | columns), day)
 
     def _facts(self, book: Rulebook, scores: np.ndarray) -> pa.Table:
         size = len(self.ids)
@@ -117,44 +116,19 @@ class Nights:
             "probabilities": _rows(scores),
             "consent": np.full(size, 2 ** len(book.channels) - 1),
             "quiet": np.zeros(size, int),
+            "attributes": as_map(self.texts, size, pa.string()),
         }
+        if self.numbers:
+            columns["context"] = _rows(np.column_stack(list(self.numbers.values())))
         if self.sent:
             recent = pa.concat_tables(self.sent[-book.reach :]).sort_by("who").combine_chunks()
-            days = pc.days_between(pa.scalar(book.as_of), recent["sent_on"])
-            items = pa.table([recent["campaign"], recent["channel"], days], _HISTORY)
+            days = pc.days_between(pa.scalar(book.as_of), recent["as_of"]).cast(pa.int32())
+            known = {"campaign": recent["campaign"], "channel": recent["channel"], "days": days}
+            kind = FACTS.field("history").type.value_type
+            items = pa.table({f.name: known.get(f.name, pa.repeat(False, len(days))) for f in kind})
             offsets = np.searchsorted(recent["who"].to_numpy(), np.arange(size + 1))
             columns["history"] = pa.ListArray.from_arrays(offsets, items.to_struct_array().chunk(0))
-        if self.model:
-            signals = np.zeros((*scores.shape, 0), np.float32)
-            columns["uplifts"] = _rows(self.model.effects(book.names, scores, signals, self.traits))
         return pa.table({n: columns.get(n, pa.nulls(size)) for n in FACTS.names}).cast(FACTS)
-
-
-_HISTORY = ["campaign", "channel", "days"]
-
-
-def play(seed: int, customers: int, days: int, responses: Responses) -> Contest:
-    bank, usual = scenario(customers, seed)
-    conf = load_settings(usual)
-    market = Market(bank, [c["theme"] for c in usual["campaigns"]], days, responses)
-    nights = Nights(conf, market, keyed.bits(seed, np.arange(customers)).view(np.int64))
-    for day in (bank.end + timedelta(night) for night in range(days)):
-        nights.run(day, nights.market.scores(day))
-    return nights.contest
-
-
-def summary(contests: Sequence[Contest]) -> dict[str, float]:
-    """Our incremental value over the rival's, at its best fixed time and at a random one."""
-    ours = np.array([contest.earned for contest in contests])
-    best = np.array([contest.best_rival.earned for contest in contests])
-    usual = np.mean([[rival.earned for rival in c.rivals.values()] for c in contests])
-    return {
-        "gain": round(ours.sum() / best.sum(), 2),
-        "lowest_gain": round((ours / best).min(), 2),
-        "gain_over_any_fixed_time": round(ours.mean() / usual, 2),
-        "messages": round(np.mean([contest.messages for contest in contests])),
-        "rival_messages": round(np.mean([c.best_rival.messages for c in contests])),
-    }
 
 
 def check(folder: Path, customers: int, days: int, spark: Any) -> int:
@@ -186,3 +160,7 @@ def check(folder: Path, customers: int, days: int, spark: Any) -> int:
 def _rows(matrix: np.ndarray) -> pa.Array:
     flat = pa.array(matrix.ravel(), pa.float32())
     return pa.FixedSizeListArray.from_arrays(flat, matrix.shape[1]).cast(pa.list_(pa.float32()))
+
+
+def _seconds(instants: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.divide(instants.cast(pa.int64()), 10**6)
