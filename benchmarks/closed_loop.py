@@ -59,7 +59,9 @@ class Nights:
         sample = self._numbered(planned.tally.sends, day)
         times = messages["send_at"].take(pc.index_in(sample["message_id"], messages["message_id"]))
         sample = sample.append_column("sent_at", _seconds(times.fill_null(0)))
-        self.sample.append(sample.sort_by([("customer_id", "ascending"), ("campaign", "ascending")]))
+        self.sample.append(
+            sample.sort_by([("customer_id", "ascending"), ("campaign", "ascending")])
+        )
         reports = self.market.reports(day, day + timedelta(1))
         clicks = self._numbered(reports.filter(pc.field("kind") == "click"), day)
         columns = [clicks["pair"], *(_seconds(clicks[n]) for n in ("timestamp", "known_at"))]
@@ -81,15 +83,22 @@ class Nights:
         bought = self.market.purchases
         bought = bought[bought["time"] >= day_number(self.market.bank.end) * DAY]
         bought = bought[bought["known"] < day_number(day) * DAY]
-        bought = np.array([bought["who"] * len(self.names) + bought["theme"], bought["time"], bought["known"]])
+        bought = np.array(
+            [bought["who"] * len(self.names) + bought["theme"], bought["time"], bought["known"]]
+        )
         pair, sent_at = rows["pair"].to_numpy(), rows["sent_at"].to_numpy()
-        start, window = rows["as_of"].cast(pa.int32()).to_numpy().astype(int) * DAY, self.conf.outcomes.window_days
+        start, window = (
+            rows["as_of"].cast(pa.int32()).to_numpy().astype(int) * DAY,
+            self.conf.outcomes.window_days,
+        )
 
         def lags(events: np.ndarray, since: np.ndarray, days: int) -> pa.Array:
             """The days until the first event of each row's pair within so many was known."""
             places = events[0] * 2**32 + events[1]
             order = np.argsort(places)
-            first, stop = (np.searchsorted(places[order], pair * 2**32 + since + n * DAY) for n in (0, days))
+            first, stop = (
+                np.searchsorted(places[order], pair * 2**32 + since + n * DAY) for n in (0, days)
+            )
             known = np.full(len(pair), 2**62)
             while (left := np.flatnonzero(first < stop)).size:
                 known[left] = np.minimum(known[left], events[2, order[first[left]]])
