@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import date
 from functools import partial
 from pathlib import Path
@@ -18,6 +19,7 @@ from themecast.allocation.rules.rulebook import Rulebook
 from themecast.allocation.spark.gather import gather
 from themecast.allocation.spark.planning import plan
 from themecast.config.settings import load_settings
+from themecast.response.policy import Policy
 from themecast.workspace.remote import frame_of
 from themecast.workspace.session import start_spark
 
@@ -36,7 +38,9 @@ def make_rulebook(customers: int, campaigns: int) -> Rulebook:
         for n in range(campaigns)
     ]
     conf = load_settings({"workspace": "unused", "consent": "everyone", "campaigns": listed})
-    return Rulebook(conf, load_campaigns(conf), date(2025, 3, 10))
+    book = Rulebook(conf, load_campaigns(conf), date(2025, 3, 10))
+    policy = Policy.assumed(conf, book.campaigns, book.as_of)
+    return replace(book, response=replace(policy, customers=customers))
 
 
 def make_scores(spark: SparkSession, customers: int, themes: int) -> DataFrame:

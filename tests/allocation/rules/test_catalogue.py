@@ -103,7 +103,9 @@ def test_a_sheet_says_offers_fields_weekdays_and_former_names_as_the_settings_do
     [read] = load(tmp_path / "campaigns.csv")
 
     assert (read,) == load([campaign("stay", **rules)])
-    assert [(o.name, str(o.cost.normalize()), o.reward, o.fields["template"]) for o in read.all_offers] == [
+    assert [
+        (o.name, str(o.cost.normalize()), o.reward, o.fields["template"]) for o in read.all_offers
+    ] == [
         ("Plain (new)", "0.02", 1, "001"),
         ("five", "0.1", 5, "007"),
     ]
@@ -129,14 +131,14 @@ def test_an_offer_whose_money_is_in_doubt_is_refused(tmp_path, cell):
 
 def test_a_sheet_reports_all_its_faults_at_once(tmp_path):
     (tmp_path / "campaigns.csv").write_text(
-        "name,theme,value,channels,weekdays,never_with\n"
-        "a,T,,,,\nb,T,1,emial,,a\nB,T,1,,,\nc,T,1,,Fryday,\n"
+        "name,theme,value,channels,weekdays,never_with,quota\n"
+        "a,T,,,,,\nb,T,1,emial,,a,\nB,T,1,,,,\nc,T,1,,Fryday,,\nd,T,1,,,,-\ne,T,ten,,,,\n"
     )
 
     with pytest.raises(ThemecastError) as raised:
         load(tmp_path / "campaigns.csv")
 
-    assert sorted(re.findall(r"line (\d)", str(raised.value))) == ["2", "3", "4", "5"]
+    assert sorted(re.findall(r"line (\d)", str(raised.value))) == list("234567")
 
 
 def test_priority_comes_before_the_order_of_the_list():

@@ -145,7 +145,10 @@ def test_lists_conditions_and_conversions_close_campaigns_and_explain_says_why(b
     stops = f"{ids[1]},*\n{ids[2]},Shop; ended\n{ids[4]},mailer\n"
     (tmp_path / "stop.csv").write_text(f"customer_id,campaign\n{stops}")
     stop = {"path": tmp_path / "stop.csv", "other_campaigns": "mailer"}
-    older = DINE | {"quota": None, "eligibility": "age >= 50 AND count_30d['HOTELS'] >= 0"}
+    older = DINE | {
+        "quota": None,
+        "eligibility": f"age >= 50 AND count_30d['HOTELS'] >= 0 AND as_of = DATE'{FIRST}'",
+    }
     lists = {"consent": tmp_path / "consent.csv", "suppression": stop}
     workspace = bank(campaigns=[older, SHOP], **lists, **PLAIN)
     start = workspace.start_of(FIRST)
@@ -244,6 +247,24 @@ def test_through_spark_the_plan_is_as_good_and_the_partitioning_changes_nothing(
     assert pairs(workspace, FIRST) == logged(workspace, FIRST)
     assert result.counts["holdout"] == here.counts["holdout"]
     assert result.details["optimal_value"] == pytest.approx(here.details["optimal_value"], rel=1e-3)
+
+
+def test_through_spark_a_budget_covers_offers_and_channels_and_explain_gives_the_money(bank):
+    offers = ["plain", {"name": "gift", "reward": 0.5}]
+    stay = STAY | {"quota": None, "value": 400, "offers": offers, "budget": 2, "end": FIRST}
+    channels = {"email": {"cost": 0.02}, "sms": {"cost": 0.05, "carousel": False}}
+    settings = {"currency": "EUR", "channels": channels, "allocation": {"core_size": 100}}
+    workspace = bank(campaigns=[stay, SHOP | {"weekdays": f"{THIRD:%A}"}], **settings)
+
+    decide(workspace, FIRST)
+
+    sent = rows(workspace, MESSAGES)
+    assert 1.6 < sum(message["cost"] + message["reward"] for message in sent) <= 2
+    assert all(bool(m["placement"]) == (m["channel"] == "email") for m in sent)
+    _, why_stay, why_shop = explain(workspace, FIRST, sent[0]["customer_id"]).lines
+    assert f"with the offer {sent[0]['offer']}" in why_stay
+    assert f"cost {sent[0]['cost']:.4f} EUR" in why_stay
+    assert f"({THIRD:%A}, in the customer's time zone)" in why_shop
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,8 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from datetime import datetime, time
 from decimal import Decimal
+from functools import cache
+from hashlib import blake2b
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -30,8 +32,8 @@ def check_customers(
     sent = pd.DataFrame(
         {
             "row": pc.index_in(messages["customer_id"], facts["customer_id"]).to_numpy(),
-            "campaign": _keys(messages["campaign"]),
-            "channel": _keys(messages["channel"]),
+            "campaign": _codes(messages["campaign"]),
+            "channel": _codes(messages["channel"]),
         }
     )
     past = _unnest(facts["history"], book).query("days != 0")
@@ -92,20 +94,20 @@ def _campaign_rules(
     }.items():
         listed = _unnest(lists, book)
         found = sent.merge(listed, on=["row", "campaign"]).campaign
-        exempt = [key(c.name) for c in book.campaigns if not c.stop_after_conversion]
+        exempt = [_code(c.name) for c in book.campaigns if not c.stop_after_conversion]
         yield rule, ~found.isin(exempt if rule == "converted" else [])
-        yield rule, sent.row.isin(listed.row[listed.campaign == ""])
+        yield rule, sent.row.isin(listed.row[listed.campaign == _code("")])
 
-    bit = sent.channel.map({key(name): 1 << at for at, name in enumerate(book.conf.channels)})
+    bit = sent.channel.map({_code(name): 1 << at for at, name in enumerate(book.conf.channels)})
     yield "consent", (facts["consent"].to_numpy()[sent.row] & bit.to_numpy(int)) == 0
     scores = pc.list_flatten(facts["probabilities"]).to_numpy().reshape(len(facts), -1)
     held_out = decisions["holdout"].to_numpy()
-    campaigns, subjects = {key(c.name): c for c in book.campaigns}, book.subjects
+    campaigns, subjects = {_code(c.name): c for c in book.campaigns}, book.subjects
     rows, channels = sent.row.to_numpy(), sent.channel.to_numpy()
     for name, its in sent.groupby("campaign").indices.items():
         campaign = campaigns[name]
         yield "dates", np.array(not campaign.runs_on(book.as_of))
-        yield "channels", np.array(len(set(channels[its]) - set(map(key, campaign.channels))))
+        yield "channels", np.array(len(set(channels[its]) - set(map(_code, campaign.channels))))
         if campaign.subject:
             score = scores[rows[its], subjects.index(campaign.subject)]
             yield "product held", np.isnan(score)
@@ -127,31 +129,35 @@ def _money(sent: pd.DataFrame, messages: pa.Table, decisions: pa.Table, book: Ru
     yield "reward", np.abs(reward - np.clip(base + added, 0, 1) * payable) > 1e-6 * (1 + payable)
     best = pc.list_flatten(decisions["uplifts"]).to_numpy().reshape(len(decisions), -1)
     on_trial = messages["on_trial"].to_numpy()
-    channel_costs = {key(name): float(channel.cost) for name, channel in book.conf.channels.items()}
+    channel_costs = {
+        _code(name): float(channel.cost) for name, channel in book.conf.channels.items()
+    }
     own_cost = cost - sent.channel.map(channel_costs).to_numpy(float)
-    rows, names = sent.row.to_numpy(), _keys(messages["offer"])
+    rows, names = sent.row.to_numpy(), _codes(messages["offer"])
+    positions = {_code(name): at for at, name in enumerate(book.names)}
     for name, its in sent.groupby("campaign").indices.items():
-        campaign = book.campaigns[at := book.positions[name]]
+        campaign = book.campaigns[at := positions[name]]
         known, most = np.zeros(len(its), bool), np.full(len(its), -np.inf)
         for offer in campaign.all_offers:
             price, payout = float(offer.cost), float(offer.reward)
             is_priced = np.isclose(own_cost[its], price, 1e-9, 1e-7) & np.isclose(
                 payable[its], payout, 1e-9, 1e-7
             )
-            known |= (names[its] == key(offer.name)) & is_priced
+            known |= (names[its] == _code(offer.name)) & is_priced
             earned = best[rows[its], at] * (float(campaign.value or 0) - payout)
             most = np.maximum(most, earned + 1e-6 * np.abs(earned) - base[its] * payout - price)
         yield "price", ~known
         if not campaign.mandatory:
-            cheapest = min(channel_costs[key(name)] for name in campaign.channels)
+            cheapest = min(channel_costs[_code(name)] for name in campaign.channels)
             yield "cost", (most < cheapest) & ~on_trial[its]
 
 
 def _times(sent: pd.DataFrame, messages: pa.Table, facts: pa.Table, book: Rulebook) -> Check:
     conf, instants = book.conf, pd.DatetimeIndex(messages["send_at"].to_pandas())
-    zones = facts["timezone"].fill_null(conf.timezone).take(sent.row.to_numpy()).to_pandas()
+    zones = facts["timezone"].fill_null(conf.timezone).take(sent.row.to_numpy())
     clocks = instants.tz_localize(None).to_numpy().copy()
-    for zone, its in zones.groupby(zones).indices.items():
+    for zone in pc.unique(zones).to_pylist():
+        its = pc.equal(zones, zone).to_numpy()
         clocks[its] = instants[its].tz_convert(ZoneInfo(zone)).tz_localize(None)
     local = pd.DatetimeIndex(clocks)
     minutes = (60 * local.hour + local.minute).to_numpy()
@@ -168,7 +174,7 @@ def _times(sent: pd.DataFrame, messages: pa.Table, facts: pa.Table, book: Rulebo
     for name, window in conf.send_windows.items():
         yield "send window", pc.equal(messages["send_window"], name).to_numpy() & ~during(window)
     for campaign in (campaign for campaign in book.campaigns if campaign.weekdays):
-        its = local[(sent.campaign == key(campaign.name)).to_numpy()]
+        its = local[(sent.campaign == _code(campaign.name)).to_numpy()]
         yield "weekdays", ~its.day_name().isin(campaign.weekdays)
 
 
@@ -185,7 +191,7 @@ def _caps(sent: pd.DataFrame, past: pd.DataFrame, book: Rulebook) -> Check:
     yield from check("", book.conf.caps, sent, past)
     for name, channel in book.conf.channels.items():
         if channel.caps_customers:
-            today, other = (rows[rows.channel == key(name)] for rows in (sent, past))
+            today, other = (rows[rows.channel == _code(name)] for rows in (sent, past))
             yield from check(f" of {name}", channel, today, other)
 
 
@@ -195,7 +201,7 @@ def _pairs(sent: pd.DataFrame, past: pd.DataFrame, book: Rulebook) -> Check:
     others = pd.concat([today, past[["row", "campaign", "days"]].assign(index=-1)])
     pairs = today.drop(columns="days").merge(others, on="row").query("index_x != index_y")
     nearest = pairs.days.abs().groupby([pairs.campaign_x, pairs.campaign_y]).min()
-    campaigns = {key(campaign.name): campaign for campaign in book.campaigns}
+    campaigns = {_code(campaign.name): campaign for campaign in book.campaigns}
     for (one, other), days in nearest.items():
         if other in campaigns and (rule := _bar(campaigns[one], campaigns[other], days, book)):
             yield rule, np.array(1)
@@ -218,19 +224,25 @@ def _bar(one: Campaign, other: Campaign, days: int, book: Rulebook) -> str | Non
 
 def _unnest(lists: pa.ChunkedArray, book: Rulebook) -> pd.DataFrame:
     """A row for each element of a column of campaign names, or of messages."""
-    renamed = {key(old): key(c.name) for c in book.campaigns for old in c.formerly}
+    renamed = {_code(old): _code(c.name) for c in book.campaigns for old in c.formerly}
     lists = lists.combine_chunks()
     items, rows = pc.list_flatten(lists), pc.list_parent_indices(lists).to_numpy()
     if not pa.types.is_struct(items.type):
-        return pd.DataFrame({"row": rows, "campaign": _keys(items, renamed)})
+        return pd.DataFrame({"row": rows, "campaign": _codes(items, renamed)})
     names = {
-        "campaign": _keys(items.field("campaign"), renamed),
-        "channel": _keys(items.field("channel")),
+        "campaign": _codes(items.field("campaign"), renamed),
+        "channel": _codes(items.field("channel")),
     }
     return pd.DataFrame({"row": rows, **names, "days": items.field("days").to_numpy()})
 
 
-def _keys(names: pa.Array | pa.ChunkedArray, renamed: Mapping[str, str] = {}) -> np.ndarray:
+def _codes(names: pa.Array | pa.ChunkedArray, renamed: Mapping[int, int] = {}) -> np.ndarray:
     distinct = pc.unique(names)
-    folded = np.array([renamed.get(name, name) for name in map(key, distinct.to_pylist())], object)
+    folded = np.array([renamed.get(name, name) for name in map(_code, distinct.to_pylist())], int)
     return folded[pc.index_in(names, distinct).to_numpy()]
+
+
+@cache
+def _code(name: str) -> int:
+    """A number for a name in any spelling. Pandas joins numbers several times faster than text."""
+    return int.from_bytes(blake2b(key(name).encode(), digest_size=6).digest())

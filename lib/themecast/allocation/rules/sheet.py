@@ -45,7 +45,7 @@ _FIELDS = (
 
 def read_sheet(source: CampaignFile, faults: list[str]) -> Iterator[tuple[str, Campaign]]:
     """Each valid row's place and campaign. What is wrong with the others is added to `faults`."""
-    for row in read_small_table(source, _FIELDS, others="refuse"):
+    for row in read_small_table(source, _FIELDS, others="refuse", faults=faults):
         cells = {}
         for name, cell in row.values.items():
             try:
