@@ -178,7 +178,7 @@ class Market:
         return _during(pa.concat_tables(self._reports), "known_at", first, stop)
 
     def _forget_messages(self) -> None:
-        self._open = self._organic
+        self._open: np.ndarray = self._organic
         self._sent: dict[date, np.ndarray] = {}
         self._reports: list[pa.Table] = []
 
