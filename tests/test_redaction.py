@@ -42,6 +42,11 @@ CARDS = "customer_id,timestamp,amount,category\na,2025-03-01,20,7011\nb,2025-03-
         ("jdbc:sqlserver://h;user=a;PWD={hunter2; x};db=b", "jdbc:sqlserver://h;user=a;db=b"),
         ("jdbc:oracle:thin:ann/hunter2@host:1521/db", "jdbc:oracle:thin:host:1521/db"),
         ("postgresql://h/db?user=a&password=hunter2", "postgresql://h/db?user=a"),
+        ("sftp://ann:open hunter2@host/a.csv", "sftp://host/a.csv"),
+        ("sftp://ann lee:12 p@ss hunter2@host:22/a b.csv", "sftp://host:22/a b.csv"),
+        ("postgresql://ann:a/b hunter2@host", "postgresql://host"),
+        ("http://[::1]:80/a.csv of ann@bank", None),
+        ("https://host:8080/a.csv of ann@bank", None),
         ("abfss://cards@bank.example/a.csv", None),
         ("https://host:8080/ann@bank/a.csv", None),
         ("s3://bucket/key=1/part-?.csv", None),
@@ -54,6 +59,17 @@ def test_a_uri_keeps_what_names_its_file_and_nothing_else(uri, public):
 @given(st.text("abcXYZ019+/=%_.-", min_size=1))
 def test_a_name_is_the_same_whatever_the_token(token):
     assert without_credentials(f"ftp://ann:x{token}@h/a?sig={token}&d=1") == "ftp://h/a?d=1"
+
+
+@pytest.mark.parametrize(
+    "uri", ["https://ann:{}@h/a.csv", "https://h/a.csv?password={}", "https://h/a.csv;pwd={};x=1"]
+)
+def test_a_password_with_spaces_is_hidden_whole(uri):
+    place = Source(path=uri.format("plum @ walrus fig")).path[0]
+
+    shown = redact(f"No {place}, nor plum%20%40%20walrus%20fig") + without_credentials(place)
+
+    assert "h/a.csv" in shown and not any(word in shown for word in ("plum", "walrus", "fig"))
 
 
 class Container(MemoryFileSystem):

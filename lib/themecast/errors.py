@@ -1,11 +1,20 @@
 """The error that users are meant to read."""
 
-from collections.abc import Iterable
+import re
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from difflib import get_close_matches
+from pathlib import Path
 
 from themecast.redaction import redact
 
 NO_SPARK = "PySpark is missing. Install themecast with its `spark` extra."
+_NO_ROOM = re.compile(
+    "No space left on device|Disk quota exceeded|File too large|database or disk is full"
+)
+"""The system's words, which Spark, Arrow and delta-rs pass on as text, and SQLite's."""
+_LEAST_ROOM = 1 << 16
 
 
 class ThemecastError(Exception):
@@ -17,6 +26,46 @@ class ThemecastError(Exception):
 
 class TryLaterError(ThemecastError):
     """A problem that may pass by itself, such as a late feed or another run in progress."""
+
+
+class FullDiskError(TryLaterError):
+    """A write failed for want of room."""
+
+
+@contextmanager
+def full_disk_named(folder: Path | None = None) -> Iterator[None]:
+    """Raise a failure for want of room as FullDiskError, whichever library met it.
+
+    Args:
+        folder: The workspace. If it has no room, that is taken for the cause of any crash.
+    """
+    try:
+        yield
+    except FullDiskError:
+        raise
+    except Exception as error:
+        is_full = False
+        with suppress(OSError):
+            is_full = folder is not None and shutil.disk_usage(folder).free < _LEAST_ROOM
+        said = _NO_ROOM.search("\n".join(map(str, _causes(error))))
+        if not said and (isinstance(error, ThemecastError) or not is_full):
+            raise
+        if isinstance(error, ThemecastError) and _NO_ROOM.search(str(error)):
+            raise FullDiskError(str(error)) from error
+        places = f"{folder or 'the workspace'}, any --out, and the temporary folder (TMPDIR)"
+        where = f"The disk that holds {folder} is full" if is_full else "A disk is full"
+        raise FullDiskError(
+            f"{where}{f' ({said[0]})' if said else ''}. What was finished before stands. Make room "
+            f"for {folder if is_full else places}, and run the command again. `themecast maintain` "
+            "removes old days and versions."
+        ) from error
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    for _ in range(20):
+        if error is not None:
+            yield error
+            error = error.__cause__ or error.__context__
 
 
 def did_you_mean(name: str, choices: Iterable[str]) -> str:

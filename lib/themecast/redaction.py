@@ -7,14 +7,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any
-from urllib.parse import unquote
+from urllib.parse import quote, quote_plus, unquote
 
 _USER = re.compile(
     r"""
     (?: (?<=://) | (?<=jdbc:oracle:thin:) )
     (?: (?: (?<=s3://) | (?<=s3a://) | (?<=sql://) ) [^\s/:@]+ : \S*  # their paths have no such @
-      | [^\s/]* | (?<=thin:) \S*
-      | [^\s/:@]+ : (?! \d+ / ) [^\s@]*  # a password with a slash, not a port and a path
+      | [^/:@\n\[]{1,100} : [^/\n]{1,200} (?= @ [^\s/@]+ / )  # spaces, before a host and a path
+      | [^\s/]* | (?<=thin:) \S* | (?<=thin:) [^@\n]{1,200}
+      | [^\s/:@\[]+ : (?! \d+ / ) [^\n@]{0,2000}  # a slash or a space; not a port and a path
     ) @
     """,
     re.VERBOSE,
@@ -22,6 +23,8 @@ _USER = re.compile(
 _CONTAINER = re.compile(r"(?:abfs|wasb)s?://[\w$-]+@$")
 """Azure writes a container's name where others write the user's."""
 _PARAMETER = r"([\w.%-]+)=(\{[^}]*\}|[^\s&;]*)"
+_WHOLE_PARAMETER = re.compile(r"[?&;] *([\w.%-]+)=(\{[^}]*\}|[^&;]*)")
+"""In a setting, where a space does not end the URI as it does in a sentence."""
 _PARAMETERS = re.compile(rf"[?;](?:[&;]?{_PARAMETER})+")
 _SECRET_NAME = re.compile(
     r"secret|passw|passphrase|pwd|token|credential|signature|key(?!tab)|authoriz"
@@ -48,6 +51,8 @@ def without_credentials(text: str) -> str:
         is_container = _CONTAINER.search(text, max(found.start() - 8, 0), found.end())
         return found[0] if is_container else ""
 
+    for secret in sorted((s for s in _known if " " in s), key=len, reverse=True):
+        text = text.replace(f"={secret}", "=***").replace(f":{secret}@", ":***@")
     return _PARAMETERS.sub(_public_parameters, _USER.sub(user, text))
 
 
@@ -68,9 +73,10 @@ def remember(value: str, name: str = "") -> None:
     """Note the secrets in a setting, so that they are hidden even where a library repeats one."""
     users = (found[0][:-1] for found in _USER.finditer(value))
     secrets = [password for user in users for password in re.split("[:/]", user, maxsplit=1)[1:]]
-    secrets += [given for key, given in re.findall(f"[?&;]{_PARAMETER}", value) if is_secret(key)]
+    secrets += [given for key, given in _WHOLE_PARAMETER.findall(value) if is_secret(key)]
     secrets += [value] * is_secret(name)
-    _known.update(s for secret in secrets for s in (secret, unquote(secret)) if len(s) >= _SHORTEST)
+    spellings = (s for one in secrets for s in (one, unquote(one), quote(one), quote_plus(one)))
+    _known.update(s for s in spellings if len(s) >= _SHORTEST or " " in s.strip())
     if secrets or without_credentials(value) != value:
         _redact_logs()
 

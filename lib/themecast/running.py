@@ -7,7 +7,7 @@ from collections.abc import Callable
 from enum import IntEnum
 
 from themecast import logs
-from themecast.errors import NO_SPARK, ThemecastError, TryLaterError
+from themecast.errors import NO_SPARK, ThemecastError, TryLaterError, full_disk_named
 from themecast.logs import LogFormat
 from themecast.redaction import redact
 
@@ -25,7 +25,8 @@ def run_command(name: str, run: Callable[[], object], log_format: LogFormat, ver
     """Print what `run` returns, or why it failed. With JSON logs, either is one object."""
     logs.configure(log_format, verbose)
     try:
-        result = _with_spark_named(run)
+        with full_disk_named():
+            result = _with_spark_named(run)
     except Exception as error:
         code = _exit_code(error)
         traced = error if verbose or code == Exit.CRASH else None

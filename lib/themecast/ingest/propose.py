@@ -9,8 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from themecast.config.sources import Source
+from themecast.ingest.clocks import holds_clocks
 from themecast.ingest.files import Export
-from themecast.ingest.layout import Layout, possible_headers
+from themecast.ingest.layout import Layout, measured, possible_headers
 from themecast.ingest.meanings import DIRECTIONS, STATUSES, word_key
 from themecast.ingest.numbers import parse_numbers
 from themecast.ingest.plan import Plan
@@ -65,6 +66,7 @@ _WORDINGS = {
         "description|narrative|details|counterparty|.*merchant(name|desc).*",
     ),
 }
+_DURATION = re.compile("duration|response|elapsed|wait|lifetime|times$|since|hours")
 _CLOCK = re.compile(r"\d:\d\d")
 _MIDNIGHT = re.compile(r"(?i)(12:00(:00)? ?AM|(?<![\d:])0?0:00(:00)?).*")
 _CARD_TYPES = {"d", "dr", "db", "debit", "débit", "c", "cr", "credit", "crédit", "charge"}
@@ -107,13 +109,15 @@ class Proposal:
 
 def propose(export: Export, source: Source) -> Proposal:
     """From the line that reads most like a header, and the cells below it."""
-    layout = max(possible_headers(export, source), key=_likeness)
+    candidates = possible_headers(export, source)
+    layout = measured(max(candidates, key=_likeness), candidates)
     header = list(dict.fromkeys(name for name in layout.header if key(name)))
     cells = head_cells(Plan(export, layout, (), source, "UTC"), header)
     proposal = Proposal(header, words={name: words_in(cells.get(name)) for name in header})
-    for ours, theirs in _match(header, cells).items():
+    clocks = [name for name in header if _is_clock(name, proposal.words[name])]
+    for ours, theirs in _match([name for name in header if name not in clocks], cells).items():
         proposal.take(ours, theirs)
-    _add_clocks(proposal)
+    _add_clocks(proposal, clocks)
     suspects: dict[str | None, list[str]] = {}
     for name in proposal.unused:
         suspects.setdefault(role_of(name, proposal.words[name]), []).append(name)
@@ -166,9 +170,12 @@ def _suits(ours: str, cells: pa.Array) -> bool:
     return True
 
 
-def _add_clocks(proposal: Proposal) -> None:
+def _is_clock(name: str, words: Counter[str]) -> bool:
+    return any(words) and holds_clocks(name, list(words)) and not _DURATION.search(key(name))
+
+
+def _add_clocks(proposal: Proposal, clocks: list[str]) -> None:
     """Join a date that has no time of day to the column that has it."""
-    clocks = [name for name in proposal.unused if holds_clocks(name, list(proposal.words[name]))]
     for ours in ("timestamp", "known_at"):
         if not (day := proposal.columns.get(ours)):
             continue
@@ -259,7 +266,3 @@ def _settle_currency(proposal: Proposal, names: list[str], cells: dict[str, pa.A
 
 def _amounts(cells: pa.Array) -> np.ndarray:
     return parse_numbers(cells).values
-
-
-def holds_clocks(name: str, cells: list[str]) -> bool:
-    return bool(cells) and all(re.fullmatch(r"(\d\d?:\d\d.*)?", c) for c in cells) and any(cells)

@@ -30,6 +30,8 @@ from themecast.training.history import History, Move, Origin, Version
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
+log = logging.getLogger(__name__)
+
 CHAMPION, CHALLENGER = "champion", "challenger"
 _HISTORY_TAG, _PENDING = "themecast_history", " pending"
 _DATABASES = ("sqlite", "postgresql", "mysql", "mssql")
@@ -125,7 +127,8 @@ class Registry:
             numbers = set(self._version_numbers() if self._registered() else ())
             for number in sorted(numbers - set(history.versions)):
                 found = client.get_model_version(self._name, number)
-                if found.tags.get("origin") == fingerprint(origin):
+                is_ours = found.tags.get("origin") == fingerprint(origin)
+                if is_ours and self._has_run(str(found.run_id)):
                     return number, str(found.run_id)
         return None
 
@@ -172,23 +175,35 @@ class Registry:
 
     def _store(self, history: History, aliases: dict[str, str]) -> None:
         """Setting the tag is the commit. If the aliases then lag, the next reader sets them."""
-        home = history.champion() or max(history.versions.values(), key=lambda v: int(v.number))
         name, record = f"history-{uuid4().hex}.json", _Record(history, aliases)
-        text, pointer = _RECORD.dump_json(record).decode(), f"{home.run_id}/{name}"
+        text = _RECORD.dump_json(record).decode()
         with self._mlflow() as client:
+            home = self._home_of(history)
+            pointer = f"{home}/{name}"
             if self._embedded:
                 # MLflow remembers a run's folder, and would put a copy's file in the original.
-                self._saved(home.run_id, name).write_text(text, "utf-8")
+                self._saved(home, name).parent.mkdir(parents=True, exist_ok=True)
+                self._saved(home, name).write_text(text, "utf-8")
             else:
-                client.log_text(home.run_id, text, name)
+                client.log_text(home, text, name)
             self._records[pointer] = record
             if aliases:
                 client.set_registered_model_tag(self._name, _HISTORY_TAG, pointer + _PENDING)
             self._settle(pointer)
 
+    def _home_of(self, history: History) -> str:
+        """The run that keeps the history. With every version deleted, it gets one of its own."""
+        latest = max(history.versions.values(), key=lambda v: int(v.number), default=None)
+        if version := history.champion() or latest:
+            return version.run_id
+        run_id = str(self._client.create_run(self._experiment(), run_name="history").info.run_id)
+        self._client.set_terminated(run_id)
+        return run_id
+
     def _settle(self, pointer: str) -> None:
         for alias, number in self._record(pointer).aliases.items():
-            self._client.set_registered_model_alias(self._name, alias, number)
+            with _if_it_exists():
+                self._client.set_registered_model_alias(self._name, alias, number)
         self._client.set_registered_model_tag(self._name, _HISTORY_TAG, pointer)
 
     def _record(self, pointer: str) -> _Record:
@@ -203,7 +218,11 @@ class Registry:
             model = self._registered()
             if model is None:
                 return History({})
-            if (pointer := model.tags.get(_HISTORY_TAG, "")).endswith(_PENDING):
+            pointer = model.tags.get(_HISTORY_TAG, "")
+            if pointer and not self._has_run(pointer.split("/")[0]):
+                log.warning("MLflow no longer has the champion's run, so training starts anew.")
+                return History({})
+            if pointer.endswith(_PENDING):
                 self._settle(pointer.removesuffix(_PENDING))
                 return self._read_history()
             history = self._record(pointer).history if pointer else History({})
@@ -222,14 +241,14 @@ class Registry:
                 return
 
     def _registered(self) -> Any:
-        from mlflow.exceptions import MlflowException
-
-        try:
+        with _if_it_exists():
             return self._client.get_registered_model(self._name)
-        except MlflowException as error:
-            if error.error_code in ("RESOURCE_DOES_NOT_EXIST", "NOT_FOUND"):
-                return None
-            raise
+        return None
+
+    def _has_run(self, run_id: str) -> bool:
+        with _if_it_exists():
+            return self._client.get_run(run_id) is not None
+        return False
 
     @contextmanager
     def _artifact(self, run_id: str, name: str, title: str) -> Iterator[Path]:
@@ -250,13 +269,22 @@ class Registry:
         name, location = self._settings.experiment, None
         if self._folder and self.tracking_uri.startswith(_DATABASES):
             location = (self._folder / "runs").as_uri()
-        found = self._client.get_experiment_by_name(name)
-        return found.experiment_id if found else self._client.create_experiment(name, location)
+        # A deleted experiment keeps its name and takes no runs, so they go to a numbered one.
+        number, found = 1, self._client.get_experiment_by_name(name)
+        while found and found.lifecycle_stage == "deleted":
+            number += 1
+            name = f"{self._settings.experiment}-{number}"
+            found = self._client.get_experiment_by_name(name)
+        if found:
+            return str(found.experiment_id)
+        if number > 1:
+            log.warning("The MLflow experiment was deleted, so runs now go to %r.", name)
+        return self._client.create_experiment(name, location)
 
     @cached_property
     def _client(self) -> MlflowClient:
         os.environ.setdefault("MLFLOW_DISABLE_AGENT_HINT", "true")
-        if not logging.getLogger(__name__).isEnabledFor(logging.DEBUG):
+        if not log.isEnabledFor(logging.DEBUG):
             os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "ERROR")
             os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
             os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
@@ -280,6 +308,18 @@ class Registry:
                 f"The MLflow store at {place} could not be used. Check that it is reachable "
                 f"and writable. MLflow says: {cause}"
             ) from None
+
+
+@contextmanager
+def _if_it_exists() -> Iterator[None]:
+    """Leave the block if MLflow does not have what is asked for."""
+    from mlflow.exceptions import MlflowException
+
+    try:
+        yield
+    except MlflowException as error:
+        if error.error_code not in ("RESOURCE_DOES_NOT_EXIST", "NOT_FOUND"):
+            raise
 
 
 def _flattened(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

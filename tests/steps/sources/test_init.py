@@ -52,8 +52,8 @@ def test_separate_debit_and_credit_columns_are_proposed(tmp_path, sides, cells, 
     [
         ("client,date,amount,mcc\nc,03/04/2024,1,5411\n", "date_format"),
         (
-            "client,date,amount,mcc\nc,2024-01-01 10:00:00 EST,1,5411\n",
-            "line 2: timestamp is no date.*10:00:00 EST",
+            "client,date,amount,mcc\nc,2024-01-01 10:00:00 CST,1,5411\n",
+            "line 2: timestamp .*CST",
         ),
         ("client,date,value,mcc\nc,2024-03-04,lots,5411\n", "amount is no number.*lots"),
         ("who,date,amount,mcc\nc,2024-03-04,1,5411\n", "no column 'customer_id'.*'who'"),
@@ -148,3 +148,12 @@ def test_ingest_names_unused_columns_that_may_change_the_money(tmp_path):
 
     assert found() == [("Auth result", "status"), ("Ind", "direction"), ("Unit", "currency")]
     assert found(status=[], direction="Ind") == [("Unit", "currency")]
+
+
+@pytest.mark.parametrize(("name", "clock"), [("Time", "19:30:05"), ("Txn time (UTC)", "193005")])
+def test_a_time_of_day_is_joined_to_its_date(tmp_path, name, clock):
+    source, _ = proposed(tmp_path, f"amount,{name}", f"5,{clock}")
+
+    [moment] = load(**source.model_dump(exclude_unset=True))["timestamp"]
+    assert f"{moment:%d %H:%M:%S}" == "15 19:30:05"
+    assert source.timezone == ("UTC" if "UTC" in name else None)

@@ -41,7 +41,7 @@ def backtest(
     """Measure a model as nightly runs would have used it. The registry is not touched.
 
     Args:
-        out: A Parquet file for every theme's probabilities, for each customer with history.
+        out: A CSV or Parquet file for every theme's probabilities, for each customer with history.
     """
     conf, days = workspace.conf, sorted(set(map(day_number, cutoffs)))
     if not days:
