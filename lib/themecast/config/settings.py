@@ -2,7 +2,6 @@
 
 from pathlib import Path
 from typing import Any, Self
-from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
@@ -30,11 +29,11 @@ from themecast.config.products import HoldingsSource, Products
 from themecast.config.report import Report
 from themecast.config.retention import Retention
 from themecast.config.scoring import Scoring
+from themecast.config.sources import known_zone
 from themecast.config.themes import AllowedClasses, Themes
 from themecast.config.training import Training
 from themecast.config.transactions import TransactionSource
 from themecast.config.uplift import Uplift
-from themecast.errors import did_you_mean
 from themecast.redaction import remember, without_credentials
 
 
@@ -101,14 +100,7 @@ class Settings(Section):
     @field_validator("timezone")
     @classmethod
     def _known_zone(cls, name: str) -> str:
-        try:
-            ZoneInfo(name)
-        except (KeyError, ValueError, OSError):
-            hint = did_you_mean(name, available_timezones())
-            raise ValueError(
-                f"{name!r} is no time zone; use a name such as America/Chicago.{hint}"
-            ) from None
-        return name
+        return known_zone(name)
 
     @field_validator("workspace")
     @classmethod

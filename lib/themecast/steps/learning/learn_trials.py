@@ -59,7 +59,7 @@ def read_trials(workspace: Workspace, as_of: date, days: int, most: int) -> Tria
     log.info("Learning from %s trials", f"{len(sends):,}")
 
     keys = sends.select([*_KEYS, "message_id"]).append_column("row", [np.arange(len(sends))])
-    keys = keys.join(decided, _KEYS[:2], join_type="inner")
+    keys = keys.join(decided, ["as_of", "campaign"], join_type="inner")
     lags = _lags(workspace, keys.select([*_KEYS, "message_id", "window", "row"]), first, as_of)
     keys = keys.join(lags, "row").filter(~pc.field("is_lost").is_valid())
     keys = keys.sort_by([(name, "ascending") for name in _KEYS])
