@@ -1,15 +1,17 @@
-"""How often the 95% intervals cover a simulated truth.
+"""How often the 95% intervals miss a simulated truth, on either side.
 
 Each seed is a small bank whose nights the real allocator decides, under binding quotas, a cap and
 a cool-down. Outcomes arrive late, scores follow what is known, and customers come back day after
-day. A message helps some customers and puts others off.
+day. A message helps some customers and puts others off. Further cases need no allocator, and have
+skewed values, rare conversions or a tiny holdout.
 """
 
 import argparse
 import json
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import date, timedelta
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -20,9 +22,10 @@ from themecast.allocation.rules.facts import FACTS, Facts
 from themecast.allocation.rules.rulebook import Rulebook
 from themecast.allocation.rules.screening import screen
 from themecast.allocation.solver.problem import InMemory
-from themecast.causal.examples import Examples
-from themecast.causal.holdouts import Baseline, lift
+from themecast.causal.baseline import Baseline
+from themecast.causal.holdouts import lift
 from themecast.causal.intervals import Estimate, Moments
+from themecast.causal.plain_log import Columns as LogColumns
 from themecast.causal.replay import PLANS, Replay
 from themecast.causal.verdict import Finding
 from themecast.config.settings import load_settings
@@ -110,13 +113,55 @@ def intervals(seed: int) -> Iterator[tuple[str, Estimate, float]]:
     yield "dr_difference", finding.difference, candidate - current
 
 
-def coverage(seeds: int = 600) -> dict[str, float]:
-    """The share of intervals that cover, by kind."""
-    hits = defaultdict(list)
-    for seed in range(seeds):
-        for name, estimate, truth in intervals(seed):
-            hits[name].append(estimate.covers(truth))
-    return {name: round(float(np.mean(covered)), 3) for name, covered in hits.items()}
+class Case(NamedTuple):
+    """Customers who convert once at most, for a log-normal value."""
+
+    customers: int = 3_000
+    holdout: float = 0.05
+    rate: float = 0.3
+    sigma: float = 0.0
+    factor: float = 1.0
+    """By which the messages multiply the rate."""
+
+
+CASES = {
+    "equal values": Case(),
+    "sigma 1": Case(sigma=1),
+    "sigma 2": Case(sigma=2),
+    "sigma 2, a gain": Case(sigma=2, factor=1.5),
+    "sigma 2, a loss": Case(sigma=2, factor=0.6),
+    "rare": Case(rate=0.01),
+    "rare, sigma 1.5": Case(rate=0.02, sigma=1.5),
+    "ten held out": Case(customers=200, sigma=1.5),
+    "half held out": Case(holdout=0.5, sigma=1.5, factor=1.5),
+}
+
+
+def skewed_intervals(case: Case, seed: int) -> Iterator[tuple[str, Estimate, float]]:
+    """The value added, against the holdout and by judging the holdout's policy off-policy."""
+    random, count = np.random.default_rng(seed), case.customers
+    held = np.arange(count) < case.holdout * count
+    habit = random.uniform(0.2, 1.8, count)
+    converted = random.random(count) < case.rate * habit * np.where(held, 1, case.factor)
+    values = converted * random.lognormal(0, case.sigma, count)
+    each = case.rate * (case.factor - 1) * np.exp(case.sigma**2 / 2)
+    terms = np.column_stack([converted, values, habit])
+    found = lift(Moments.of(terms[~held]), Moments.of(terms[held]))
+    yield "holdout", found.value, each * habit[~held].sum()
+
+    chances = np.where(held, case.holdout, 1 - case.holdout)
+    columns = {"reward": values, "propensity": chances, "target_probability": held * 1.0}
+    logs = [LogColumns().log(pa.record_batch(columns | {"unit": np.arange(count)}))]
+    finding = LogColumns().judge(lambda function: function(logs))
+    yield "off-policy", finding.difference, -each * (1 - case.holdout)
+
+
+def misses(found: Iterable[tuple[str, Estimate, float]]) -> dict[str, list[float]]:
+    """By kind, the shares of intervals that lie wholly above the truth, and wholly below."""
+    sides = defaultdict(list)
+    for name, estimate, truth in found:
+        sides[name].append((estimate.low > truth, estimate.high < truth))
+    return {name: np.mean(own, axis=0).round(3).tolist() for name, own in sides.items()}
 
 
 def _decide(table: pa.Table, day: int, seed: int, plan: str, exploration: float = 0) -> Columns:
@@ -133,6 +178,7 @@ def _decide(table: pa.Table, day: int, seed: int, plan: str, exploration: float 
             "caps": {"cooldown_days": WINDOW},
             "holdout": 0.15,
             "exploration": exploration,
+            "uplift": {"allocate": False},
             "allocation": {"seed": seed},
         }
     )
@@ -153,18 +199,10 @@ def _decide(table: pa.Table, day: int, seed: int, plan: str, exploration: float 
 
 def _judge(log: Columns) -> Finding:
     who, what = np.nonzero(np.outer(log["holdout"], np.ones(len(NAMES))))
-    controls = Examples(
-        log["unit"][who],
-        np.array(NAMES)[what],
-        log["scores"][who, what],
-        np.zeros((len(who), 0)),
-        None,
-        np.zeros(len(who), bool),
-        log["converted"][who, what],
-    )
+    held = log["unit"][who], what, log["scores"][who, what], log["converted"][who, what]
     positions = dict.fromkeys(np.unique(log["as_of"]).tolist(), range(len(NAMES)))
-    costs = np.full(len(NAMES), COST)
-    replay = Replay(NAMES, VALUES, costs, Baseline.of(controls, NAMES), positions)
+    replay = Replay(NAMES, VALUES, Baseline.of(*held, len(NAMES)), positions)
+    log = log | {"paid": COST * log["bundle"].sum(axis=1)}
     either = (log["candidate"] | log["current"]).any(axis=1)
     rows = pa.record_batch({name: _column(column) for name, column in log.items()})
     logs = [replay.log(rows.filter(either & log["explored"]).sort_by("unit"))]
@@ -187,4 +225,10 @@ def _lists(items: pa.Array, sizes: np.ndarray) -> pa.Array:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--size", type=int, default=600, help="The number of seeds.")
-    print(json.dumps(coverage(parser.parse_args().size)))
+    seeds = parser.parse_args().size
+    result: dict[str, object] = {
+        name: misses(each for seed in range(3 * seeds) for each in skewed_intervals(case, seed))
+        for name, case in CASES.items()
+    }
+    result["allocator"] = misses(each for seed in range(seeds) for each in intervals(seed))
+    print(json.dumps(result))

@@ -1,9 +1,12 @@
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
 
-from benchmarks.causal import intervals
-from themecast.causal.examples import Examples
-from themecast.causal.holdouts import Baseline, lift, score_powers
+from benchmarks.causal import CASES, intervals, misses, skewed_intervals
+from themecast.causal.baseline import Baseline, score_powers
+from themecast.causal.holdouts import lift
 from themecast.causal.intervals import Moments
 
 
@@ -46,14 +49,49 @@ def test_a_small_holdout_in_which_nobody_converted_proves_nothing():
     assert compare(terms, np.arange(2_000) < 50).conversions.covers(0)
 
 
+@pytest.mark.parametrize("case", CASES)
+def test_neither_tail_holds_more_than_its_share_however_skewed_the_values(case):
+    found = misses(each for seed in range(250) for each in skewed_intervals(CASES[case], seed))
+
+    assert np.max(list(found.values())) <= stats.binom.isf(0.01, 250, 0.025) / 250
+
+
+def test_a_real_gain_still_shows_through_skewed_values():
+    case = CASES["sigma 1"]._replace(customers=20_000, factor=1.4)
+    found = [next(skewed_intervals(case, seed))[1] for seed in range(50)]
+
+    assert np.mean([estimate.low > 0 for estimate in found]) > 0.9
+
+
+@pytest.mark.parametrize("bought", [0, 1, 5])
+def test_with_rare_conversions_the_holdouts_end_is_that_of_wilsons_interval(bought):
+    held = np.arange(2_001_000) < 1_000
+    conversions = np.where(held, np.arange(len(held)) < bought, np.arange(len(held)) % 100 == 0)
+    wilson = stats.binomtest(bought, 1_000).proportion_ci(method="wilson").high
+
+    found = compare(np.column_stack([conversions] * 2).astype(float), held).conversions
+
+    assert 0.01 - found.low / 2_000_000 == pytest.approx(wilson, rel=0.02)
+
+
+@given(st.integers(0, 999), st.integers(20, 300), st.sampled_from([-3.0, 1e-3, 1e6]))
+def test_an_interval_holds_its_estimate_and_scales_with_the_values(seed, count, factor):
+    random = np.random.default_rng(seed)
+    values = random.lognormal(0, 2, count) * random.choice([0, 1, -0.2], count)
+    terms = np.column_stack([values, factor * values, random.random(count), np.ones(count)])
+
+    found = compare(terms, np.arange(count) < 10)
+
+    ends = factor * found.conversions.low, factor * found.conversions.high
+    assert found.value.low <= found.value.value <= found.value.high
+    assert [found.value.low, found.value.high] == pytest.approx(sorted(ends))
+
+
 def test_repeating_each_customer_does_not_make_the_baseline_surer():
     random = np.random.default_rng(0)
     scores = random.random(500)
-    converted, never = random.random(500) < scores**2, np.zeros(500, bool)
-    once = Examples(
-        np.arange(500), np.full(500, "a"), scores, scores[:, None], None, never, converted
-    )
-    first, second = (Baseline.of(Examples.join([once] * n), ["a", "new"]) for n in (1, 7))
+    once = np.arange(500), np.zeros(500), scores, random.random(500) < scores**2
+    first, second = (Baseline.of(*(np.tile(column, n) for column in once), 2) for n in (1, 7))
 
     assert score_powers(np.array(0.5)) @ first.coefficients[:3] == pytest.approx(0.25, abs=0.06)
     assert second.covariance == pytest.approx(first.covariance)

@@ -1,7 +1,7 @@
 from dataclasses import replace
 from datetime import date, timedelta
 
-from themecast.causal.periods import CampaignDay, closed, periods, sampling_rates, spread_days
+from themecast.causal.periods import CampaignDay, closed, families, periods, scored_before
 from themecast.config.outcomes import Outcomes
 
 OUTCOMES = Outcomes(window_days=7, late_days=3)
@@ -17,7 +17,8 @@ def days(first, stop, **changes):
 
 
 def spans(log, known):
-    return [(p.first, p.stop, p.messages) for p in periods(log, OUTCOMES, day(known))]
+    ready = [period for period in periods(log, OUTCOMES, day(known)) if period.is_ready]
+    return [(p.first, p.stop, sum(row.sent for row in p.days)) for p in ready]
 
 
 def test_a_day_is_used_once_its_window_and_its_late_outcomes_are_in():
@@ -40,14 +41,37 @@ def test_a_new_holdout_share_or_theme_starts_a_new_period():
         assert spans(days(0, 10) + days(10, 30, **change), 30) == [(day(10), day(27), 340)]
 
 
-def test_without_a_holdout_nothing_is_measured():
-    assert spans(days(0, 30, global_holdout=0), 30) == []
+def test_a_renamed_campaign_keeps_its_period():
+    log = days(0, 10) + days(10, 30, campaign="sleep", first_name="Stay")
+
+    (period,) = periods(log, OUTCOMES, day(30))
+
+    assert (period.first, period.latest.campaign, period.names) == (
+        day(0),
+        "sleep",
+        ["sleep", "stay"],
+    )
 
 
-def test_a_large_bank_is_sampled_to_the_bound_and_a_small_one_is_read_whole():
-    large = spread_days(days(0, 180, audience=10**7, sent=10**5))
+def test_offers_are_compared_on_the_complete_days_with_the_latest_set():
+    log = days(0, 5, offers=("a", "b")) + days(5, 30, offers=("a", "b", "c"))
 
-    assert (len(large), large[0].as_of, large[-1].as_of) == (14, day(0), day(179))
-    assert sampling_rates(large, 14_000) == {"stay: Hotels": (0.005, 0.001)}
-    assert spread_days(days(0, 180)) == days(0, 180)
-    assert sampling_rates(days(0, 30), 14_000) == {"stay: Hotels": (1, 1)}
+    assert periods(log, OUTCOMES, day(20))[0].offer_days == log[5:11]
+
+
+def test_campaigns_are_a_family_if_their_themes_overlap_through_any_chain():
+    themes = {"a": ("Air",), "b": ("Hotels",), "c": ("Fuel",), "d": ("Air", "Hotels")}
+    log = [days(0, 1, campaign=n, theme=str(t), themes=t)[0] for n, t in themes.items()]
+
+    a, b, c, d = families(periods(log, OUTCOMES, day(20)))
+
+    assert a == b == d != c
+
+
+def test_scores_are_taken_from_before_any_message_that_the_holdout_kept_back():
+    late = days(5, 9, campaign="late"), days(5, 9, campaign="own", holdout=0.1)
+    log = sorted(days(0, 9) + late[0] + late[1], key=lambda row: row.as_of)
+    found = periods(log, OUTCOMES, day(20))
+
+    assert [scored_before(period, log, day(0)) for period in found] == [log[0], late[1][0], log[0]]
+    assert [scored_before(period, log, day(-1)) for period in found] == [None] * 3

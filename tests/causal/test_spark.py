@@ -1,91 +1,147 @@
 """The Spark side, on rows that add up by eye."""
 
 from dataclasses import replace
+from decimal import Decimal
 
 import numpy as np
 import pytest
 
 from tests.causal.test_periods import day, days
 from themecast.allocation.rules.reasons import Reason
-from themecast.causal.holdouts import Baseline
+from themecast.causal.measurement import OUTCOMES, Spending
 from themecast.causal.periods import Period
-from themecast.causal.spark.comparison import OVERALL, earlier_spend, group_moments
-from themecast.causal.spark.examples import sample
-from themecast.causal.spark.replays import Census, census, replayed_rows
-from themecast.config.outcomes import Outcomes
+from themecast.causal.spark import comparison
+from themecast.causal.spark.comparison import OVERALL
+from themecast.causal.spark.replays import Census, baseline, census, replayed_rows
+from themecast.causal.spark.spending import offer_moments, spending, with_results
 from themecast.features.events import DAY, day_number
 from themecast.features.ledger import NEVER
-from themecast.workspace.tables.decisions import DECISIONS
+from themecast.workspace.tables.decisions import DECISIONS, MESSAGES
 
-STAY = days(0, 1)[0]
-SLEEP = replace(STAY, campaign="sleep", position=1, value=4, holdout=0.1)
-CONVERSIONS = "customer_id string, campaign string, day date, value double"
+STAY = days(0, 1, themes=("Hotels",), eligible=20)[0]
+SLEEP = replace(STAY, campaign="sleep", position=1, value=4, sent=60)
+CONVERSIONS = (
+    "customer_id string, campaign string, day date, value double, message_id string, receipt double"
+)
+OPEN, OUT = Reason.QUOTA, Reason.ELIGIBILITY
 
 
-def decisions(spark, **customers):
+def decisions(spark, *more, **customers):
     usual = {"as_of": day(0), "eligible": True, "holdout": False, "campaign_holdouts": []}
-    usual |= {"scores": [0.5, 0.25], "bundle": [], "cap": 2, "explored": True}
-    rows = [usual | {"customer_id": name} | own for name, own in customers.items()]
+    usual |= {"scores": [0.5, 0.25], "reasons": [OPEN, OPEN], "bundle": [], "cap": 2}
+    rows = [*({"customer_id": name} | own for name, own in customers.items()), *more]
+    rows = [usual | {"explored": True} | row for row in rows]
     return spark.createDataFrame(DECISIONS.rows(rows)).coalesce(1)
 
 
-def test_groups_count_every_conversion_in_the_period_and_only_spend_from_before_it(spark):
-    periods = [Period(each, day(0), day(7), 1, 0) for each in (STAY, SLEEP)]  # the same theme
+def period(first, count=1):
+    return Period(tuple(replace(first, as_of=day(n)) for n in range(count)), day(7), day(0))
+
+
+def test_a_customer_counts_from_the_first_day_in_the_audience_whatever_was_sent(spark):
+    low = [0.1, 0]
+    histories = {
+        "leaves": [(Reason.SENT, None), (Reason.CONSENT, None)],
+        "joins": [(OUT, None), (Reason.HOLDOUT, None)],
+        "capped": [(Reason.EARLIER_MESSAGES, None), (OPEN, None)],
+        "unwanted": [(Reason.BELOW_COST, None), (OUT, None)],
+        "hidden by a cap": [(Reason.EARLIER_MESSAGES, low), (Reason.MIN_SCORE, low)],
+        "never": [(Reason.SUPPRESSION, None), (OUT, None)],
+    }
+    rows = [
+        {"customer_id": name, "as_of": day(n), "reasons": [reason, OUT], "scores": s or [0.3, 0]}
+        for name, history in histories.items()
+        for n, (reason, s) in enumerate(history)
+    ]
+
+    found = comparison.audiences([period(replace(STAY, min_score=0.3), 2)], decisions(spark, *rows))
+
+    entered = {"leaves": day(0), "joins": day(1), "capped": day(0), "unwanted": day(0)}
+    assert {row.customer_id: row.entered for row in found.collect()} == entered
+
+
+def test_a_purchase_is_shared_among_the_campaigns_that_its_customer_is_in(spark):
+    periods = [period(STAY), period(replace(SLEEP, holdout=0.1))]  # their reach is 1 to 3
     decided = decisions(
         spark,
-        open={},
+        both={},
+        one={"reasons": [OPEN, OUT]},
         held={"holdout": True},
         own={"campaign_holdouts": ["sleep"]},
-        barred={"eligible": False},
+        barred={"reasons": [OUT, OUT]},
     )
-    bought = [("open", 0), ("open", 6), ("open", 7), ("held", 1), ("own", -1), ("barred", 1)]
+    bought = [("both", 0), ("both", 7), ("one", 6), ("held", 1), ("own", -1), ("barred", 1)]
     conversions = [
-        (c, p.campaign, day(n), float(p.value)) for c, n in bought for p in (STAY, SLEEP)
+        (c, p.campaign, day(n), float(p.value), "m" if (c, p) == ("both", SLEEP) else None, None)
+        for c, n in bought
+        for p in (STAY, SLEEP)
     ]
+    # Two reports with amounts of their own are two purchases.
+    conversions += [("own", c, day(2), v, None, v) for c, v in (("stay", 100.0), ("sleep", 200.0))]
     spent = [(0, 1), (-1, 1), (-1, 1), (-31, 1), (-365, 1), (-366, 1), (-1, 2)]  # day, theme
     ledger = spark.createDataFrame(
-        [("open", day_number(day(n)) * DAY, theme, 1_000, int(NEVER)) for n, theme in spent],
+        [("held", day_number(day(n)) * DAY, theme, 1_000, int(NEVER)) for n, theme in spent],
         "customer_id string, time long, theme int, mills long, until int",
     )
 
-    groups = group_moments(
+    groups = comparison.group_moments(
         periods,
         decided,
         spark.createDataFrame(conversions, CONVERSIONS),
-        earlier_spend(periods, ledger, {"Hotels": 1}, day(0)),
+        comparison.earlier_scores([STAY, None], decided),
+        comparison.earlier_spend(periods, ledger, {"Hotels": 1}, day(0)),
     )
 
-    assert {key: (m.count, *m.sums[:2]) for key, m in groups.items()} == {
-        (0, False): (2, 2, 20),
-        (0, True): (1, 1, 10),
-        (1, False): (1, 2, 8),
-        (1, True): (1, 0, 0),
-        (OVERALL, False): (2, 2, 20),
-        (OVERALL, True): (1, 1, 10),
+    assert {key: (m.count, *m.sums[: len(OUTCOMES)]) for key, m in groups.items()} == {
+        (0, False): (3, 2.25, 112.5, 3, 120, 1, 10, 2),
+        (0, True): (1, 0.25, 2.5, 1, 10, 0, 0, 0.25),
+        (1, False): (1, 0.75, 3, 1, 4, 0, 0, 0),
+        (1, True): (1, 1, 200, 1, 200, 0, 0, 1),
+        (OVERALL, False): (3, 4, 315.5, 5, 324, 1, 10, 3),
+        (OVERALL, True): (1, 1, 5.5, 2, 14, 0, 0, 1),
     }
-    terms = np.array([2, 20, 1, 2, 3, np.log1p(3), 20])
-    assert groups[OVERALL, False].products == pytest.approx(np.outer(terms, terms))
+    daily = np.array([np.log(2), 1, 0.5, 1, 2, 3, np.log1p(3), 10 * np.log(2), 20])
+    assert groups[0, True].sums[len(OUTCOMES) :] == pytest.approx(7 * daily)
 
 
-def test_examples_are_those_sent_and_those_that_only_a_holdout_kept_back(spark):
+def test_rewards_are_paid_once_for_each_message_that_went_out_and_converted(spark):
+    usual = {"as_of": day(0), "campaign": "stay", "cost": Decimal(1), "offer_propensity": 0.5}
+    offers = {"a": "cash", "b": "cash", "c": "plain", "d": "plain", "e": "plain"}
+    rows = [
+        usual
+        | {"message_id": name, "customer_id": name, "offer": offer}
+        | {"reward_per_conversion": Decimal(3) if offer == "cash" else None}
+        for name, offer in offers.items()
+    ]
+    rows[3]["offer_propensity"] = 1.0
+    sent, withheld = (spark.createDataFrame(MESSAGES.rows(own)) for own in (rows[:4], rows[4:]))
+    bought = [("a", 0, "a"), ("a", 1, "a"), ("b", 0, None), ("c", 0, "c")]
+    conversions = [(who, "stay", day(n), 10.0, message, None) for who, n, message in bought]
+    results = with_results(sent, spark.createDataFrame(conversions, CONVERSIONS))
+    periods = [period(replace(STAY, offers=("cash", "plain"))), period(SLEEP)]
+
+    spent = spending(periods, results, sent.select("message_id").limit(1), withheld)
+    by_offer = offer_moments(periods, results)[0]
+
+    assert spent == [Spending(messages=4, withheld=1, bounced=1, cost=4, rewards=3), Spending()]
+    assert by_offer["cash"].sums.tolist() == [2, 2, 3, 1, 17, 4, 2, 34, 4]
+    assert by_offer["plain"].sums.tolist() == [1, 1, 0, 1, 10, 2, 2, 20, 2]
+
+
+def test_the_baseline_is_of_those_whom_only_a_holdout_kept_back(spark):
     decided = decisions(
         spark,
         sent={"reasons": [Reason.SENT, Reason.QUOTA]},
         held={"reasons": [Reason.BELOW_COST, Reason.CONSENT], "holdout": True},
         own={"reasons": [Reason.COOLDOWN, Reason.CAMPAIGN_HOLDOUT], "campaign_holdouts": ["sleep"]},
     )
-    bought = [("sent", "stay", day(6), 1.0), ("held", "stay", day(7), 1.0)]
-    given = decided, spark.createDataFrame(bought, CONVERSIONS), Outcomes(window_days=7), 1_000
+    bought = [("own", "sleep", day(6), 1.0, None, None), ("held", "stay", day(7), 1.0, None, None)]
+    conversions, windows = spark.createDataFrame(bought, CONVERSIONS), {"sleep": 7, "stay": 7}
 
-    found = sample([STAY, SLEEP], *given)
-    without_holdouts = sample([replace(STAY, global_holdout=0)], *given)
+    found = baseline(decided, conversions, {day(0): ["stay", "sleep"]}, windows, share=1e6)
 
-    assert set(zip(found.campaigns, found.scores, found.sent, found.converted, strict=True)) == {
-        ("stay: Hotels", 0.5, True, True),
-        ("stay: Hotels", 0.5, False, False),
-        ("sleep: Hotels", 0.25, False, False),
-    }
-    assert not Baseline.of(without_holdouts, ["stay: Hotels"]).coefficients.any()
+    assert found.customers.tolist() == [1, 1]
+    assert found.coefficients.reshape(2, 3) @ [1, 0.25, 0.25**2] == pytest.approx([1, 0])
 
 
 def test_bundles_that_the_logged_rules_gave_no_chance_are_counted(spark):
@@ -100,8 +156,9 @@ def test_bundles_that_the_logged_rules_gave_no_chance_are_counted(spark):
     )
     nothing, windows = spark.createDataFrame([], CONVERSIONS), {"stay": 7, "sleep": 7, "new": 7}
 
-    rows = replayed_rows(
-        messages, decided, nothing, {day(0): ["stay", "sleep"]}, windows, ["notice"]
-    )
+    results = with_results(spark.createDataFrame(MESSAGES.rows([])), nothing)
+    names = {day(0): ["stay", "sleep"]}
+
+    rows = replayed_rows(messages, decided, nothing, results, names, windows, ["notice"])
 
     assert census(rows) == Census(rows=4, explored=3, differing=3, never_logged=(0.75, 0))

@@ -18,10 +18,12 @@ TAGGED, FORMULA = "<b>&lt;%{x}$a$</b>", "=1+1'\"</script><img src=x onerror=aler
 CONF = load_settings(
     {"workspace": "unused", "campaigns": [{"name": "stay", "theme": "Hotels", "value": 1}]}
 )
+_ENDS = ("", "_low", "_high")
 _NIGHT = {
     "customers": {"scored": 100, "eligible": 90, "holdout": 5, "explored": 9, "reached": 30},
     "expected_value": 55.0,
     "timed_out": False,
+    "holdout_share": 0.05,
     "gain_over_priority_order": 0.04,
     "gain_is_estimated": False,
     "channels": {TAGGED: 30},
@@ -58,6 +60,27 @@ def uplift(name, value):
     return span | counts | {f"incremental_value{end}": Decimal(v) for end, v in ends.items()}
 
 
+def measured(name, value, rewards=0):
+    """With the columns that earlier versions did not store."""
+    row = uplift(name, value) | {"rewards": Decimal(rewards), "currency": "EUR"}
+    row |= {"customers": 95, "held_out": 5, "detectable_effect": 0.3, "days_to_detect": 245}
+    net = {f"net_value{end}": row[f"incremental_value{end}"] - 20 - rewards for end in _ENDS}
+    return row | net
+
+
+def offer(campaign, name, lead):
+    row = {"campaign": campaign, "offer": name, "messages": 100, "conversion_rate": 0.2}
+    row |= {"cost": Decimal(1), "rewards": Decimal(5), "favoured": lead > 1, "currency": "EUR"}
+    for end, step in zip(_ENDS, (0, -1, 1), strict=True):
+        row |= {f"lead{end}": Decimal(lead + step), f"net_value{end}": Decimal(5 + lead + step)}
+    return row
+
+
+def tonight(**changes):
+    """A night whose plan has these figures."""
+    return {"campaigns": [campaign("stay", night=json.dumps(_NIGHT | changes))]}
+
+
 def accuracy(gain, observed=300):
     tenths = np.eye(10)[3]
     gains = {"_gain": gain, "_gain_low": gain - 0.02, "_gain_high": gain + 0.02}
@@ -90,6 +113,7 @@ def explanation(place, rank):
 @cache
 def _calm():
     arm = {"sends": 9, "successes": 2, "rate": 0.2, "low": 0.1, "high": 0.3, "share": 1.0}
+    arm |= {"favoured": False}
     move = {"as_of": DAY, "model": "transformer", "reason": FORMULA}
     return Facts(
         DAY,
@@ -99,7 +123,14 @@ def _calm():
         "2",
         campaigns=[campaign(TAGGED), campaign(FORMULA, 20)],
         sent={DAY: {TAGGED: 30, FORMULA: 20} | dict.fromkeys("abcdefghi", 1)},
-        uplift=[uplift(None, 100), uplift(TAGGED, 10), uplift(FORMULA, 90)],
+        uplift=[measured(None, 100), measured(TAGGED, 10), measured(FORMULA, 90)],
+        offer_results=[
+            offer(name, own, lead * sign)
+            for name, lead in ((TAGGED, 2), (FORMULA, 0.5))
+            for own, sign in ((TAGGED, 1), (FORMULA, -1))
+        ],
+        effect=0.05,
+        values="assumed",
         realised_accuracy=accuracy(0.1),
         drift=[shift("themes", [490, 510]), shift("top_themes", [520, 480])],
         model_moves=[

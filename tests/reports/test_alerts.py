@@ -1,6 +1,17 @@
 import pytest
 
-from tests.reports.night import CONF, DAY, accuracy, campaign, load, night, shift, uplift
+from tests.reports.night import (
+    CONF,
+    DAY,
+    accuracy,
+    campaign,
+    load,
+    measured,
+    night,
+    shift,
+    tonight,
+    uplift,
+)
 from themecast.reports.alerts import alerts
 from themecast.reports.page import sections
 
@@ -16,6 +27,26 @@ from themecast.reports.page import sections
         ({"campaigns": [campaign("stay", 0)]}, "stay sends nothing"),
         ({"campaigns": []}, "not decided"),
         ({"uplift": [uplift("stay", -30)]}, "stay is losing money"),
+        (
+            {"uplift": [measured("stay", 100, rewards=130)]},
+            "at best 140 EUR, and costs and rewards come to 150 EUR",
+        ),
+        (tonight(holdout_share=0.3), "share is off Tonight: 5 of 100 customers are held out"),
+        (
+            tonight(holdout_share=0, customers=night().night["customers"] | {"holdout": 0}),
+            "Nobody is held out",
+        ),
+        (
+            {
+                "uplift": [],
+                "holdout_faults": [{"campaign": None, "kind": "outcomes", "fault": "x"}],
+            },
+            "outcomes seem to be missing All campaigns: x.",
+        ),
+        (
+            tonight(notes=["ALERT: the night was missed. Look.", "Calm"]),
+            "The night was missed Look.",
+        ),
         ({"loads": [load(3)], "rejected": {"no amount": 3}}, "3 of 100 rows rejected Why: no am"),
         ({"uncategorised": 6}, "6 transactions uncategorised"),
         ({"drift": [shift("amounts", [800, 200])]}, "Drift: purchase amounts"),

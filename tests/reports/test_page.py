@@ -30,7 +30,7 @@ def card(page, title):
 def test_every_chart_is_drawn_and_says_how_to_read_it(page):
     shown = page.locator(".view:visible", has=page.locator(".chart"))
 
-    assert shown.count() == 14
+    assert shown.count() == 15
     for view in shown.all():
         assert view.evaluate(DRAWN.replace(".view:not([hidden]) ", ""))
         assert view.locator(".how").inner_text()
@@ -39,7 +39,7 @@ def test_every_chart_is_drawn_and_says_how_to_read_it(page):
 def test_every_control_changes_its_chart(page):
     controls = page.locator("select, input").all()
 
-    assert len(controls) == 9
+    assert len(controls) == 10
     for control in controls:
         own = control.locator("xpath=ancestor::article")
         before = own.evaluate(DRAWN)

@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import reduce
+from math import sqrt
 from operator import add
 
 from themecast.causal.intervals import Estimate, Interval, Moments
@@ -20,6 +21,7 @@ TERMS = (
 
 _AT = {name: at for at, name in enumerate(TERMS)}
 _FEWEST_CUSTOMERS = 10
+_STANDARD_ERRORS, _LEAST_OPEN = 3, 0.98
 
 
 @dataclass(frozen=True)
@@ -48,23 +50,33 @@ def compare_offers(by_offer: Mapping[str, Moments]) -> list[OfferResult]:
     if not pooled.sums[_AT["conversions"]]:  # the intervals would be sure of the costs alone
         return []
     nets = {name: _net_value(own, pooled) for name, own in usable.items()}
+    messages = sum(own.sums[_AT["messages"]] for own in by_offer.values())
+    is_fair = all(_was_open_to_all(own, messages) for own in usable.values())
     results = []
     for name, own in usable.items():
         leads = [Interval.of(nets[name] - net) for other, net in nets.items() if other != name]
+        lead = Interval(*map(min, zip(*leads, strict=True)))
         rate = _mean(own, pooled, "conversions")
-        messages, cost, rewards = own.sums[:3]
+        sent, cost, rewards = own.sums[:3]
         results.append(
             OfferResult(
                 name,
-                round(messages),
+                round(sent),
                 cost,
                 rewards,
                 Interval(rate.value, max(rate.low, 0), min(rate.high, 1)),
                 Interval.of(nets[name]),
-                Interval(*map(min, zip(*leads, strict=True))),
+                lead if is_fair else lead.reaching(0),
             )
         )
     return sorted(results, key=lambda result: (-result.net_value.value, result.offer))
+
+
+def _was_open_to_all(own: Moments, messages: float) -> bool:
+    """If so, its weights add up to the campaign's messages, but for chance."""
+    weight = _AT["weight"]
+    chance = _STANDARD_ERRORS * sqrt(own.products[weight, weight])
+    return bool(own.sums[weight] > _LEAST_OPEN * messages - chance)
 
 
 def _net_value(own: Moments, pooled: Moments) -> Estimate:

@@ -1,9 +1,13 @@
 """What needs attention tonight, most pressing first."""
 
 import json
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from themecast.causal import wording
+from themecast.causal.measurement import share_fault
+from themecast.causal.wording import money
 from themecast.reports import health, predictions, tonight
 from themecast.reports.facts import Facts
 from themecast.reports.parts import counted, day_text
@@ -21,7 +25,8 @@ class Alert(NamedTuple):
 
 
 def alerts(facts: Facts) -> list[Alert]:
-    found = [*_campaigns(facts), *_data(facts), *(_model(facts) if facts.predicts_themes else ())]
+    found = [*_campaigns(facts), *_measurement(facts), *_data(facts)]
+    found += _model(facts) if facts.predicts_themes else ()
     return sorted(found, key=lambda alert: not alert.is_urgent)
 
 
@@ -39,16 +44,36 @@ def _campaigns(facts: Facts) -> Iterator[Alert]:
             )
         elif row["status"] == "running" and not row["sent"]:
             yield Alert("tonight", f"{name} sends nothing tonight", loss)
-    if facts.campaigns and json.loads(facts.campaigns[0]["night"])["timed_out"]:
+    if facts.night.get("timed_out"):
         text = "The plan keeps every rule, but a better one may exist."
         yield Alert("tonight", "The solver ran out of time", text)
-    for row in facts.uplift:
-        if row["incremental_value_high"] < row["cost"]:
+    for note in facts.night.get("notes", ()):
+        if note.startswith(tonight.ALERT):
+            title, _, text = note.removeprefix(tonight.ALERT).partition(". ")
+            yield Alert("tonight", re.sub("^the ", "The ", title.rstrip(".")), text, True)
+
+
+def _measurement(facts: Facts) -> Iterator[Alert]:
+    faults, anchor = facts.holdout_faults, "value" if facts.predicts_themes else "tonight"
+    if (share := facts.night.get("holdout_share")) is not None:
+        people = facts.night["customers"]
+        if fault := share_fault(people["holdout"], people["scored"], share):
+            faults = [{"campaign": "Tonight", "kind": "share", "fault": fault}, *faults]
+        if not (share or any(json.loads(row["rules"]).get("holdout") for row in facts.campaigns)):
             text = (
-                f"The value added is at best {row['incremental_value_high']:,.0f}, and the "
-                f"messages cost {row['cost']:,.0f}."
+                "What the messages add cannot be measured. Set “holdout” to a share such as 0.05."
             )
-            yield Alert("value", f"{row['campaign'] or 'Messaging'} is losing money", text, True)
+            yield Alert(anchor, "Nobody is held out", text)
+    for title, text in wording.holdout_alerts(faults):
+        yield Alert(anchor, title, text, True)
+    for row in facts.uplift:
+        if wording.verdict(row) == "a clear loss":
+            added, cost = row["incremental_value_high"], row["cost"] + (row.get("rewards") or 0)
+            text = (
+                f"The value added is at best {money(added, facts.measured_unit)}, and costs and "
+                f"rewards come to {money(cost, facts.measured_unit)}."
+            )
+            yield Alert(anchor, f"{row['campaign'] or 'Messaging'} is losing money", text, True)
 
 
 def _data(facts: Facts) -> Iterator[Alert]:

@@ -1,5 +1,6 @@
 """All that a page says, as plain values."""
 
+import json
 from dataclasses import dataclass, field
 from datetime import date
 from typing import Any
@@ -27,7 +28,14 @@ class Facts:
     """The latest nights' messages, by campaign."""
     uplift: list[Row] = field(default_factory=list)
     """Of the latest day of measuring."""
-    uplift_lines: list[str] = field(default_factory=list)
+    offer_results: list[Row] = field(default_factory=list)
+    not_measured: list[Row] = field(default_factory=list)
+    """That day's other campaigns, and `why`."""
+    holdout_faults: list[Row] = field(default_factory=list)
+    effect: float | None = None
+    """The size of effect that its `days_to_detect` are for."""
+    values: str | None = None
+    """Whether the response model's values are assumed or measured, if there was one."""
     realised_accuracy: list[Row] = field(default_factory=list)
     drift: list[Shift] = field(default_factory=list)
     model_moves: list[Row] = field(default_factory=list)
@@ -50,6 +58,26 @@ class Facts:
     names_a_customer: bool = False
     """Whether the attention lab's first history is a real customer's."""
     races: list[Row] = field(default_factory=list)
+
+    @property
+    def night(self) -> Row:
+        """The whole plan's figures; empty if the day is not decided."""
+        return json.loads(self.campaigns[0]["night"]) if self.campaigns else {}
+
+    @property
+    def unit(self) -> str:
+        """The currency of tonight's figures, if it is known."""
+        return self.night.get("currency") or self.conf.money_unit
+
+    @property
+    def measured_unit(self) -> str:
+        """That of `uplift`."""
+        return next((row.get("currency") for row in self.uplift), None) or self.conf.money_unit
+
+    @property
+    def purchase_unit(self) -> str:
+        """That of the transactions' amounts."""
+        return (self.conf.transactions and self.conf.transactions.currency) or self.conf.money_unit
 
     @property
     def champion_accuracy(self) -> list[Row]:

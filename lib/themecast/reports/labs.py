@@ -2,6 +2,7 @@
 
 from itertools import cycle, groupby
 
+from themecast.causal.wording import money
 from themecast.reports import charts, race
 from themecast.reports.facts import Facts, Row
 from themecast.reports.parts import Chart, Control, Grid, Panel, Section, View, counted
@@ -34,7 +35,7 @@ def _attention(facts: Facts) -> Panel:
         Control("Chance", [horizon.capitalize() for horizon in horizons]),
     ]
     views = [
-        _explanation(row, horizon, *columns)
+        _explanation(row, horizon, *columns, unit=facts.purchase_unit)
         for rows in histories
         for row in rows
         for horizon, columns in horizons.items()
@@ -52,7 +53,7 @@ def _attention(facts: Facts) -> Panel:
     return Panel(title, views, how, controls, True, badge)
 
 
-def _explanation(found: Row, horizon: str, probability: str, effect: str) -> View:
+def _explanation(found: Row, horizon: str, probability: str, effect: str, unit: str) -> View:
     text = f"The model gives {found['theme']} {found[probability]:.1%} {horizon}."
     purchases = found["purchases"][::-1]
     if not purchases:
@@ -65,7 +66,8 @@ def _explanation(found: Row, horizon: str, probability: str, effect: str) -> Vie
     # A long label is cut in the middle, which spares the age at its start.
     names = [f"{counted(p['days_ago'], 'day')} ago: {p['theme']}" for p in purchases]
     about = [
-        ", ".join(filter(None, (_name(p), p["merchant"], f"{p['amount']:,.2f}"))) for p in purchases
+        ", ".join(filter(None, (_name(p), p["merchant"], money(p["amount"], unit, ",.2f"))))
+        for p in purchases
     ]
     points = [100 * each[effect] for each in purchases]
     texts = [f"{name}: {value:+.2f} points" for name, value in zip(about, points, strict=True)]
@@ -121,7 +123,7 @@ def _heat(rows: list[Row]) -> View:
     ours, naive = rows[:2]
     messages = race.NIGHTS * race.CUSTOMERS * ours["cap"]
     text = (
-        f"With lag correction, the default, Thompson sampling misses {ours['lost'][-1]:,.0f} "
+        f"With lag correction, Thompson sampling misses {ours['lost'][-1]:,.0f} "
         f"conversions. Counting pending outcomes as failures, it misses {naive['lost'][-1]:,.0f}."
     )
     columns = {

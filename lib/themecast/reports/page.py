@@ -8,7 +8,7 @@ from importlib.resources import files
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from themecast.reports import health, labs, learning, predictions, tonight
+from themecast.reports import health, labs, predictions, sending, tonight, value
 from themecast.reports.alerts import alerts
 from themecast.reports.facts import Facts
 from themecast.reports.parts import Section, day_text
@@ -18,9 +18,9 @@ def sections(facts: Facts) -> list[Section]:
     has_messages = bool(facts.conf.campaigns or facts.campaigns)
     every = [
         tonight.section(facts),
-        learning.value(facts) if has_messages and facts.predicts_themes else None,
+        value.section(facts) if has_messages and facts.predicts_themes else None,
         predictions.section(facts) if facts.predicts_themes else None,
-        learning.sending(facts) if has_messages else None,
+        sending.section(facts) if has_messages else None,
         tonight.products(facts),
         health.section(facts),
         labs.section(facts),
@@ -50,6 +50,7 @@ def render(facts: Facts) -> str:
         alerts=alerts(facts),
         sections=sections(facts),
         names_a_customer=facts.names_a_customer,
+        unit=facts.conf.money_unit,
         scripts=scripts,
         digests=[_base64(sha256(script.encode()).digest()) for script in scripts],
     )

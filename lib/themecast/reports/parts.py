@@ -97,5 +97,10 @@ def day_text(day: date) -> str:
     return f"{day.day} {day:%B %Y}"
 
 
+def titled(title: str, unit: str | None) -> str:
+    """Of a column or an axis of amounts."""
+    return f"{title} ({unit})" if unit else title
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,5 +1,6 @@
 """How good the predictions have been, whether their inputs have shifted, and who is champion."""
 
+from dataclasses import replace
 from datetime import timedelta
 
 import numpy as np
@@ -150,10 +151,13 @@ def _drift(facts: Facts) -> Panel:
         f"Bars of like length mean that little has changed. The stability index sums up the gaps: "
         f"from {NOTABLE} is a shift and from {LARGE} a large one, unless chance explains it."
     )
-    return Panel("Drift", list(map(_shift, shifts)), how, [Control("Compare", names, start)])
+    views = [_shift(shift, facts.purchase_unit) for shift in shifts]
+    return Panel("Drift", views, how, [Control("Compare", names, start)])
 
 
-def _shift(shift: Shift) -> View:
+def _shift(shift: Shift, unit: str) -> View:
+    if shift.measure == "amounts" and unit:
+        shift = replace(shift, bins=[f"{amounts} {unit}" for amounts in shift.bins])
     _, title, periods = MEASURES[shift.measure]
     shares, traces = shift.shares.tolist(), []
     for name, values, colour in zip(periods, shares, (charts.BLUE, charts.PALE), strict=True):

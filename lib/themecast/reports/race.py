@@ -1,4 +1,4 @@
-"""The bandit lab's race: the nightly policies against invented customers, on identical draws."""
+"""The bandit lab's race: the bandits' policies against invented customers, on identical draws."""
 
 from __future__ import annotations
 
@@ -22,8 +22,8 @@ CAPS = (1, 2, 3)
 FATIGUE = 0.6
 """Each further message of a customer's day converts this much as often as the one before."""
 POLICIES = {
-    "Thompson, lag-corrected": Bandits(),
-    "Thompson, uncorrected": Bandits(pending="failure"),
+    "Thompson, lag-corrected": Bandits(policy="thompson"),
+    "Thompson, uncorrected": Bandits(policy="thompson", pending="failure"),
     "Epsilon-greedy": Bandits(policy="epsilon_greedy", floor=0),
     "UCB1": Bandits(policy="ucb1", floor=0),
     "Even split": Bandits(policy="uniform"),

@@ -4,10 +4,14 @@ import json
 from typing import NamedTuple
 
 from themecast.allocation.rules.reasons import Reason
+from themecast.causal import wording
+from themecast.causal.wording import money
 from themecast.reports import charts
 from themecast.reports.facts import Facts, Row
-from themecast.reports.parts import Control, Grid, Panel, Section, View, counted
+from themecast.reports.parts import Control, Grid, Panel, Section, View, counted, titled
 
+ALERT = "ALERT: "
+"""How a night's note starts if it needs attention."""
 _RULES = {
     "eligibility": "Not eligible",
     "consent": "No consent",
@@ -34,7 +38,7 @@ def headline(facts: Facts) -> str:
         return f"{counted(facts.customers, 'customer')} scored, and no messages"
     sent, reached = (
         sum(row["sent"] for row in facts.campaigns),
-        _night(facts)["customers"]["reached"],
+        facts.night["customers"]["reached"],
     )
     return f"{counted(sent, 'message')} for {counted(reached, 'customer')}"
 
@@ -43,16 +47,17 @@ def figures(facts: Facts) -> list[Figure]:
     model = f"by version {facts.model_version} ({facts.model})"
     shown = [Figure("Customers scored", f"{facts.customers:,}", model)]
     if facts.campaigns:
-        expected = f"{_night(facts)['expected_value']:,.0f}"
-        shown.append(Figure("Expected value tonight", expected, "a forecast, after costs"))
+        basis = f"; effects are {facts.values}" if facts.values else ""
+        expected = money(facts.night["expected_value"], facts.unit)
+        shown.append(Figure("Expected value tonight", expected, f"a forecast, after costs{basis}"))
     if not facts.predicts_themes:
         return shown
-    added = Figure("Value added so far", "–", "not measured yet")
+    added = Figure("Net value added so far", "–", "not measured yet")
     for row in facts.uplift:
         if row["campaign"] is None:
-            low, high = row["incremental_value_low"], row["incremental_value_high"]
-            note = f"likely between {low:,.0f} and {high:,.0f}"
-            added = added._replace(value=f"{row['incremental_value']:,.0f}", note=note)
+            net, low, high = (money(end, facts.measured_unit) for end in wording.net_value(row))
+            note = f"{wording.verdict(row)}: between {low} and {high}"
+            added = added._replace(value=net, note=note)
     right = Figure("Top prediction right", "–", "no night can be judged yet")
     for row in facts.champion_accuracy[-1:]:
         note = f"the frequency baseline: {row['top1'] - row['top1_gain']:.1%}"
@@ -68,14 +73,15 @@ def section(facts: Facts) -> Section:
                 "This day has predictions but no messages: it is a backfill, or is not decided yet."
             )
         return Section("tonight", "Tonight", "", [Panel.empty("Campaigns", why, is_wide=True)])
-    night = _night(facts)
+    night = facts.night
     people = night["customers"]
     intro = (
         f"Of {counted(people['scored'], 'customer')}, {people['eligible']:,} were open to a "
         f"campaign. {people['holdout']:,} are held out to measure what messages add, and "
         f"{people['explored']:,} had their messages drawn at random, to keep learning."
     )
-    intro = " ".join([intro, *(f"{note.rstrip('.')}." for note in night["notes"])])
+    notes = [note for note in night["notes"] if not note.startswith(ALERT)]
+    intro = " ".join([intro, *(f"{note.rstrip('.')}." for note in notes)])
     panels = [_campaigns(facts), _funnels(facts), _prices(facts)]
     if facts.sent:
         chart = charts.by_night(facts.sent, "Messages", ",")
@@ -116,10 +122,6 @@ def _why(step: Row) -> str:
     return Reason[step["rule"].upper()].text
 
 
-def _night(facts: Facts) -> Row:
-    return json.loads(facts.campaigns[0]["night"])
-
-
 def _campaigns(facts: Facts) -> Panel:
     columns = {
         "Campaign": "",
@@ -127,11 +129,9 @@ def _campaigns(facts: Facts) -> Panel:
         "Status": "",
         "Theme or product": "",
         "Daily limit": ",",
-        "Expected value": ",.2f",
-        "Cost": ",.2f",
-        "Budget left": ",.2f",
-        "Price": ",.2f",
     }
+    amounts = ("Expected value", "Cost and rewards", "Budget left", "Price")
+    columns |= {titled(name, facts.unit): ",.2f" for name in amounts}
     kept = ("daily_limit", "expected_value", "spend", "budget_left", "price")
     rows = [
         [
@@ -143,7 +143,7 @@ def _campaigns(facts: Facts) -> Panel:
         ]
         for row in facts.campaigns
     ]
-    night = _night(facts)
+    night = facts.night
     channels = ", ".join(f"{n:,} by {name}" for name, n in night["channels"].items() if n)
     text = (
         f"Messages: {channels}. Planning all campaigns together gains "
@@ -152,8 +152,8 @@ def _campaigns(facts: Facts) -> Panel:
     )
     view = View(channels and text, grid=Grid("campaigns", columns, rows))
     how = (
-        "Expected value is a forecast, less the cost. Unless an uplift model decides, it includes "
-        "customers who would have bought anyway."
+        "Expected value is a forecast, less costs and expected rewards. What the messages really "
+        "added is under Value added."
     )
     return Panel("Campaigns", [view], how, is_wide=True)
 
@@ -180,20 +180,21 @@ def _funnel(campaign: Row) -> View:
 
 
 def _prices(facts: Facts) -> Panel:
-    title, shared = "What one more message is worth", _night(facts)["channel_prices"]
+    title, shared = "What one more message is worth", facts.night["channel_prices"]
     prices = [(row["campaign"], row["price"]) for row in facts.campaigns]
     prices += [(f"{channel} (capacity)", price) for channel, price in shared.items()]
     prices = sorted((pair for pair in prices if pair[1] > 0), key=lambda pair: -pair[1])[:12]
     if not prices:
         return Panel.empty(title, "No quota, budget or capacity held a campaign back tonight.")
     names, values = zip(*prices, strict=True)
-    texts = [f"{name}: {price:,.2f}" for name, price in prices]
+    texts = [f"{name}: {money(price, facts.unit, ',.2f')}" for name, price in prices]
     bars = charts.bar(
         "", values, charts.TEAL, texts, **charts.beside([f"{v:,.2f}" for v in values])
     )
+    scale = charts.axis(titled("Expected value of one more message", facts.unit), "")
     view = View(
-        f"A higher limit would pay most for {names[0]}: {values[0]:,.2f} for the next message.",
-        [charts.by_row(names, [bars], charts.axis("Expected value of one more message", ""))],
+        f"A higher limit is expected to pay most for {texts[0]} for the next message.",
+        [charts.by_row(names, [bars], scale)],
     )
     how = "A bar is a limit's price: what raising it by one would add. Further messages add less."
     return Panel(title, [view], how)

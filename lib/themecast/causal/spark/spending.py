@@ -12,6 +12,8 @@ from themecast.causal.periods import Period
 from themecast.causal.spark.lookups import join_few
 from themecast.causal.spark.passes import moments_by
 
+_CERTAIN = 1 - 1e-6
+
 
 def with_results(messages: DataFrame, conversions: DataFrame) -> DataFrame:
     """Each message with whether it `converted`, the `value` of that, and the reward `paid`."""
@@ -70,7 +72,8 @@ def offer_moments(periods: Sequence[Period], results: DataFrame) -> dict[int, di
         for offer in day.offers
     ]
     ddl = "campaign string, as_of date, offer string, period int, number int"
-    rows = join_few(results, ddl, wanted, keys=3)
+    # A tight budget may leave a customer only the cheapest offer, and then nothing was drawn.
+    rows = join_few(results.where(F.col("offer_propensity") < _CERTAIN), ddl, wanted, keys=3)
     weight, earned = 1 / F.col("offer_propensity"), F.col("value") - F.col("paid")
     converted = F.col("converted").cast("int")
     terms = {

@@ -18,7 +18,7 @@ from themecast.workspace.tables import Table
 from themecast.workspace.tables.ingest import LOADS, REJECTED_ROWS
 from themecast.workspace.tables.learning import ARMS, LAG_CURVES
 from themecast.workspace.tables.training import MODEL_MOVES
-from themecast.workspace.tables.uplift import UPLIFT
+from themecast.workspace.tables.uplift import OFFER_RESULTS, UPLIFT
 
 NIGHTS = 60
 """How far the charts go back."""
@@ -55,6 +55,7 @@ def recorded(workspace: Workspace, as_of: date) -> Facts:
         for day in sorted({*runs["score"], *runs["products"], *runs["decide"]})
         if day > since
     }
+    measured, learned = (run.details if (run := latest(s)) else {} for s in ("uplift", "learn"))
     return Facts(
         as_of,
         workspace.conf,
@@ -65,7 +66,11 @@ def recorded(workspace: Workspace, as_of: date) -> Facts:
         campaigns=published(workspace, as_of),
         sent={day: run.details["sent"] for day, run in runs["decide"].items() if day > since},
         uplift=rows(UPLIFT, "uplift"),
-        uplift_lines=measured.summary if (measured := latest("uplift")) else [],
+        offer_results=rows(OFFER_RESULTS, "uplift"),
+        not_measured=measured.get("skipped", []),
+        holdout_faults=measured.get("faults", []),
+        effect=measured.get("effect"),
+        values=learned.get("values"),
         model_moves=moves.to_pylist(),
         failed_training=failed if failed > trained else None,
         arms=rows(ARMS, "learn"),

@@ -51,7 +51,7 @@ OFFER_RESULTS = Table(
         _AS_OF,
         Column("campaign", "string", "The campaign"),
         Column("offer", "string", "The offer"),
-        Column("messages", "bigint", "Those whose window has closed"),
+        Column("messages", "bigint", "Those for which it was drawn, and whose window has closed"),
         Column("cost", "decimal(24,6)", "What they cost"),
         Column("rewards", "decimal(24,6)", "Owed for those that converted"),
         *_with_interval("conversion_rate", "double", "Had all of the campaign's recipients got it"),
