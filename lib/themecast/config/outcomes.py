@@ -1,4 +1,4 @@
-"""Where deliveries, clicks and conversions come from, and how long a message earns credit."""
+"""Where outcomes come from, and how long a message earns credit."""
 
 from typing import Annotated, Literal, Self
 
@@ -8,17 +8,20 @@ from themecast.config.campaigns import Days, Name
 from themecast.config.sources import Source
 
 Window = Annotated[Days, Field(ge=1, le=90)]
+Kind = Literal[
+    "delivery", "click", "conversion", "bounce", "unsubscribe", "complaint", "lift", "ignore"
+]
 
 
 class Outcomes(Source):
     """Files or a table of outcomes, if there are any, and the rules for crediting them."""
 
-    COLUMNS = ("customer_id", "campaign", "kind", "timestamp", "known_at", "value")
+    COLUMNS = ("customer_id", "message_id", "campaign", "kind", "timestamp", "known_at", "value")
 
-    kinds: dict[Name, Literal["delivery", "click", "conversion", "ignore"]] = Field(
-        default_factory=dict
-    )
+    kinds: dict[Name, Kind] = Field(default_factory=dict)
     """Theirs: ours, for kinds of outcome that go by other names."""
+    kind_by_file: dict[Name, Kind] = Field(default_factory=dict)
+    """Pattern: kind, for files with no column of kinds, such as `{"*Unsub*": unsubscribe}`."""
     from_transactions: bool = True
     """A purchase in a campaign's theme is a conversion, with or without a message."""
     window_days: Window = 7

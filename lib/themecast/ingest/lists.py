@@ -1,4 +1,4 @@
-"""Reads a list of any size in which no row may be lost, such as consent, through Spark."""
+"""Reads a table of any size in which no row may be lost, such as a spine, through Spark."""
 
 from __future__ import annotations
 

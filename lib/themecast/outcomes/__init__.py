@@ -1,1 +1,1 @@
-"""Reads deliveries, clicks and conversions, and credits them to messages."""
+"""Reads what senders report, and credits it to messages."""

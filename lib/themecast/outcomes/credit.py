@@ -21,7 +21,24 @@ def unseen(reports: DataFrame, stored: DataFrame, floor: datetime | None) -> Dat
     stated = F.coalesce("known_at", F.lit(floor).cast("timestamp"))
     dated = reports.withColumn("known_at", F.greatest("timestamp", stated))
     same = [*_SAME, "timestamp"]
-    return _first_known(dated.join(stored, same, "left_anti"), same, ["value"])
+    return _first_known(dated.join(stored, same, "left_anti"), same, ["value", "message_id"])
+
+
+def with_messages(reports: DataFrame, messages: DataFrame) -> DataFrame:
+    """A report that names one of these messages gets its customer and campaign.
+
+    Any other `message_id` is the sender's own, and is dropped.
+    """
+    ours = messages.select(
+        "message_id", F.col("customer_id").alias("receiver"), F.col("campaign").alias("sent")
+    )
+    rows = reports.hint("shuffle_hash").join(ours, "message_id", "left")
+    named = {
+        "customer_id": F.coalesce("receiver", "customer_id"),
+        "campaign": F.coalesce("sent", "campaign"),
+        "message_id": F.when(F.col("receiver").isNotNull(), F.col("message_id")),
+    }
+    return rows.withColumns(named).select(reports.columns)
 
 
 def reported(reports: DataFrame, calendar: DataFrame) -> DataFrame:
@@ -31,7 +48,8 @@ def reported(reports: DataFrame, calendar: DataFrame) -> DataFrame:
         F.broadcast(worth), ["day", "campaign"], "left"
     )
     value = F.when(F.col("kind") == "conversion", F.coalesce("value", "usual")).alias("value")
-    return events.select(*_SAME, "timestamp", "known_at", "day", value, _source("reported"))
+    named = F.col("message_id").alias("named")
+    return events.select(*_SAME, "timestamp", "known_at", "day", value, _source("reported"), named)
 
 
 def purchases(transactions: DataFrame, calendar: DataFrame) -> DataFrame:
@@ -43,56 +61,81 @@ def purchases(transactions: DataFrame, calendar: DataFrame) -> DataFrame:
     bought = transactions.where(F.col("amount") > 0).withColumn("day", F.to_date("timestamp"))
     events = bought.join(F.broadcast(calendar), ["day", "theme"], "inner")
     return events.withColumn("kind", F.lit("conversion")).select(
-        *_SAME, "timestamp", "known_at", "day", "value", _source("transactions")
+        *_SAME,
+        "timestamp",
+        "known_at",
+        "day",
+        "value",
+        _source("transactions"),
+        F.lit(None).cast("string").alias("named"),
     )
 
 
-def credited(events: DataFrame, messages: DataFrame, conf: Outcomes) -> DataFrame:
-    """Rows of `outcomes`: each event with its campaign's latest send before it, if in its window.
+def credited(
+    events: DataFrame, messages: DataFrame, conf: Outcomes, bounced: DataFrame | None = None
+) -> DataFrame:
+    """Rows of `outcomes`: each event with the message that it belongs to, if any.
 
-    An event at midnight has a date and no time, and counts as the end of its day. A customer's
-    purchases on one day that are credited alike are one conversion.
+    A customer's purchases on one day that are credited alike are one conversion.
+
+    Args:
+        bounced: The `message_id` of the messages that get their bounce and nothing else.
     """
-    is_untimed = F.col("timestamp") == F.col("day").cast("timestamp")
-    day_end = F.unix_micros(F.date_add("day", 1).cast("timestamp")) - 1
-    moment = F.when(is_untimed, day_end).otherwise(F.unix_micros("timestamp"))
-    window = F.lit(conf.window_days)
-    for name, days in conf.windows.items():
-        window = F.when(F.col("campaign") == name, days).otherwise(window)
-    sends = messages.select(
-        F.col("customer_id").alias("receiver"),
-        F.col("campaign").alias("sent"),
-        F.unix_micros("send_at").alias("at"),
-        F.col("as_of").alias("sent_on"),
-        *_CREDITED[1:],
-    )
-    is_alike = (F.col("customer_id") == F.col("receiver")) & (F.col("campaign") == F.col("sent"))
-    in_window = (moment - F.col("at")).between(0, window.cast("long") * _MICROS_A_DAY - 1)
-    # The messages far outnumber the events, and this way are not sorted.
-    pairs = events.hint("shuffle_hash").join(sends, is_alike & in_window, "left")
-    latest = F.max(F.struct("at", *_CREDITED)).alias("latest")
-    rows = pairs.groupBy(*events.columns).agg(latest).select(*events.columns, "latest.*")
+    suits = F.lit(True)
+    if bounced is not None:
+        messages = messages.join(bounced.withColumn("bounced", F.lit(True)), "message_id", "left")
+        suits = F.col("bounced").isNotNull() == (F.col("kind") == "bounce")
+    rows = _with_message(events, messages, conf, suits)
     rows = rows.withColumn("distinct", F.when(F.col("source") == "reported", F.col("timestamp")))
     same = [*_SAME, "day", "source", *_CREDITED, "distinct"]
     return _first_known(rows, same, ["timestamp", "value"])
 
 
-def rewarded(rewards: DataFrame, draws: float) -> DataFrame:
-    """The `rewards` of `bandits.sends.log_of`. A message counts once, however many it has.
+def bounced(events: DataFrame, messages: DataFrame, conf: Outcomes) -> DataFrame:
+    """The `message_id` of each message that bounced, unless a retry delivered it afterwards."""
+    bounces = events.where(F.col("kind") == "bounce")
+    retries = events.where(F.col("kind") == "delivery").join(bounces, "customer_id", "left_semi")
+    rows = _with_message(bounces.unionByName(retries), messages, conf, F.lit(True))
+    last = F.max_by("kind", F.struct("timestamp", F.col("kind") == "bounce")).alias("kind")
+    rows = rows.where(F.col("message_id").isNotNull()).groupBy("message_id").agg(last)
+    return rows.where(F.col("kind") == "bounce").select("message_id")
 
-    Args:
-        draws: The messages whose draw is below this keep their id.
+
+def last_moment(time: Column) -> Column:
+    """In microseconds. A time at midnight is a date alone, and counts as the end of its day."""
+    day = F.to_date(time)
+    day_end = F.unix_micros(F.date_add(day, 1).cast("timestamp")) - 1
+    return F.when(time == day.cast("timestamp"), day_end).otherwise(F.unix_micros(time))
+
+
+def _with_message(
+    events: DataFrame, messages: DataFrame, conf: Outcomes, suits: Column
+) -> DataFrame:
+    """Adds the message that an event names, or else its campaign's latest before it.
+
+    Either must be in its window. A bounce may name no campaign.
     """
-    first = rewards.groupBy("campaign", *_CREDITED).agg(F.min("known_at").alias("known_at"))
-    sampled = F.crc32(F.col("message_id").cast("binary")) < draws
-    return first.groupBy(
-        "sent_on",
-        "campaign",
-        "channel",
-        "send_window",
-        F.datediff(F.to_date("known_at"), "sent_on").alias("lag"),
-        F.when(sampled, F.col("message_id")).alias("message_id"),
-    ).agg(F.count("*").alias("sends"))
+    moment, window = last_moment(F.col("timestamp")), F.lit(conf.window_days)
+    for name, days in conf.windows.items():
+        window = F.when(F.col("sent") == name, days).otherwise(window)
+    names = {"customer_id": "receiver", "campaign": "sent", "as_of": "sent_on"}
+    sends = messages.withColumnsRenamed(names).withColumn("at", F.unix_micros("send_at"))
+    sends = sends.select("receiver", "sent", "at", *_CREDITED, *{"bounced"} & {*sends.columns})
+    is_alike = F.coalesce(
+        F.col("named") == F.col("message_id"),
+        (F.col("campaign") == F.col("sent")) | (F.col("campaign") == ""),
+    )
+    # A sender that is handed the whole day may send before `send_at`.
+    may_be_early = F.col("named").isNotNull() | (F.col("kind") == "bounce")
+    is_after = moment >= F.col("at")
+    has_begun = is_after | (may_be_early & (F.col("day") >= F.col("sent_on")))
+    in_window = has_begun & (moment - F.col("at") < window.cast("long") * _MICROS_A_DAY)
+    belongs = (F.col("customer_id") == F.col("receiver")) & is_alike & in_window & suits
+    # The messages far outnumber the events, and this way are not sorted.
+    pairs = events.hint("shuffle_hash").join(sends, belongs, "left")
+    latest = F.max(F.struct(is_after.alias("is_after"), "at", "sent", *_CREDITED)).alias("latest")
+    rows = pairs.groupBy(*events.columns).agg(latest).select(*events.columns, "latest.*")
+    return rows.withColumn("campaign", F.coalesce("sent", "campaign"))
 
 
 def _first_known(rows: DataFrame, same: Sequence[str], others: Sequence[str]) -> DataFrame:

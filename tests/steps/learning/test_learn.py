@@ -1,23 +1,22 @@
-"""`learn` on a few messages that are written by hand."""
+"""`learn` credits outcomes to a few messages that the tests publish themselves."""
 
 from datetime import UTC, date, datetime, timedelta
 from zoneinfo import ZoneInfo
 
-import numpy as np
 import pytest
 
-from themecast.bandits.sends import in_brief
 from themecast.config.campaigns import Campaign
 from themecast.config.settings import load_settings
 from themecast.errors import ThemecastError
-from themecast.steps.learning.learn import bandits_for, check_names, learn
-from themecast.steps.learning.learn_outcomes import check_reports
+from themecast.steps.base import StepResult, step
+from themecast.steps.learning.learn import check_names
+from themecast.steps.learning.learn_outcomes import check_reports, load_reports, update_outcomes
 from themecast.steps.sources.ingest import ingest
 from themecast.workspace import Workspace
 from themecast.workspace.runs import Run
 from themecast.workspace.tables.decisions import CAMPAIGNS, MESSAGES
-from themecast.workspace.tables.learning import ARMS, LAG_CURVES, SENDS
-from themecast.workspace.tables.outcomes import OUTCOMES
+from themecast.workspace.tables.delivery import WITHHELD_MESSAGES
+from themecast.workspace.tables.outcomes import OUTCOMES, REPORTED_OUTCOMES
 
 ZONE = "America/Chicago"
 STAY = {"name": "stay", "theme": "Hotels", "value": 12}
@@ -28,6 +27,13 @@ def march(day):
     return date(2025, 3, day)
 
 
+@step("learn")
+def learn(workspace, as_of):
+    """The part of `learn` that keeps `outcomes`."""
+    lines = load_reports(workspace) if workspace.conf.outcomes.is_reported else []
+    return StepResult(lines, details={"progress": update_outcomes(workspace, as_of)})
+
+
 def publish(workspace, day, *customers):
     """As `decide` does: these customers get the campaign by email at noon."""
     noon = datetime(2025, 3, day, 12, tzinfo=ZoneInfo(ZONE))
@@ -35,10 +41,8 @@ def publish(workspace, day, *customers):
     slot = {"placement": "home", "position": 2, "score": 0.5}
     sent = [{"customer_id": c, "message_id": f"{c}@{day}", **same, **slot} for c in customers]
     rules = {"rules": Campaign(**STAY).model_dump_json(), "status": "running", "sent": len(sent)}
-    messages = MESSAGES.rows(sent)
-    sends = in_brief(messages, {"score": np.full(len(sent), 0.5)}, len(sent))
     campaigns = CAMPAIGNS.rows([{"campaign": "stay", "theme": "Hotels", **rules}])
-    for table, rows in ((CAMPAIGNS, campaigns), (SENDS, sends), (MESSAGES, messages)):
+    for table, rows in ((CAMPAIGNS, campaigns), (MESSAGES, MESSAGES.rows(sent))):
         workspace.replace_day(table, march(day), rows)
     workspace.runs.record(Run("decide", march(day), datetime.now(UTC), 0, {}, {}, {}, [], {}))
 
@@ -47,10 +51,6 @@ def outcomes(workspace):
     """Customer, kind, day of March, message and value."""
     rows = workspace.collect(OUTCOMES).sort_by("timestamp").sort_by("customer_id").to_pylist()
     return [(r["customer_id"], r["kind"], r["day"].day, r["message_id"], r["value"]) for r in rows]
-
-
-def arms(workspace, day):
-    return sorted(workspace.collect(ARMS, as_of=march(day)).to_pylist(), key=str)
 
 
 def without_spark(tmp_path, **settings):
@@ -78,8 +78,7 @@ def test_purchases_are_conversions_for_the_sent_and_the_unsent_as_they_become_kn
     ingest(workspace)
     publish(workspace, 11, "sent", "slow", "idle", "late")
 
-    first = learn(workspace, march(14))
-    as_first_learned = arms(workspace, 14)
+    learn(workspace, march(14))
 
     assert outcomes(workspace) == [
         ("held", "conversion", 12, None, 12),
@@ -87,25 +86,21 @@ def test_purchases_are_conversions_for_the_sent_and_the_unsent_as_they_become_kn
         ("sent", "conversion", 11, "sent@11", 12),
         ("slow", "conversion", 12, "slow@11", 12),
     ]
-    assert first.counts == {"sends": 4, "successes": 1}
-    assert not learn(without_spark(tmp_path, **settings), march(14)).changed
+    learn(without_spark(tmp_path, **settings), march(14))
 
     (tmp_path / "cards-2.csv").write_text(f"{header}late,2025-03-12 10:00,2025-03-16,50,7011\n")
     ingest(workspace)
     publish(workspace, 14, "newcomer")
 
-    assert learn(workspace, march(17)).counts == {"sends": 5, "successes": 3}
-    assert learn(workspace, march(14)).counts == first.counts
-    assert arms(workspace, 14) == as_first_learned
+    learn(workspace, march(17))
+
     assert len(outcomes(workspace)) == 5
+    assert ("late", "conversion", 12, "late@11", 12) in outcomes(workspace)
 
 
 def test_late_repeated_and_unordered_reports_count_once_for_the_latest_send_in_the_window(
-    make_workspace, tmp_path, monkeypatch
+    make_workspace, tmp_path
 ):
-    monkeypatch.setattr(
-        "themecast.steps.learning.learn.MAX_EXAMPLES", 3
-    )  # the others are only counted
     (tmp_path / "sender-1.csv").write_text(
         HEADER
         + "twice,stay,Converted,2025-03-14 13:00,30\n"
@@ -132,8 +127,6 @@ def test_late_repeated_and_unordered_reports_count_once_for_the_latest_send_in_t
         ("twice", "conversion", 14, "twice@14", 30),
         ("typo", "click", 12, None, None),
     ]
-    assert first.counts == {"sends": 6, "successes": 2}
-    assert 0 < sum(arm["sends"] for arm in arms(workspace, 17) if arm["bandit"] == "slate") < 6
     assert "1 name no campaign of ours, so earn no credit: 'stya'" in first.lines[1]
 
     resent = "twice,stay,conversion,2025-03-14 13:00,30\ntwice,stay,conversion,2025-03-15 08:00,5\n"
@@ -141,40 +134,68 @@ def test_late_repeated_and_unordered_reports_count_once_for_the_latest_send_in_t
         f"{HEADER}{resent}late,stay,conversion,2025-03-12 8:00,\n"
     )
 
-    assert learn(workspace, march(17)).counts == first.counts  # a finished night is not rewritten
-    assert learn(workspace, march(18)).counts == {"sends": 6, "successes": 3}
-    assert len(outcomes(workspace)) == 8
+    learn(workspace, march(18))
 
-    (tmp_path / "sender-3.csv").write_text(f"{HEADER}past,stay,bought,2025-03-12 08:00,\n")
-    with pytest.raises(ThemecastError, match=r"sender-3.csv, line 2: .*outcomes.kinds.*'bought'"):
+    assert len(outcomes(workspace)) == 8
+    assert ("late", "conversion", 12, "late@11", 12) in outcomes(workspace)
+
+    (tmp_path / "sender-3.csv").write_text(f"{HEADER}past,stay,click,yesterday,\n")
+    with pytest.raises(ThemecastError, match=r"sender-3.csv, line 2: timestamp .*'yesterday'"):
         learn(workspace, march(19))
 
 
-def test_before_any_message_the_priors_are_stored_without_spark(tmp_path):
-    past = [{"sends": 200, "conversions": 4}, {"channel": "sms", "sends": 200, "conversions": 40}]
-    workspace = without_spark(tmp_path, outcomes=tmp_path / "none-yet", bandits={"past": past})
-
-    result = learn(workspace, march(1))
-
-    assert result.lines == ["No earlier messages to learn from."]
-    assert sum(arm["share"] for arm in arms(workspace, 1) if arm["channel"] == "sms") > 0.95
-    assert len(workspace.collect(LAG_CURVES)) == 3 * 11
-    assert not workspace.exists(OUTCOMES)
-
-
-def test_decide_takes_the_latest_bandits_up_to_its_day_with_the_arms_that_it_has(tmp_path):
-    learn(without_spark(tmp_path), march(5))
-    workspace = without_spark(
-        tmp_path, channels=["sms", "post"], bandits={"slate": {"positions": 1}}
+def test_a_message_that_bounced_or_was_withheld_earns_no_credit(make_workspace, tmp_path):
+    header = "customer_id,message_id,campaign,kind,timestamp\n"
+    everyone = ["gone", "early", "retried", "late", "withheld", "named"]
+    bought = "".join(f"{c},,stay,conversion,2025-03-12 10:00\n" for c in everyone[:-1])
+    (tmp_path / "sender-1.csv").write_text(
+        f"{header}{bought}"
+        "gone,,,hard_bounce,2025-03-11 12:01\n"  # with no campaign
+        "early,theirs-1,stay,dropped,2025-03-11 08:00\n"  # sent before its time
+        "retried,,stay,soft bounce,2025-03-11 12:01\n"
+        "retried,,stay,delivered,2025-03-11 14:00\n"
+        ",named@11,,conversion,2025-03-13 13:00\n"  # though a later message went out
+        ",theirs-2,,click,2025-03-13 13:00\n"
     )
+    workspace = make_workspace(outcomes=tmp_path / "sender-*.csv", campaigns=[STAY], timezone=ZONE)
+    publish(workspace, 11, *everyone)
+    publish(workspace, 13, "named")
 
-    bandits, notes = bandits_for(workspace, march(6))
+    def credited(kind):
+        return sorted(row[3] for row in outcomes(workspace) if row[1] == kind and row[3])
 
-    assert [len(bandit.arms) for bandit in bandits.values()] == [6, 3]
-    assert "last learned for 2025-03-05" in notes[0]
-    assert not bandits_for(workspace, march(5))[1]
-    earlier, notes = bandits_for(workspace, march(4))
-    assert not notes and earlier["timing"].policy.scores.tolist() == [[0] * 6]
+    assert "1 name no recent message of ours" in str(learn(workspace, march(15)))
+    assert credited("bounce") == ["early@11", "gone@11"]
+    assert credited("conversion") == ["late@11", "named@11", "retried@11", "withheld@11"]
+
+    (tmp_path / "sender-2.csv").write_text(f"{header}late,,stay,bounce,2025-03-15 09:00\n")
+    learn(workspace, march(16))
+
+    assert credited("conversion") == ["named@11", "retried@11", "withheld@11"]
+
+    withheld = workspace.collect(MESSAGES, customer_id="withheld").to_pylist()
+    workspace.append(WITHHELD_MESSAGES, WITHHELD_MESSAGES.rows(withheld))
+    workspace.runs.record(Run("deliver", march(11), datetime.now(UTC), 0, {}, {}, {}, [], {}))
+    learn(workspace, march(16))
+
+    assert credited("conversion") == ["named@11", "retried@11"]
+
+
+def test_unknown_kinds_and_empty_files_are_named_once_and_stop_no_night(make_workspace, tmp_path):
+    rows = "a,stay,Snoozed,2025-03-12,\nb,stay,,2025-03-12,\nc,stay,Open,2025-03-12,\n"
+    files = {"full": HEADER + rows, "bare": HEADER, "nothing": "", "blank": "\ufeff\r\n"}
+    for name, text in files.items():
+        (tmp_path / f"sender-{name}.csv").write_text(text)
+    workspace = make_workspace(outcomes=tmp_path / "sender-*.csv", campaigns=[STAY], timezone=ZONE)
+    publish(workspace, 11, "a")
+
+    check_reports(workspace, march(13))
+    said = str(learn(workspace, march(13)))
+
+    assert "unknown kinds: '(blank)' (1), 'Snoozed' (1)" in said and "not used: 'Open' (1)" in said
+    assert "3 empty files of outcomes: sender-bare.csv, sender-blank.csv, sender-nothing" in said
+    assert not workspace.has_rows(REPORTED_OUTCOMES)
+    assert not learn(workspace, march(13)).lines
 
 
 def test_once_messages_are_out_a_missing_file_or_column_is_refused_without_spark(tmp_path):
@@ -183,8 +204,8 @@ def test_once_messages_are_out_a_missing_file_or_column_is_refused_without_spark
 
     with pytest.raises(ThemecastError, match="no file to read"):
         check_reports(workspace, march(1) + timedelta(1))
-    (tmp_path / "sender.csv").write_text("customer_id,kind,timestamp\na,click,2025-03-01\n")
-    with pytest.raises(ThemecastError, match="campaign"):
+    (tmp_path / "sender.csv").write_text("customer_id,campaign,timestamp\na,stay,2025-03-01\n")
+    with pytest.raises(ThemecastError, match=r"no column 'kind'.*kind_by_file"):
         check_reports(workspace, march(2))
 
 

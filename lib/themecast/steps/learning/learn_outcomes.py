@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import json
 import logging
-from collections.abc import Mapping
-from datetime import date, timedelta
+from collections.abc import Mapping, Sequence
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from functools import reduce
 from typing import TYPE_CHECKING, Any
@@ -13,18 +13,23 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from themecast.allocation.rules.catalogue import load_campaigns
+from themecast.config.outcomes import Outcomes
 from themecast.digests import fingerprint
-from themecast.errors import ThemecastError
-from themecast.ingest.files import find_exports, named
-from themecast.ingest.plan import plan_for
-from themecast.ingest.survey import merged, total
-from themecast.outcomes.reports import FIELDS, SCHEMA, Reports
+from themecast.ingest import unread
+from themecast.ingest.files import Export, named
+from themecast.ingest.list_reader import short_name
+from themecast.ingest.survey import Surveyed, merged
+from themecast.outcomes.kinds import Kinds, listed
+from themecast.outcomes.reports import FIELDS, SCHEMA, Reports, is_empty
+from themecast.steps.delivery.sent import sent_messages
 from themecast.steps.features.ledger import transaction_versions
+from themecast.steps.learning.unsubscribes import has_any_report, load_unsubscribes, survey_reports
 from themecast.steps.sources.ingest import allowed, labelling, latest_load
 from themecast.steps.sources.ingest_log import LoadLog, latest_night_start
 from themecast.workspace import Workspace
+from themecast.workspace.local_upkeep import upkeep_of
 from themecast.workspace.remote import frame_of
-from themecast.workspace.tables.decisions import CAMPAIGNS, MESSAGES
+from themecast.workspace.tables.decisions import CAMPAIGNS
 from themecast.workspace.tables.outcomes import OUTCOMES, REPORTED_OUTCOMES
 
 if TYPE_CHECKING:
@@ -39,61 +44,88 @@ _CALENDAR = pa.schema(
 
 def has_reports(workspace: Workspace, as_of: date) -> bool:
     """Whether there is a source to read. Until a day has been decided, it may have no file yet."""
-    source = workspace.conf.outcomes
-    if not source.is_reported:
+    if not workspace.conf.outcomes.is_reported:
         return False
-    try:
-        find_exports(source)
-    except ThemecastError:
-        if workspace.runs.last_day("decide", before=as_of):
-            raise
-        return False
-    return True
+    return has_any_report(workspace) or bool(workspace.runs.last_day("decide", before=as_of))
 
 
 def check_reports(workspace: Workspace, as_of: date) -> None:
     """Refuse a missing file, or a missing column in a new one, before a night's long steps."""
     source = workspace.conf.outcomes
     if source.path and has_reports(workspace, as_of):
-        for export in LoadLog(workspace, "outcomes").new_exports(source, source.kinds):
-            if export.paths:
-                plan_for(export, source, FIELDS)
+        for export in _new_exports(workspace, LoadLog(workspace, "outcomes")):
+            is_empty(export, source)
 
 
 def load_reports(workspace: Workspace) -> list[str]:
-    """Add new and changed files to `reported_outcomes`. Any bad row stops the whole load."""
+    """Add new and changed files to `reported_outcomes` and `unsubscribes`.
+
+    Any bad row stops the whole load.
+    """
     source, loads = workspace.conf.outcomes, LoadLog(workspace, "outcomes")
-    exports = loads.new_exports(source, source.kinds)
-    if not exports:
-        return []
+    stops = load_unsubscribes(workspace)
+    if not (exports := _new_exports(workspace, loads)):
+        return stops
+    decided = workspace.collect(CAMPAIGNS, ["as_of", "campaign"]).sort_by("as_of")["campaign"]
+    names = [*decided.unique().to_pylist(), *(c.name for c in load_campaigns(workspace.conf))]
+    reports = Reports(Kinds.of(source), names)
+    surveyed = survey_reports(workspace, loads, exports, FIELDS, reports.inspect)
+    filled = [found for found in surveyed if found.tally.counts["credited"]]
+    new, unmatched = _unseen(workspace, loads, filled, reports) if filled else (None, 0)
+    loads.begin(surveyed, [{"bounces": f.tally.counts["credited"]["bounce"]} for f in surveyed])
+    if new is not None:
+        workspace.replace_where(REPORTED_OUTCOMES, f"load = {loads.next}", new)
+    elif loads.unfinished and workspace.exists(REPORTED_OUTCOMES):
+        upkeep_of(workspace).delete(REPORTED_OUTCOMES, f"load = {loads.next}")
+    loads.finish()
+    return [*_lines(source, surveyed, unmatched), *stops]
+
+
+def _new_exports(workspace: Workspace, loads: LoadLog) -> list[Export]:
+    source = workspace.conf.outcomes
+    words = [source.kinds, source.kind_by_file] if source.kind_by_file else source.kinds
+    return loads.new_exports(source, words)
+
+
+def _unseen(
+    workspace: Workspace, loads: LoadLog, surveyed: Sequence[Surveyed], reports: Reports
+) -> tuple[DataFrame, int]:
+    """The next load's rows, and how many others name neither a message of ours nor a campaign."""
     from pyspark.sql import functions as F
     from pyspark.sql.pandas.types import from_arrow_schema
 
     from themecast.ingest.scan import scan
-    from themecast.outcomes.credit import unseen
+    from themecast.outcomes.credit import unseen, with_messages
 
-    decided = workspace.collect(CAMPAIGNS, ["as_of", "campaign"]).sort_by("as_of")["campaign"]
-    names = [*decided.unique().to_pylist(), *(c.name for c in load_campaigns(workspace.conf))]
-    reports = Reports(source.kinds, names)
-    surveyed = loads.survey(exports, source, FIELDS, reports.inspect)
-    for found in surveyed:
-        found.refuse_any_rejection()
-    plans = [found.plan for found in surveyed]
+    plans, unmatched = [found.plan for found in surveyed], 0
     rows = scan(workspace.spark, plans, reports.read, from_arrow_schema(SCHEMA))
+    if any("message_id" in plan.layout.positions for plan in plans):
+        earliest = min(found.tally.spans["timestamp"][0] for found in surveyed)
+        first = datetime.fromtimestamp(earliest / 1e6, UTC).date()
+        first -= timedelta(workspace.conf.outcomes.longest_window + 2)
+        rows = workspace.scratch(with_messages(rows, sent_messages(workspace, first)))
+        is_whole = F.col("customer_id").isNotNull() & F.col("campaign").isNotNull()
+        rows, unmatched = rows.where(is_whole), rows.where(~is_whole).count()
     floor = latest_night_start(workspace, ("learn", "decide"))
     new = unseen(rows, _reports(workspace, loads.latest), floor)
-    loads.begin(surveyed, [{} for _ in surveyed])
-    workspace.replace_where(
-        REPORTED_OUTCOMES, f"load = {loads.next}", new.withColumn("load", F.lit(loads.next))
-    )
-    loads.finish()
+    return new.withColumn("load", F.lit(loads.next)), unmatched
 
-    read = total(surveyed, "read") - total(surveyed, "skipped")
-    lines = [f"Read {read:,} outcomes from {named(exports)}."]
+
+def _lines(source: Outcomes, surveyed: Sequence[Surveyed], unmatched: int) -> list[str]:
+    read = merged(surveyed, "credited").total()
+    lines = [f"Read {read:,} outcomes from {named([found.plan.export for found in surveyed])}."]
     if strange := merged(surveyed, "strange"):
         shown = ", ".join(repr(name[:40]) for name, _ in strange.most_common(3))
         lines.append(f"{strange.total():,} name no campaign of ours, so earn no credit: {shown}.")
-    return lines
+    if unmatched:
+        lines.append(f"{unmatched:,} name no recent message of ours, so earn no credit.")
+    if ignored := merged(surveyed, "ignored"):
+        lines.append(f"{ignored.total():,} more are of kinds that are not used: {listed(ignored)}.")
+    empty = [found.plan.export for found in surveyed if not found.tally.counts["rows"]["read"]]
+    if empty:
+        shown = ", ".join(map(short_name, empty[:5])) + ", ..." * (len(empty) > 5)
+        lines.append(f"{len(empty):,} empty file{'s' * (len(empty) > 1)} of outcomes: {shown}.")
+    return lines + unread.notes(source, surveyed)
 
 
 def progress(workspace: Workspace) -> dict[str, Any]:
@@ -105,6 +137,7 @@ def progress(workspace: Workspace) -> dict[str, Any]:
         "transactions": latest_load(workspace) if conf.outcomes.from_transactions else 0,
         "reports": LoadLog(workspace, "outcomes").latest,
         "decides": len(workspace.runs.of("decide")),
+        "delivers": len(workspace.runs.of("deliver")),
     }
 
 
@@ -125,8 +158,9 @@ def update_outcomes(workspace: Workspace, as_of: date) -> dict[str, Any]:
         is_needed = derives or now["reports"] or workspace.exists(OUTCOMES)
         since = date(1970, 1, 1) if is_needed else until
     else:
-        decided = [run.as_of for run in workspace.runs.of("decide")[then["decides"] :] if run.as_of]
-        since = min([date.fromisoformat(then["until"]), *decided])
+        runs = workspace.runs.of("decide")[then["decides"] :]
+        runs += workspace.runs.of("deliver")[then.get("delivers", 0) :]
+        since = min([date.fromisoformat(then["until"]), *(run.as_of for run in runs if run.as_of)])
         since = min([since, *_earliest_new(workspace, then, now, first if derives else None)])
         since = since if derives or now["reports"] else until
     if since < until:
@@ -143,7 +177,11 @@ def _earliest_new(
     """The first day of the rows loaded since then; of transactions, from `first` on."""
     parts = []
     if now["reports"] > then["reports"]:
-        parts.append(_reports(workspace, now["reports"]).where(f"load > {then['reports']}"))
+        new = _reports(workspace, now["reports"]).where(f"load > {then['reports']}")
+        # A bounce, or a delivery after one, changes the credit since its message was sent.
+        days = (workspace.conf.outcomes.longest_window + 1) * _has_bounces(workspace)
+        back = f"timestamp - IF(kind IN ('bounce', 'delivery'), {days}, 0) * INTERVAL 1 DAY"
+        parts.append(new.selectExpr(f"{back} AS timestamp"))
     if first and now["transactions"] > then["transactions"]:
         new = transaction_versions(workspace).where(f"load > {then['transactions']}")
         parts.append(new.where(new["timestamp"] >= workspace.start_of(first)))
@@ -182,13 +220,21 @@ def _outcomes(
 
     conf, time = workspace.conf, F.col("timestamp")
     during = (time >= workspace.start_of(since)) & (time < workspace.start_of(until))
-    events = credit.reported(_reports(workspace, loads["reports"]).where(during), calendar)
+    reports = _reports(workspace, loads["reports"])
+    events = credit.reported(reports.where(during), calendar)
     if derives:
         bought = transaction_versions(workspace).where(during & allowed(conf))
         events = events.unionByName(credit.purchases(bought, calendar))
     earliest = since - timedelta(conf.outcomes.longest_window + 1)
-    messages = workspace.read(MESSAGES).where(F.col("as_of").between(earliest, until))
-    return credit.credited(events, messages, conf.outcomes)
+    messages, bounced = sent_messages(workspace, earliest, until), None
+    if _has_bounces(workspace):
+        lately = credit.reported(reports.where(time >= workspace.start_of(earliest)), calendar)
+        bounced = credit.bounced(lately, messages, conf.outcomes)
+    return credit.credited(events, messages, conf.outcomes, bounced)
+
+
+def _has_bounces(workspace: Workspace) -> bool:
+    return any(entry["facts"].get("bounces") for entry in LoadLog(workspace, "outcomes").finished)
 
 
 def _reports(workspace: Workspace, finished: int) -> DataFrame:

@@ -3,18 +3,17 @@
 import logging
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 from secrets import token_hex
 from typing import Any
 
-import pyarrow as pa
-
-from themecast.errors import ThemecastError
 from themecast.ingest.forgotten import digest
-from themecast.ingest.text import tidy_ids
-from themecast.steps.base import StepResult, step
+from themecast.ingest.loose_ids import loose
+from themecast.steps.base import StepResult, exclusive, step
 from themecast.steps.reports.report_files import remove_customer_pages
 from themecast.steps.upkeep.forget_quotes import QUOTING, remove_quotes
+from themecast.steps.upkeep.forgotten import given_ids, near_ids
 from themecast.workspace import Workspace
 from themecast.workspace.local_upkeep import upkeep_of
 from themecast.workspace.tables.all import TABLES
@@ -22,24 +21,40 @@ from themecast.workspace.tables.runs import FORGOTTEN_CUSTOMERS
 
 log = logging.getLogger(__name__)
 
-MAX_CUSTOMERS = 10_000
+_MOST_SHOWN = 50
 
 Row = dict[str, Any]
 
 
-@step("forget")
 def forget(workspace: Workspace, customers: Sequence[str]) -> StepResult:
-    """Delete their rows and every old file version. This cannot be undone.
+    """Delete the rows of exactly these ids, and every old file version. This cannot be undone."""
+    ids = given_ids(customers, "forgotten")
+    with exclusive(workspace):
+        near = near_ids(workspace, ids)
+        result = _forget(workspace, ids)
+    if near:  # outside the step, since `runs` must not keep another spelling of the id
+        shown = ", ".join(map(repr, near[:_MOST_SHOWN])) + ", ..." * (len(near) > _MOST_SHOWN)
+        line = (
+            "NOT ERASED, as they differ by zeros, letter case, spaces or a spreadsheet's marks: "
+            f"{shown}. They get no messages, and their new rows are skipped. If they are the same "
+            "people, forget them too."
+        )
+        return replace(result, lines=[result.lines[0], line, *result.lines[1:]])
+    return result
 
-    The request is stored first, so the next run that writes finishes one that was cut off.
-    """
-    ids, rows = _ids(customers), workspace.collect(FORGOTTEN_CUSTOMERS).to_pylist()
+
+@step("forget")
+def _forget(workspace: Workspace, ids: Sequence[str]) -> StepResult:
+    """The request is stored first, so the next run that writes finishes one that was cut off."""
+    rows = workspace.collect(FORGOTTEN_CUSTOMERS).to_pylist()
     salt = rows[0]["salt"] if rows else token_hex(16)
     known = {row["digest"]: row for row in rows}
     new = {"salt": salt, "forgotten_at": datetime.now(UTC)}
     for customer in ids:
         entry = new | {"digest": digest(salt, customer), "length": len(customer)}
-        known.setdefault(entry["digest"], entry).update(pending_id=customer, finished=False)
+        known.setdefault(entry["digest"], entry).update(
+            pending_id=customer, finished=False, loose_digest=digest(salt, loose(customer))
+        )
     _store(workspace, list(known.values()))
     result = _erase(workspace, list(known.values()))
     if len(known) > len(rows) and not result.counts["rows"]:
@@ -51,19 +66,6 @@ def forget(workspace: Workspace, customers: Sequence[str]) -> StepResult:
 def finish_forgetting(workspace: Workspace) -> StepResult:
     """Carry out the requests that were cut off."""
     return _erase(workspace, workspace.collect(FORGOTTEN_CUSTOMERS).to_pylist())
-
-
-def _ids(customers: Sequence[str]) -> list[str]:
-    """As ingest would have stored them."""
-    if not 0 < len(customers) <= MAX_CUSTOMERS:
-        raise ThemecastError(f"Give from 1 to {MAX_CUSTOMERS:,} customers at a time.")
-    ids, rounded = tidy_ids(pa.array(map(str, customers), pa.string()))
-    if ids.null_count or rounded.any():
-        raise ThemecastError(
-            "A customer's id is blank, or was rounded by a spreadsheet, so nobody was forgotten. "
-            "Give each id as it is in the exports."
-        )
-    return sorted(set(ids.to_pylist()))
 
 
 def _erase(workspace: Workspace, requests: list[Row]) -> StepResult:

@@ -8,22 +8,23 @@ REPORTED_OUTCOMES = Table(
     (
         Column("customer_id", "string", "The customer"),
         Column("campaign", "string", "The campaign's name"),
-        Column("kind", "string", "delivery, click or conversion"),
+        Column("kind", "string", "delivery, click, conversion or bounce"),
         Column("timestamp", "timestamp", "When it happened"),
         Column("known_at", "timestamp", "When it became known; never before timestamp"),
         Column("value", "decimal(24,6)", "The value in the source, if any"),
         Column("load", "int", "The number of the load of outcomes"),
+        Column("message_id", "string", "The message that it names, if that is one of ours"),
     ),
 )
 
 OUTCOMES = Table(
     "outcomes",
-    "One row per delivery, click or conversion.",
+    "One row per delivery, click, conversion or bounce.",
     (
         Column("customer_id", "string", "The customer"),
         Column("campaign", "string", "The campaign's name"),
-        Column("message_id", "string", "The message that is credited; empty where none is"),
-        Column("kind", "string", "delivery, click or conversion"),
+        Column("message_id", "string", "The message that is credited, or that bounced, if any"),
+        Column("kind", "string", "delivery, click, conversion or bounce"),
         Column("timestamp", "timestamp", "When it happened"),
         Column("known_at", "timestamp", "When it became known"),
         Column("value", "decimal(24,6)", "What a conversion earned"),

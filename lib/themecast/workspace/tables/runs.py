@@ -38,6 +38,7 @@ FORGOTTEN_CUSTOMERS = Table(
         Column("forgotten_at", "timestamp", "When it was asked for"),
         Column("finished", "boolean", "False until all is erased; the next run finishes that"),
         Column("pending_id", "string", "The id itself, only until its rows are erased"),
+        Column("loose_digest", "string", "As digest, without leading zeros, case or spaces"),
     ),
     stats_columns=("forgotten_at",),
 )

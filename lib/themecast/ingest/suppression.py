@@ -1,27 +1,20 @@
-"""Reads the suppression lists: which campaigns each customer must not get."""
-
-from __future__ import annotations
+"""Reads the suppression lists: which campaigns each customer must not get. No Spark."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import reduce
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Mapping, Sequence
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from themecast.allocation.spark.consent import CUSTOMER
 from themecast.config.lists import SuppressionSource
 from themecast.errors import did_you_mean
+from themecast.ingest.answers import channel_bits, each
 from themecast.ingest.fields import Field
-from themecast.ingest.lists import read_list
+from themecast.ingest.list_reader import CUSTOMER, ListReader
+from themecast.ingest.plan import Plan
 from themecast.ingest.rows import Rows
 from themecast.ingest.text import NO_VALUE, flags, key, mask
-
-if TYPE_CHECKING:
-    from pyspark.sql import DataFrame, SparkSession
-
-FIELDS = (CUSTOMER, Field("campaign"))
 
 _EVERY = {"all", "allcampaigns", *map(key, NO_VALUE)}
 _STARTS_WITH_ALL = re.compile(r"[\W_]*all[\W_]", re.IGNORECASE)
@@ -62,21 +55,53 @@ class CampaignCells:
             )
             rows.reject(flags(pc.equal(cells, cell)), reason)
 
-    def resolve(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        """Rows of `FIELDS`, with one for each name in a cell."""
-        for batch in batches:
-            coded = batch["campaign"].fill_null("").dictionary_encode()
-            meanings = map(self.meaning, coded.dictionary.to_pylist())
-            names = pa.array(meanings, pa.list_(pa.string())).take(coded.indices)
-            customers = batch["customer_id"].take(pc.list_parent_indices(names))
-            yield pa.record_batch({"customer_id": customers, "campaign": names.flatten()})
-
     def _one(self, name: str) -> str:
         is_all = _STARTS_WITH_ALL.match(name) and key(name) not in self._names
         return "" if is_all or key(name) in _EVERY else self._names.get(key(name), name)
 
     def _unknown(self, names: Iterable[str]) -> list[str]:
         return [name for name in names if name and key(name) not in self._names]
+
+
+class SuppressionReader(ListReader):
+    kind = "suppression"
+
+    def __init__(
+        self, source: SuppressionSource, channels: Sequence[str], campaigns: Sequence[str] = ()
+    ) -> None:
+        """`campaigns` are the names that the list may hold."""
+        super().__init__(source, channels)
+        self._cells = CampaignCells([*source.other_campaigns, *campaigns], source.renamed)
+
+    def own_fields(self) -> list[Field]:
+        return [CUSTOMER, Field("campaign")]
+
+    def fixes(self, plans: Sequence[Plan], unread: list[str]) -> list[str]:
+        alone = self.pasted(other_columns=[*self.source.other_columns, *unread])
+        return [
+            "If only the rows with a yes in such a column are opt-outs, name it under "
+            "`opt_outs: [NAME]`, or `opt_outs: {email: NAME}` for one channel.",
+            f"If every row is an opt-out, write\n  {alone}",
+        ]
+
+    def columns(self, present: set[str]) -> list[str]:
+        extras = {"campaigns": "campaign" in present, "refused": bool(self.opt_outs)}
+        return ["stopped", *(name for name, is_needed in extras.items() if is_needed)]
+
+    def statements(self, rows: Rows) -> dict[str, np.ndarray | pa.Array]:
+        present, every = rows.plan.layout.positions, channel_bits(self.channels)["all"]
+        closed = self.closed(rows)
+        is_flagged = any(opt_out.field.name in present for opt_out in self.opt_outs)
+        stops = closed == every if is_flagged else np.ones(len(closed), bool)
+        cells = pa.nulls(len(closed), pa.string())
+        if "campaign" in present:
+            self._cells.inspect(rows)
+            cells = pc.if_else(stops, rows.values["campaign"], None)
+        return {
+            "stopped": stops & flags(cells.is_null()),
+            "campaigns": each(cells, self._cells.meaning, pa.list_(pa.string())),
+            "refused": np.where(stops, 0, closed),
+        }
 
 
 def known_names(current: Sequence[str], decided: pa.Table) -> list[str]:
@@ -91,18 +116,3 @@ def known_names(current: Sequence[str], decided: pa.Table) -> list[str]:
     set_with = {name: names for names in days["campaign_list"].to_pylist() for name in names}
     today = set(map(key, current))
     return [*sorted(n for n, names in set_with.items() if today <= set(map(key, names))), *current]
-
-
-def read_suppressions(
-    spark: SparkSession, sources: Sequence[SuppressionSource], campaigns: Sequence[str]
-) -> DataFrame:
-    """A row per listed customer: `suppressed`, as in `FACTS`. `campaigns` are the known names."""
-    from pyspark.sql import functions as F
-
-    def read(source: SuppressionSource) -> DataFrame:
-        cells = CampaignCells([*source.other_campaigns, *campaigns], source.renamed)
-        rows = read_list(spark, source, FIELDS, inspect=cells.inspect)
-        return rows.mapInArrow(cells.resolve, rows.schema)
-
-    rows = reduce(lambda rows, more: rows.unionByName(more), map(read, sources))
-    return rows.groupBy("customer_id").agg(F.collect_set("campaign").alias("suppressed"))

@@ -1,0 +1,27 @@
+"""An id as a no is matched: without leading zeros, letter case, spaces or a spreadsheet's marks."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pyspark.sql import Column
+
+_IGNORED = "'’‘`´\"“”= \t\r\n\xa0\u2009\u200b\u200e\u200f\u202f\u3000\ufeff"
+_WITHOUT_IGNORED = str.maketrans("", "", _IGNORED)
+
+
+def loose(customer: str) -> str:
+    """The same text for 0701, 701, '0701 and ="0701", and for ab12 and AB 12."""
+    return unwrapped(customer).upper().lstrip("0")
+
+
+def unwrapped(customer: str) -> str:
+    return customer.translate(_WITHOUT_IGNORED)
+
+
+def loose_column(name: str) -> Column:
+    """`loose` in Spark, so that a join on it needs no Python worker."""
+    from pyspark.sql import functions as F
+
+    return F.ltrim(F.upper(F.translate(name, _IGNORED, "")), F.lit("0"))

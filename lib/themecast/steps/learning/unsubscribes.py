@@ -1,0 +1,214 @@
+"""Keeps the outcomes that stop a customer's messages, and `themecast lift`, which ends a stop.
+
+The files of outcomes are read for these on their own, under their own entries in `loads`, so that
+`decide` and `deliver` see a new unsubscribe whether or not `learn` has run.
+"""
+
+from __future__ import annotations
+
+import json
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, NamedTuple
+
+import pyarrow as pa
+
+from themecast.ingest.damage import NoFileError
+from themecast.ingest.fields import Field
+from themecast.ingest.files import Export, find_exports
+from themecast.ingest.layout import Layout
+from themecast.ingest.loose_ids import loose_column
+from themecast.ingest.plan import Plan
+from themecast.ingest.survey import Inspect, Surveyed, merged
+from themecast.ingest.tally import Tally
+from themecast.outcomes.kinds import LIFT, STOPS, UNKNOWN, Kinds, listed
+from themecast.outcomes.reports import STOP_FIELDS, STOP_SCHEMA, Stops, check_columns, is_empty
+from themecast.steps.base import StepResult, step
+from themecast.steps.sources.ingest_log import LoadLog
+from themecast.steps.upkeep.forgotten import given_ids
+from themecast.workspace import Workspace
+from themecast.workspace.remote import frame_of
+from themecast.workspace.tables.decisions import MESSAGES
+from themecast.workspace.tables.delivery import REPLACED_MESSAGES
+from themecast.workspace.tables.lists import UNSUBSCRIBES
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+_MOST_WORDS = 1_000
+
+
+class Unsubscribes(NamedTuple):
+    stops: DataFrame
+    """`customer_id`, with `stopped_at` or `lifted_at` in microseconds."""
+    rows: int
+    unmatched: int
+    """Of those, the ones that name no customer, and no message of ours."""
+    held: DataFrame
+    """`customer_id` and `stopped`, for each outcome of a kind that is still unknown."""
+    unknown: Counter[str]
+
+
+def has_any_report(workspace: Workspace) -> bool:
+    """Whether outcomes were ever loaded, or wait to be."""
+    source = workspace.conf.outcomes
+    if source.table or any(LoadLog(workspace, n).finished for n in ("outcomes", "unsubscribes")):
+        return True
+    try:
+        return bool(find_exports(source))
+    except NoFileError:
+        return False
+
+
+def load_unsubscribes(workspace: Workspace) -> list[str]:
+    """Add those of new and changed files to `unsubscribes`. Needs the lock."""
+    loads = LoadLog(workspace, "unsubscribes")
+    if not (surveyed := _survey_new(workspace, loads)):
+        return []
+    if (new := _unseen(workspace, surveyed)) is not None:
+        loads.append(UNSUBSCRIBES, new)  # first, since reading a file again adds nothing twice
+    loads.begin(surveyed, [{} for _ in surveyed])
+    loads.finish()
+    found, lines = merged(surveyed, "stops"), []
+    if any(found[kind] for kind in (*STOPS, LIFT)):
+        counts = (f"{found[k]:,} {k}{'s' * (found[k] > 1)}" for k in (*STOPS, LIFT) if found[k])
+        lines.append(f"Read {', '.join(counts)}.")
+    if unknown := merged(surveyed, UNKNOWN):
+        lines.append(unknown_kinds(unknown))
+    return lines
+
+
+def unknown_kinds(words: Counter[str]) -> str:
+    example = json.dumps(min(words, key=lambda word: (-words[word], word)), ensure_ascii=False)
+    return (
+        f"Outcomes of unknown kinds: {listed(words)}. Their customers get no message until each "
+        f"kind is mapped under `outcomes`, as in `kinds: {{{example}: ignore}}`."
+    )
+
+
+def unsubscribes_now(workspace: Workspace) -> Unsubscribes | None:
+    """Those that are stored, and those in new files, which a run with the lock stores first."""
+    new = None
+    if workspace.is_locked:
+        load_unsubscribes(workspace)
+    else:
+        new = _unseen(workspace, _survey_new(workspace, LoadLog(workspace, "unsubscribes")))
+    if new is None and not workspace.has_rows(UNSUBSCRIBES):
+        return None
+    from pyspark.sql import functions as F
+
+    from themecast.outcomes.credit import last_moment
+
+    rows, kinds = workspace.read(UNSUBSCRIBES), Kinds.of(workspace.conf.outcomes)
+    rows = rows if new is None else rows.unionByName(workspace.scratch(new))
+    word, kind = F.when(F.col("kind") == UNKNOWN, F.col("word")), F.col("kind")
+    groups = rows.groupBy(kind, word.alias("word"), F.col("customer_id").isNull().alias("lost"))
+    counted = groups.count().orderBy(kind == UNKNOWN, F.desc("count")).limit(_MOST_WORDS).collect()
+
+    # A kind that was unknown when it was read may have been mapped since.
+    meanings = {row.word: kinds.meaning(row.word) for row in counted if row.kind == UNKNOWN}
+    stopping = [word for word, meaning in meanings.items() if meaning in STOPS]
+    mapped = [word for word, meaning in meanings.items() if meaning != UNKNOWN]
+    is_stop = kind.isin(*STOPS) | word.isin(stopping)
+    stops = rows.where(is_stop | (kind == LIFT)).select(
+        "customer_id",
+        F.when(is_stop, last_moment(F.col("timestamp"))).alias("stopped_at"),
+        F.when(kind == LIFT, F.unix_micros("timestamp")).alias("lifted_at"),
+    )
+    held = rows.where((kind == UNKNOWN) & ~word.isin(mapped))
+    unknown, found = Counter[str](), Counter[bool]()
+    for row in counted:
+        if row.kind == UNKNOWN and row.word not in mapped:
+            unknown[row.word] += row["count"]
+        elif row.kind != UNKNOWN or row.word in stopping:
+            found[row.lost] += row["count"]
+    held = held.select("customer_id", F.lit(True).alias("stopped"))
+    return Unsubscribes(stops, found.total(), found[True], held, unknown)
+
+
+@step("lift")
+def lift(workspace: Workspace, customers: Sequence[str]) -> StepResult:
+    """End the stop that these customers' unsubscribes and complaints have put on their messages.
+
+    Consent and suppression still bind them, and a later unsubscribe stops them again.
+    """
+    ids, lifted = given_ids(customers, "lifted"), 0
+    if now := unsubscribes_now(workspace):
+        from pyspark.sql import functions as F
+
+        asked = frame_of(workspace.spark, pa.table({"asked": ids}))
+        rows = now.stops.join(
+            F.broadcast(asked), loose_column("customer_id") == loose_column("asked")
+        )
+        own_lift = F.when(F.col("customer_id") == F.col("asked"), F.col("lifted_at"))
+        last = rows.groupBy("asked").agg(
+            F.max("stopped_at").alias("at"), F.max(own_lift).alias("lift")
+        )
+        lifts = last.where(F.col("at") >= F.nvl("lift", F.lit(0))).select(
+            F.col("asked").alias("customer_id"),
+            F.lit(LIFT).alias("kind"),
+            F.lit(None).cast("string").alias("word"),
+            F.timestamp_micros(F.col("at") + 1).alias("timestamp"),
+        )
+        if lifted := len(few := lifts.toArrow()):
+            workspace.append(UNSUBSCRIBES, few)
+    lines = [f"Lifted the stop on {lifted:,} of {len(ids):,} customer{'s' * (len(ids) > 1)}."]
+    if lifted < len(ids):
+        lines.append("The others have no unsubscribe or complaint in force.")
+    return StepResult(lines, {"customers": lifted}, changed=bool(lifted))
+
+
+def survey_reports(
+    workspace: Workspace,
+    loads: LoadLog,
+    exports: Sequence[Export],
+    fields: Sequence[Field],
+    inspect: Inspect,
+) -> list[Surveyed]:
+    """Check every row of these files of outcomes, and refuse a bad one. An empty file has none."""
+    source = workspace.conf.outcomes
+    empty = [export for export in exports if is_empty(export, source)]
+    filled = [export for export in exports if export not in empty]
+    surveyed = loads.survey(filled, source, fields, inspect) if filled else []
+    for found in surveyed:
+        check_columns(found.plan, Kinds.of(source))
+        found.refuse_any_rejection()
+    plans = [Plan(export, Layout((), {}), (), source, "UTC") for export in empty]
+    return [*surveyed, *(Surveyed(plan, Tally()) for plan in plans)]
+
+
+def _survey_new(workspace: Workspace, loads: LoadLog) -> list[Surveyed]:
+    """A place with no file does not hide the others' unsubscribes; `learn` is what refuses it."""
+    source, exports = workspace.conf.outcomes, dict[str, Export]()
+    places = [source.model_copy(update={"path": (place,)}) for place in source.path]
+    for place in [source] if source.table else places:
+        with suppress(NoFileError):
+            found = loads.new_exports(place, [source.kinds, source.kind_by_file, source.columns])
+            exports |= {export.name: export for export in found}
+    stops = Stops(Kinds.of(source))
+    return survey_reports(workspace, loads, list(exports.values()), STOP_FIELDS, stops.inspect)
+
+
+def _unseen(workspace: Workspace, surveyed: Sequence[Surveyed]) -> DataFrame | None:
+    """Their rows of `unsubscribes` that are not stored yet; None if they have none."""
+    if not (plans := [found.plan for found in surveyed if found.tally.counts["stops"]]):
+        return None
+    from pyspark.sql import functions as F
+    from pyspark.sql.pandas.types import from_arrow_schema
+
+    from themecast.ingest.scan import scan
+
+    stops = Stops(Kinds.of(workspace.conf.outcomes))
+    rows = scan(workspace.spark, plans, stops.read, from_arrow_schema(STOP_SCHEMA))
+    if any("message_id" in plan.layout.positions for plan in plans):
+        tables = (workspace.read(table) for table in (MESSAGES, REPLACED_MESSAGES))
+        sent, replaced = (t.select("message_id", F.col("customer_id").alias("to")) for t in tables)
+        rows = rows.hint("shuffle_hash").join(sent.union(replaced), "message_id", "left")
+        # Where the row and its message name different customers, a no holds for both.
+        stated = F.when(F.col("to").isNull() | (F.col("kind") != LIFT), F.col("customer_id"))
+        rows = rows.withColumn(
+            "customer_id", F.explode_outer(F.array_compact(F.array("to", stated)))
+        )
+    stored = workspace.read(UNSUBSCRIBES)
+    return rows.select(stored.columns).subtract(stored)
