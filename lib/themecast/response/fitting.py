@@ -20,6 +20,8 @@ from themecast.response.trials import Trials
 _FADING = 3
 """In half-lives. Evidence fades slowly, since the drift terms follow what changes."""
 _FEWEST_CLICKS = 20
+_UNEXPLAINED = 0.4
+"""With clicks, the share of each prior deviation that is left for what they do not foretell."""
 _IDLE_CLICKS = np.log(0.01)
 _MOST_PAIRS, _PAIR_EVIDENCE = 6, 4.0
 """Two traits get a column for their product when its score statistic is this many deviations."""
@@ -52,6 +54,8 @@ def fit_model(trials: Trials, recipe: Recipe, random: np.random.Generator) -> Re
             values = _with_draws(prior.mean, prior.deviation[:, None] * noise[0])
             return ResponseModel(inputs, terms, values), data, None
         clicks = _clicks(trials, data, terms, prior, noise[1])
+        for its, _ in clicks.values():
+            prior = replace(prior, deviation=np.where(its, _UNEXPLAINED, 1) * prior.deviation)
         found = posterior.fit(data, terms, prior)
         values = _with_draws(found.mode, found.root @ noise[0])
         for column, (its, effects) in clicks.items():

@@ -17,6 +17,7 @@ from themecast.response.traits import Traits
 DRAWS = 64
 MODE, DRAWN = slice(0, 1), slice(1, None)
 """Rows of `ResponseModel.values`."""
+_TEMPER = 0.4
 _FEWEST = 30
 _HIGHEST_LOG_RATE = 4.0
 
@@ -35,6 +36,11 @@ class ResponseModel:
         """Whether there are enough messages, holdouts and conversions for more than the prior."""
         totals = np.sum([[0, 0, 0], *self.evidence.values()], axis=0)
         return bool((totals >= _FEWEST).all())
+
+    @property
+    def tempered(self) -> np.ndarray:
+        """The draws that choose arms. Whole draws of so many terms would explore for months."""
+        return self.values[MODE] + _TEMPER * (self.values[DRAWN] - self.values[MODE])
 
     def encode(self, traits: Traits, rows: int) -> np.ndarray:
         """(columns, rows), for `predict`."""

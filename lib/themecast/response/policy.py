@@ -68,7 +68,7 @@ def label_of(campaign: Campaign) -> str:
 def arms_of(campaign: Campaign, conf: Settings) -> list[Cell]:
     """By offer, then channel, then send window."""
     name, offers = label_of(campaign), [offer.name for offer in campaign.all_offers]
-    arms = product(offers if len(offers) > 1 else [""], conf.channels, conf.send_windows)
+    arms = product(offers, conf.channels, conf.send_windows)
     return [Cell(name, True, name, *arm) for arm in arms]
 
 

@@ -18,7 +18,7 @@ from scipy.sparse import csr_array
 from themecast.response.censoring import LagCurves
 from themecast.response.terms import BASE, LIFT, Cell, Prior, Terms
 
-_STEPS, _FREE_STEPS = 9, 2
+_STEPS, _FREE_STEPS = 8, 1
 _FIRMNESS = 0.5
 """A stated prior variance counts as much as this many well-measured coefficients."""
 _CELLS_AT_ONCE = 512

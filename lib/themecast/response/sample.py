@@ -46,8 +46,11 @@ def as_map(columns: Mapping[str, pa.Array], rows: int, kind: pa.DataType) -> pa.
 
 
 def from_map(maps: pa.Array | pa.ChunkedArray, name: str) -> pa.Array:
-    found = pc.map_lookup(maps, name, "first")
-    return found.combine_chunks() if isinstance(found, pa.ChunkedArray) else found
+    """Each map's value for one key. It is several times faster than `map_lookup`."""
+    maps = maps.combine_chunks() if isinstance(maps, pa.ChunkedArray) else maps
+    found, offsets = pc.indices_nonzero(pc.equal(maps.keys, name)).to_numpy(), maps.offsets.to_numpy()
+    first = np.append(found, len(maps.keys)).astype(int)[np.searchsorted(found, offsets[:-1])]
+    return maps.items.take(pa.array(first, mask=first >= offsets[1:]))
 
 
 def trials_of(sends: pa.Table, as_of: date) -> Trials:
@@ -55,6 +58,7 @@ def trials_of(sends: pa.Table, as_of: date) -> Trials:
 
     The traits are those of the latest day, so one that is no longer allowed is no longer read.
     """
+    sends = sends.combine_chunks()
     latest = sends.filter(pc.equal(sends["as_of"], pc.max(sends["as_of"])))
     traits: Traits = {
         name: from_map(sends[column], name)

@@ -7,9 +7,11 @@ for some columns. Levels share a prior variance, so they are pooled until eviden
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -19,43 +21,30 @@ from themecast.response.inputs import OWN, RECENT_MESSAGES, Inputs
 BASE, LIFT = 0, 1
 ALL = ("all", "")
 
-_TRAITS, _SHAPE = "traits", "score (shape)"
+_TRAITS, _BUMPS, _SHAPE = "traits", "traits (shape)", "score (shape)"
 # The prior deviation of each term's coefficients, by the kind of column.
 _DEVIATIONS: dict[tuple[int, str], dict[str, float]] = {
-    (BASE, "all"): {
-        "one": 0.3,
-        "score": 0.15,
-        _SHAPE: 0.1,
-        "drift": 0.1,
-        "day": 0.15,
-        _TRAITS: 0.06,
-    },
+    (BASE, "all"): {"one": 0.3, "score": 0.15, _SHAPE: 0.1, "drift": 0.1, "day": 0.15}
+    | {_TRAITS: 0.06, _BUMPS: 0.03},
     (BASE, "scored_by"): {"one": 0.2, "score": 0.1, "drift": 0.05},
     # A message can also scale the customer's own rate, which is how it does harm.
     (BASE, "sent"): {"one": 0.05, _TRAITS: 0.03},
-    (LIFT, "all"): {
-        "one": 1.2,
-        "score": 0.3,
-        _SHAPE: 0.2,
-        "position": 0.08,
-        "drift": 0.15,
-        "clicks of who": 0.4,
-        "clicks of how": 0.4,
-        _TRAITS: 0.3,
-    },
-    (LIFT, "campaign"): {"one": 0.4, "score": 0.12, "drift": 0.1, _SHAPE: 0.1, _TRAITS: 0.08},
-    (LIFT, "offer"): {"one": 0.5, "score": 0.1, "drift": 0.1, _TRAITS: 0.12},
-    (LIFT, "channel"): {"one": 0.4, "score": 0.08, "drift": 0.15, "pending": 0.5, _TRAITS: 0.15},
-    (LIFT, "send_window"): {"one": 0.3, "drift": 0.2, _TRAITS: 0.1},
-    (LIFT, "placement"): {"one": 0.25, "position": 0.05, _TRAITS: 0.05},
-    (LIFT, "timing"): {"one": 0.1},
-    (LIFT, "route"): {"one": 0.12},
+    (LIFT, "all"): {"one": 1.2, "score": 0.3, _SHAPE: 0.2, "position": 0.08, "drift": 0.15}
+    | {"clicks of who": 0.4, "clicks of how": 0.4, _TRAITS: 0.2, _BUMPS: 0.1},
+    (LIFT, "campaign"): {"one": 0.3, "score": 0.1, "drift": 0.08, _SHAPE: 0.1, _TRAITS: 0.05},
+    (LIFT, "offer"): {"one": 0.5, "score": 0.1, "drift": 0.08, _TRAITS: 0.08},
+    (LIFT, "channel"): {"one": 0.4, "score": 0.05, "drift": 0.12, "pending": 0.4}
+    | {_TRAITS: 0.12, _BUMPS: 0.05},
+    (LIFT, "send_window"): {"one": 0.3, "drift": 0.15, _TRAITS: 0.08},
+    (LIFT, "placement"): {"one": 0.2, "position": 0.04, _TRAITS: 0.04},
+    (LIFT, "timing"): {"one": 0.07},
+    (LIFT, "route"): {"one": 0.07},
 }
 # With no evidence, a message adds a fifth to a typical chance, in proportion to the root of the
 # customer's own rate. It adds less further down a carousel, and more where clicks are many.
-_MEANS = {"one": -3.5, "score": 0.5, "position": -0.05, "clicks of who": 0.4, "clicks of how": 0.4}
+_MEANS = {"one": -3.5, "score": 0.5, "position": -0.05, "clicks of who": 0.7, "clicks of how": 0.8}
 _FATIGUE = -0.1
-_WIDE_BUDGET = 500
+_WIDE_BUDGET = 400
 """The parameters that a factor may spend on traits. Levels with the most evidence get them."""
 
 Level = tuple[str, str]
@@ -153,33 +142,37 @@ def lay_out(
         for level in cell.levels():
             evidence[level] = evidence.get(level, 0) + conversions
     levels = sorted(evidence, key=lambda level: (level[0], -evidence[level], level[1]))
-    kinds, names = [*OWN, *[_TRAITS] * len(inputs.groups)], [*OWN, *inputs.groups]
+    names = [*OWN, *inputs.groups]
+    kinds = [*OWN, *(_BUMPS if " × " not in n and n.endswith("(shape)") else _TRAITS for n in inputs.groups)]
     # Held-out customers get no messages, so their own rate by recent messages cannot be seen.
     is_recent = [False] * len(OWN) + [RECENT_MESSAGES in made_of for made_of in inputs.sources]
-    factors, most_wide = [factor for factor, _ in levels], _WIDE_BUDGET // (len(inputs.groups) + 8)
+    siblings, ranks = Counter(map(_family, levels)), Counter[str]()
     rows, groups = [], dict[tuple[int, str, str], int]()
     for at, (factor, name) in enumerate(levels):
-        is_wide = at - factors.index(factor) < most_wide
         # An only level says nothing that the level above it does not.
-        is_alone = factor not in ("all", "sent") and factors.count(factor) == 1
-        for side in (BASE, LIFT):
-            deviations = _DEVIATIONS.get((side, factor), {})
-            for column, kind in enumerate(kinds):
-                is_left_out = (
-                    (is_alone and kind != "pending")
-                    or (kind in (_TRAITS, _SHAPE) and not is_wide)
-                    or (side == BASE and is_recent[column])
-                )
-                if kind not in deviations or is_left_out:
-                    continue
-                mean = seeds.get((factor, name), 0) * (kind == "one")
-                if (side, factor) == (LIFT, "all"):
-                    mean = _FATIGUE if names[column] == RECENT_MESSAGES else _MEANS.get(kind, 0)
-                is_fixed = factor in ("all", "sent") and kind not in (_TRAITS, _SHAPE, "day")
-                group = groups.setdefault((side, factor, names[column]), len(groups))
-                deviation = deviations[kind] * (
-                    0.5 if names[column].endswith("(shape)") and kind == _TRAITS else 1
-                )
-                rows.append((at, side, column, mean, deviation, -1 if is_fixed else group))
+        is_alone = factor not in ("all", "sent") and siblings[_family((factor, name))] == 1
+        ranks[factor] += not is_alone
+        is_wide = ranks[factor] * (kinds.count(_TRAITS) + 8) <= _WIDE_BUDGET
+        for side, (column, kind) in product((BASE, LIFT), enumerate(kinds)):
+            deviation = _DEVIATIONS.get((side, factor), {}).get(kind)
+            is_left_out = (
+                (is_alone and kind != "pending")
+                or (kind in (_TRAITS, _BUMPS, _SHAPE) and not is_wide)
+                or (side == BASE and is_recent[column])
+            )
+            if deviation is None or is_left_out:
+                continue
+            mean = seeds.get((factor, name), 0) * (kind == "one")
+            if (side, factor) == (LIFT, "all"):
+                mean = _FATIGUE if names[column] == RECENT_MESSAGES else _MEANS.get(kind, 0)
+            is_fixed = factor in ("all", "sent") and kinds.count(kind) == 1 and column < len(OWN)
+            group = groups.setdefault((side, factor, names[column]), len(groups))
+            rows.append((at, side, column, mean, deviation, -1 if is_fixed else group))
     level, side_of, column_of, means, spread, group_of = map(np.array, zip(*rows, strict=True))
     return Terms(tuple(levels), level, side_of, column_of), Prior(means * 1.0, spread, group_of)
+
+
+def _family(level: Level) -> tuple[str, str]:
+    """An offer is compared with its campaign's other offers; any other level with its factor's."""
+    factor, name = level
+    return factor, name.split("\t")[0] if factor == "offer" else ""

@@ -15,7 +15,7 @@ from themecast import keyed
 from themecast.allocation.choosing.audience import Audience
 from themecast.bandits import slates
 from themecast.bandits.policies import draw, with_floor
-from themecast.response.model import DRAWN, MODE, added, thompson_shares
+from themecast.response.model import MODE, added, thompson_shares
 from themecast.response.policy import arms_of, label_of
 
 if TYPE_CHECKING:
@@ -122,7 +122,7 @@ def _spread(
 
 
 def _arm_shares(audience: Audience, at: int, its: np.ndarray, allowed: np.ndarray) -> np.ndarray:
-    book, values = audience.facts.book, audience.policy.model.values[DRAWN]
+    book, values = audience.facts.book, audience.policy.model.tempered
     campaign, offers = book.campaigns[at], book.offer_campaign == at
     arms, windows = arms_of(campaign, book.conf), len(book.conf.send_windows)
     costs = book.offer_costs[offers].repeat(windows).astype(np.float32)[:, None, None]
@@ -146,7 +146,7 @@ def _slot_shares(audience: Audience, messages: np.ndarray, free: np.ndarray) -> 
     model, slots = audience.policy.model, slates.slots_of(audience.facts.book.conf.bandits.slate)
     shares = np.empty(free.shape)
     for some in _chunks(*free.shape):
-        gains = model.slots(audience.encoded[:, messages[some]], slots, model.values[DRAWN])
+        gains = model.slots(audience.encoded[:, messages[some]], slots, model.tempered)
         shares[some] = thompson_shares(gains, free[some])
     return shares
 
