@@ -40,8 +40,8 @@ def rows_of(source, fields, timezone="UTC"):
     return table
 
 
-def load(path, themes="builtin", timezone="UTC", block_bytes=1 << 20, **settings):
-    source = TransactionSource(path=path, **settings)
+def load(path, themes="builtin", timezone="UTC", block_bytes=1 << 20, own_zone=None, **settings):
+    source = TransactionSource(path=path, timezone=own_zone, **settings)
     feed = Feed(source, Labeller.of(str(themes)))
     plans = [plan_for(export, source, FIELDS, timezone) for export in find_exports(source)]
     plans = [replace(plan, block_bytes=block_bytes) for plan in plans]

@@ -58,3 +58,28 @@ def test_a_list_is_read_whole_or_refused(spark, tmp_path):
     path.write_text("Customer ID,Email\n007,yes\n,no\n")
     with pytest.raises(ThemecastError, match="line 3: customer_id has no value"):
         read_list(spark, source, fields)
+
+
+def test_one_error_names_every_bad_cell_of_every_file(tmp_path):
+    (tmp_path / "a.csv").write_text("name,quota,share,colour\na,-,x,red\n,1.5,none,\nok,0500,,\n")
+    (tmp_path / "b.csv").write_text("name,quota,from\nb,1.000,never\n")
+    with pytest.raises(ThemecastError) as refusal:
+        read_small_table(tmp_path, FIELDS, others="refuse")
+    lines = str(refusal.value).splitlines()
+    for fault in [
+        *("line 2: quota may mean 0", "line 2: share is no number", "line 3: name has no value"),
+        *("line 3: quota is no whole", "line 3: share may mean 0", "unknown column 'colour'"),
+        *("line 2: '1.000' is ambiguous", "b.csv, line 2: start is no date"),
+    ]:
+        assert sum(fault in line for line in lines) == 1, fault
+
+    faults = []
+    rows = read_small_table(tmp_path, FIELDS, others="refuse", faults=faults)
+    assert faults == lines and [row.values for row in rows] == [{"name": "ok", "quota": 500}]
+
+
+def test_text_stays_as_typed(tmp_path):
+    names = ["00123", "10.50", "1e3", "no", "-", "Total"]
+    (tmp_path / "t.csv").write_text("name,quota\n" + "".join(f'{x},"1,000"\n' for x in names))
+    rows = read_small_table(tmp_path, FIELDS)
+    assert [row.values for row in rows] == [{"name": name, "quota": 1000} for name in names]

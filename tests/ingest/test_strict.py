@@ -188,3 +188,13 @@ def test_empty_and_missing_files_have_errors_of_their_own(listed, tmp_path):
     with pytest.raises(NoFileError):
         ids(tmp_path / "gone.csv")
     assert listed("customer_id\n") == []
+
+
+@pytest.mark.parametrize("other", ["9", "99", "T", "Total", "customer", "Transactions", "EOF"])
+def test_no_cell_of_another_column_makes_a_row_a_trailer_or_a_header(listed, other):
+    assert listed(f"why,customer_id\n{other},0012\n{other},ab\n") == ["0012", "ab"]
+    assert listed(f"customer_id,why\nTRL-7,{other}\nab,{other}\n") == ["TRL-7", "ab"]
+
+
+def test_a_trailers_count_is_no_id(listed):
+    assert listed("record,customer_id\nD,7\nD,8\nT,2\n") == ["7", "8"]

@@ -1,6 +1,7 @@
 """Times of day in a column of their own: 19:30, 7:30 PM, 193000, or a spreadsheet's 0.8125."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -14,6 +15,7 @@ _WITH_COLON = re.compile(r"(?i)\d\d?:\d\d(:\d\d([.,]\d+)?)?( ?[a-z.]+| ?[+-][\d:
 _BARE = re.compile(r"(?i)\d{1,6}|0?[.,]\d+|\d\d?[.h]\d\d(\.\d\d)?|\d\d? ?[ap]m")
 _TIME_WORD = re.compile("time|zeit|heure|hora|hour|tijd|^ora|tm$")
 _DATE_WORD = re.compile("date|datum|stamp|zone")
+_FORMS = {"hhmmss": r"^\d{5,6}$", "share": r"^(0?[.,]\d{3,}|\d\.\d+e-0\d)$"}
 _ON_DAY_ZERO = r"^(1899-12-3[01]|1900-01-0[01]|1970-01-01)[T ]"
 """Spreadsheets and databases put a bare time of day on their calendar's first day."""
 
@@ -23,9 +25,9 @@ class Clocks:
     text: pa.Array
     """Each time with colons, ready to follow a date; null where the cell is blank."""
     unsure: np.ndarray
-    """Where it depends on whether the column has seconds, as in 930."""
-    with_seconds: int
-    """How many cells show that it has."""
+    """Where it depends on the column's form, as in 930 or 0.25."""
+    forms: Counter[str]
+    """How many cells show that the form is "hhmmss", or a "share" of the day."""
 
 
 def holds_clocks(name: str, cells: Sequence[str]) -> bool:
@@ -38,27 +40,29 @@ def holds_clocks(name: str, cells: Sequence[str]) -> bool:
     return is_named and with_colon + sum(bool(_BARE.fullmatch(x)) for x in texts) >= len(texts) / 2
 
 
-def read_clocks(cells: pa.Array, *, has_seconds: bool) -> Clocks:
+def read_clocks(cells: pa.Array, form: str) -> Clocks:
     """Cells that are no time of day stay as they are, and so give no time."""
     if pa.types.is_duration(cells.type):
         cells = cells.cast(pa.duration("us"), safe=False).cast(pa.int64()).cast(pa.timestamp("us"))
     coded = tidy(cells).dictionary_encode()
     text = pc.replace_substring_regex(coded.dictionary, _ON_DAY_ZERO, "")
     is_usual = flags(pc.match_substring_regex(text, r"^\d\d:\d\d"))
-    others = [_with_colons(cell, has_seconds) for cell in text.filter(~is_usual).to_pylist()]
+    others = [_with_colons(cell, form) for cell in text.filter(~is_usual).to_pylist()]
     spelt = pc.replace_with_mask(text, pa.array(~is_usual), pa.array(others, pa.string()))
-    is_short = pc.match_substring_regex(text, r"^\d{1,4}$").take(coded.indices)
-    with_seconds = flags(pc.match_substring_regex(text, r"^\d{5,6}$")).sum()
-    return Clocks(spelt.take(coded.indices), flags(is_short), int(with_seconds))
+    unsure = pc.match_substring_regex(text, r"^(\d{1,4}|0[.,]\d\d?)$").take(coded.indices)
+    forms = {
+        name: int(flags(pc.match_substring_regex(text, x)).sum()) for name, x in _FORMS.items()
+    }
+    return Clocks(spelt.take(coded.indices), flags(unsure), +Counter(forms))
 
 
-def _with_colons(cell: str, has_seconds: bool) -> str | None:
+def _with_colons(cell: str, form: str) -> str | None:
     if cell.lower() in NO_VALUE:
         return None
     if re.fullmatch(r"\d{1,6}", cell, re.ASCII):
-        digits = cell.zfill(6) if has_seconds or len(cell) > 4 else f"{cell:0>4}00"
+        digits = cell.zfill(6) if form == "hhmmss" or len(cell) > 4 else f"{cell:0>4}00"
         return f"{digits[:2]}:{digits[2:4]}:{digits[4:]}"
-    if re.fullmatch(r"0?[.,](\d|\d{3,})|0[.,](25|75)|\d\.\d+e-0\d", cell):  # a share of the day
+    if re.fullmatch(_FORMS["share"], cell) or (form == "share" and re.fullmatch(r"0[.,]\d+", cell)):
         minutes, second = divmod(min(round(float(cell.replace(",", ".")) * 86_400), 86_399), 60)
         return f"{minutes // 60:02}:{minutes % 60:02}:{second:02}"
     cell = re.sub(r"(?i)^(\d\d?) ?([ap]\.?m)", r"\1:00 \2", cell)

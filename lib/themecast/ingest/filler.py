@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from themecast.ingest.heads import split_row
+from themecast.ingest.heads import Layout, split_row
 from themecast.ingest.layout import field_positions, is_header, unread_pattern
 from themecast.ingest.plan import Plan
 from themecast.ingest.records import Records
@@ -19,6 +19,8 @@ _TOTAL = (
     rf"(?i)^[^\pL\pN]*(.* totals?|((sub|grand)[ -]?)?({TOTAL_WORD})( (for|of) .*|[: ]\PL*)?)"
     r"[^\pL\pN]*$"
 )
+_HAVE_LINES = ("csv", "excel")
+_DATE = r"\d+[-/. ]\w+[-/., ]+\d+|\d{8}|^\d{4}-\d\d$"
 _DATED = ("time", "date", "month")
 
 
@@ -65,21 +67,33 @@ def _whole_rows(records: Records, plan: Plan) -> pa.Array | None:
 
 
 def _may_be_filler(records: Records, plan: Plan, text: pa.Array | None) -> np.ndarray:
-    found = np.zeros(len(records.lines), bool)
-    if plan.export.format in ("csv", "excel"):
-        either = f"(?:{MAY_BE_TRAILER})|(?:{_header_pattern(plan)})"
-        found |= flags(pc.match_substring_regex(text, either))
-    for field in () if plan.source.STRICT else plan.fields:
+    """Of the rows that read well: those that may be a header, or have a label for an id."""
+    found = _may_be_header(records.cells, plan, text)
+    if text is not None and _has_record_types(plan.layout):
+        found = found | flags(pc.match_substring_regex(text, MAY_BE_TRAILER))
+    labels = MAY_BE_TRAILER if plan.source.STRICT else f"(?:{MAY_BE_TRAILER})|(?:{_TOTAL})"
+    for field in plan.fields:
         if field.kind == "id" and field.name in records.cells:
-            found |= flags(pc.match_substring_regex(tidy(records.cells[field.name]), _TOTAL))
+            found = found | flags(pc.match_substring_regex(tidy(records.cells[field.name]), labels))
     return found
 
 
-def _header_pattern(plan: Plan) -> str:
-    """Any row that names the first field that a header must have."""
+def _has_record_types(layout: Layout) -> bool:
+    """Whether the first column marks the rows as details, with D or DTL."""
+    marks = [row[0].upper() in ("D", "DTL", "DET", "DETAIL") for row in layout.sample]
+    return 0 not in layout.positions.values() and any(marks) and all(marks[:-1])
+
+
+def _may_be_header(cells: Mapping[str, pa.Array], plan: Plan, text: pa.Array | None) -> np.ndarray:
+    """The rows that name the first required field, and have no number in its column."""
     first = next((field for field in plan.fields if field.required), None)
-    names = [name for name in first.keys if name] if first else []
-    return "(?i)" + ("|".join(r"[^\pL\pN]*".join(name) for name in names) or "$.")
+    if first is None or plan.export.format not in _HAVE_LINES:
+        return np.zeros(len(next(iter(cells.values()), ())), bool)
+    found = ~flags(pc.match_substring_regex(cells[first.name], r"^\D{0,8}\d\d"))
+    if found.any():
+        names = "|".join(r"[^\pL\pN]*".join(name) for name in first.keys if name)
+        found &= flags(pc.match_substring_regex(text, names, ignore_case=True))
+    return found
 
 
 def _mark(
@@ -99,20 +113,20 @@ def _mark(
         return np.any([np.zeros(len(suspects), bool), *found], axis=0)
 
     is_strict, is_split = plan.source.STRICT, ~np.isin(suspects, list(records.malformed))
-    is_blank, is_dated = ~matching(r"[\pL\pN]"), matching(r"\d\d\D+\d|\d{5}", *_DATED)
+    is_blank, is_dated = ~matching(r"[\pL\pN]"), matching(_DATE, *_DATED)
     has_id = matching(r"[\pL\pN]", "id")
     if text is not None:
         text = text.take(suspects)
         if is_strict:
             is_blank &= ~flags(pc.match_substring_regex(text, r"[\pL\pN]"))
         is_blank &= is_split | ~flags(pc.match_substring_regex(text, r"\pN"))
-    is_total = matching(_TOTAL, "id") | (matching(_TOTAL) & ~has_id)
+    is_total = matching(_TOTAL, "id") | (matching(_TOTAL) & ~has_id & faulty[suspects])
     filler.skipped[suspects] = is_blank | (is_total & ~is_dated & (not is_strict))
     if any(field.required and field.kind == "time" for field in plan.fields):
         filler.no_data[suspects] = ~has_id & ~is_dated
-    if plan.export.format not in ("csv", "excel") or text is None:
+    if plan.export.format not in _HAVE_LINES or text is None:
         return
-    for at in np.flatnonzero(flags(pc.match_substring_regex(text, _header_pattern(plan)))):
+    for at in np.flatnonzero(_may_be_header(cells, plan, text)):
         row = split_row(text[at].as_py().lstrip("\ufeff"), plan.layout.delimiter)
         _mark_header(filler, suspects[at], row, plan)
     for at in np.flatnonzero(flags(pc.match_substring_regex(text, MAY_BE_TRAILER))):
@@ -127,7 +141,7 @@ def _mark_header(filler: Filler, at: int, row: list[str], plan: Plan) -> None:
     layout, positions = plan.layout, field_positions(row, plan.fields, plan.layout.sample)
     if positions == layout.positions and _headings(row) <= _headings(layout.header):
         filler.skipped[at] = True
-    elif is_header(positions, layout, plan.fields, plan.source):
+    elif is_header(row, positions, layout, plan.fields, plan.source):
         same_places = positions == layout.positions and len(row) == len(layout.header)
         is_repeat = same_places and not plan.source.STRICT
         (filler.skipped if is_repeat else filler.other_headers)[at] = True
@@ -140,19 +154,29 @@ def _headings(row: list[str] | tuple[str, ...]) -> set[tuple[int, str]]:
 def _trailer(
     row: list[str], line: int, plan: Plan, is_faulty: bool, is_dated: bool
 ) -> Trailer | None:
+    """The trailer that a row is, unless it may be a row of data that starts like one."""
     layout, kinds = plan.layout, {field.name: field.kind for field in plan.fields}
     kind_at = {at: kinds.get(name, "time") for name, at in layout.positions.items()}
+    first, label = next(((at, cell) for at, cell in enumerate(row) if cell), (0, ""))
+    is_in_id, is_aligned = kind_at.get(first) == "id", len(row) == layout.row_width
+    fills_row = is_aligned and sum(map(bool, row)) > max(len(row) / 2 + 1, len(row) - 2)
+    # 9 or 99 marks a trailer only in a column of record types.
+    if label.isdigit() and (is_in_id or len({x[first : first + 1] for x in layout.sample}) > 2):
+        return None
+    if is_faulty:
+        if fills_row and (is_dated or not is_in_id):
+            return None
+    elif not first and not is_in_id and _has_record_types(layout):
+        is_faulty = True  # its count stands where an id would
+    elif not is_in_id or re.fullmatch(r"[^\s:=]*\d[^\s:=]*", label):  # an id, as TRL-001 is
+        return None
     trailer = read_trailer(
         row,
         line,
         [kind_at.get(at, "") for at in range(len(row))],
-        is_aligned=len(row) == layout.row_width and not plan.source.STRICT,
-        is_dated=is_dated,
+        is_aligned=is_aligned and not plan.source.STRICT,
         has_money="money" in kind_at.values(),
     )
-    if trailer is None or is_faulty:
-        return trailer
-    # A row that reads well may be a customer's, named `TRL001` or `End`, with a 0 or 1 beside it.
-    is_one_word = sum(map(bool, row)) == 1 and not re.search(r"[\s:=]", "".join(row))
-    counts_rows = any(max(readings) > 1 for readings in trailer.counts)
-    return trailer if counts_rows and not is_one_word else None
+    # A customer named `End` may have a 0 or a 1 beside the name.
+    counts_rows = trailer and any(max(readings) > 1 for readings in trailer.counts)
+    return trailer if is_faulty or counts_rows else None

@@ -16,6 +16,7 @@ from themecast.ingest.heads import Layout as Layout
 from themecast.ingest.heads import filled_width
 from themecast.ingest.heads import possible_headers as possible_headers
 from themecast.ingest.listing import any_of, is_named
+from themecast.ingest.numbers import readings_of
 from themecast.ingest.text import key, mask
 
 MAX_COLUMNS = 2_000
@@ -184,7 +185,7 @@ def _above(
     unit = "line" if export.format == "csv" else "row"
     for x in above:
         place = f"{export.name}, {unit} {x.header_line}"
-        if is_header(x.positions, best, fields, source):
+        if is_header(x.header, x.positions, best, fields, source):
             raise ThemecastError(
                 f"{place} is a header, and {unit} {best.header_line} is a second one with other "
                 "columns. Save each table as a file of its own."
@@ -199,12 +200,18 @@ def _above(
 
 
 def is_header(
-    positions: dict[str, int], first: Layout, fields: Sequence[Field], source: Source
+    row: Row, positions: dict[str, int], first: Layout, fields: Sequence[Field], source: Source
 ) -> bool:
     """Whether a row that names these fields is a header too, and not a title or a value."""
     needed = {field.name for field in fields if field.required}
-    fewest = 1 if source.STRICT else min(2, len(first.positions))
-    return bool(needed) and needed <= set(positions) and len(positions) >= fewest
+    if not needed or not needed <= set(positions):
+        return False
+    if len(positions) > 1:
+        return True
+    [(name, at)] = positions.items()
+    is_same_name = key(row[at]) == key(first.columns[name])
+    may_lose_rows = source.STRICT or len(first.positions) == 1
+    return may_lose_rows and is_same_name and not re.search(r"\d", "".join(row))
 
 
 def _looks_like_a_row(row: Row, layout: Layout, needed: Sequence[Field]) -> bool:
@@ -218,7 +225,8 @@ def _looks_like_a_row(row: Row, layout: Layout, needed: Sequence[Field]) -> bool
         return False
     typed = [layout.positions[f.name] for f in needed if f.kind not in ("id", "text")]
     if len(typed) > 1:
-        return min(shape(row, typed)) == 2
+        amounts = [layout.positions[f.name] for f in needed if f.kind == "money"]
+        return min(shape(row, typed)) == 2 and all(readings_of(row[at]) for at in amounts)
     columns = range(len(layout.header))
     own = shape(row, columns)
     return sum(map(bool, own)) > 1 and any(own == shape(x, columns) for x in layout.sample)

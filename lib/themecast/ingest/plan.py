@@ -27,7 +27,7 @@ class Reading:
     numbers: str = "dates"
     """Whether a day number that could be a date without separators, as 41525, is "doubtful"."""
     clock: str = "hhmm"
-    """Whether 930 in a column of times is 09:30, or under "hhmmss" 00:09:30."""
+    """In a column of times, 930 is 00:09:30 under "hhmmss", and 0.25 is 06:00 under "share"."""
 
 
 @dataclass(frozen=True)

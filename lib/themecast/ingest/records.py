@@ -182,7 +182,7 @@ def _split(lines: pa.Array, seen: int, layout: Layout, more_follow: bool) -> Rec
 def _with_ends(layout: Layout, regular: pa.Array) -> Layout:
     """The layout, knowing of these rows too whether they may end in a blank cell."""
     blanks = layout.row_width - layout.filled[0] + 1
-    ends_sooner = f'(?:[{layout.delimiter}](?:""| *)){{{min(blanks, 1000)}}}$'
+    ends_sooner = f'[\\pL\\pN].*(?:[{layout.delimiter}](?:""| *)){{{min(blanks, 1000)}}}$'
     if flags(pc.match_substring_regex(regular, ends_sooner)).any():
         return replace(layout, filled=(0, layout.filled[1]))
     return layout

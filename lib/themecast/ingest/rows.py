@@ -198,8 +198,8 @@ class Rows:
     def _with_clocks(self, name: str, dates: pa.Array) -> Times:
         """Times from a column of dates and one with the time of day."""
         plan, cells = self.plan, self.records.cells[clock_of(name)]
-        clocks = read_clocks(cells, has_seconds=plan.reading.clock == "hhmmss")
-        self.tally.counts["clock"]["hhmmss"] += clocks.with_seconds
+        clocks = read_clocks(cells, plan.reading.clock)
+        self.tally.counts["clock"].update(clocks.forms)
         self._note_doubt("clock", clocks.unsure, cells)
         written = pc.replace_substring_regex(tidy(dates), r"[T ]+\d\d?:\d\d.*$", "")
         days = self._parsed(written, "UTC", None)

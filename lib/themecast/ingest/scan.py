@@ -23,7 +23,7 @@ from themecast.ingest.files import Export
 from themecast.ingest.layout import table_layout
 from themecast.ingest.plan import Block, Plan, plan_for
 from themecast.ingest.records import Records, from_batches
-from themecast.ingest.rows import Rows
+from themecast.ingest.rows import TYPES, Rows
 from themecast.ingest.survey import (
     BlockTally,
     Inspect,
@@ -44,15 +44,50 @@ def survey_exports(
     spark: SparkSession, plans: Sequence[Plan], inspect: Inspect | None = None
 ) -> list[Surveyed]:
     """Check every row of the exports, usually in one Spark job."""
+    return _survey(with_likely_reading(plans), partial(scan, spark), inspect)
 
+
+def typed_frame(frame: DataFrame, plan: Plan) -> DataFrame:
+    """A caller's own frame, with the plan's fields read as a file's cells are. Other columns stay.
+
+    Any row that cannot be read is an error.
+    """
+    [found] = _survey([plan], lambda plans, *how: _scan_frame(frame, plans[0], *how), None)
+    found.refuse_any_rejection()
+    plan, places = found.plan, found.plan.layout.positions
+    if blank := found.tally.counts["rows"]["skipped"]:
+        raise ThemecastError(
+            f"{plan.export.name} has {blank:,} rows without {' or '.join(places)}. Fill them in, "
+            "or leave them out."
+        )
+
+    def convert(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for batch in batches:
+            cells = pa.record_batch({name: batch.column(at) for name, at in places.items()})
+            values = Rows(next(from_batches([cells])), plan).values
+            for name, at in places.items():
+                batch = batch.set_column(at, name, values[name])
+            yield batch
+
+    columns = list(frame.schema.fields)
+    for ours in from_arrow_schema(pa.schema((f.name, TYPES[f.kind]) for f in plan.fields)):
+        columns[places[ours.name]] = ours
+    return frame.mapInArrow(convert, StructType(columns))
+
+
+def _survey(
+    plans: Sequence[Plan],
+    scanned: Callable[[Sequence[Plan], Kernel, str], DataFrame],
+    inspect: Inspect | None,
+) -> list[Surveyed]:
     def kernel(plan: Plan, block: Block, chunks: Iterator[Records]) -> Iterator[pa.RecordBatch]:
         yield pa.record_batch({"tally": [pickle.dumps(tally_block(plan, block, chunks, inspect))]})
 
     def run(pending: Sequence[Plan]) -> list[BlockTally]:
-        found = scan(spark, pending, kernel, "tally binary").collect()
+        found = scanned(pending, kernel, "tally binary").collect()
         return [pickle.loads(row.tally) for row in found]
 
-    return survey(with_likely_reading(plans), run)
+    return survey(plans, run)
 
 
 def scan(
@@ -60,7 +95,8 @@ def scan(
 ) -> DataFrame:
     """The rows that `kernel` makes of the exports."""
     files = [plan for plan in plans if plan.export.paths]
-    parts = [_scan_table(spark, plan, kernel, schema) for plan in plans if not plan.export.paths]
+    tables = [plan for plan in plans if not plan.export.paths]
+    parts = [_scan_frame(open_table(spark, plan.export), plan, kernel, schema) for plan in tables]
     parts += [_scan_files(spark, files, kernel, schema)] if files else []
     return reduce(lambda rows, more: rows.union(more), parts)
 
@@ -150,12 +186,12 @@ def _scan_files(
     return numbers.where(F.col("id") % step == 0).mapInArrow(run, schema)
 
 
-def _scan_table(
-    spark: SparkSession, plan: Plan, kernel: Kernel, schema: str | StructType
+def _scan_frame(
+    frame: DataFrame, plan: Plan, kernel: Kernel, schema: str | StructType
 ) -> DataFrame:
     def run(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         task = TaskContext.get()
         yield from kernel(plan, ("", task.partitionId() if task else 0), from_batches(batches))
 
     cells = [F.col(quoted(theirs)).alias(ours) for ours, theirs in plan.layout.columns.items()]
-    return open_table(spark, plan.export).select(cells).mapInArrow(run, schema)
+    return frame.select(cells).mapInArrow(run, schema)

@@ -140,13 +140,13 @@ def with_likely_reading(plans: Sequence[Plan]) -> list[Plan]:
 def evidence(tally: Tally) -> dict[str, set[str]]:
     """For each part of a Reading, the answers that the rows leave open."""
     long_ids, marks = tally.counts["long_ids"], set(tally.counts["decimal"])
-    orders = possible_orders(tally.counts["order"])
+    orders, clocks = possible_orders(tally.counts["order"]), tally.counts["clock"]
     return {
         "order": orders,
         "decimal": marks or {".", ","},
         "long_ids": {"cards" if long_ids["cards"] >= long_ids["ids"] else "ids"},
         "numbers": {"dates" if tally.counts["numbers"]["dates"] else "doubtful"},
-        "clock": {"hhmmss" if tally.counts["clock"]["hhmmss"] else "hhmm"},
+        "clock": {max(clocks, key=clocks.__getitem__, default="hhmm")},
     }
 
 

@@ -20,7 +20,8 @@ _COUNT_WORDS = (
     rf"|(total )?count|anzahl|\d[\d.,]* {_ROWS}( (affected|selected|exported|returned|in total))?"
 )
 MAY_BE_TRAILER = (
-    rf"(?i)^[^\pL\pN]*((grand )?({TOTAL_WORD})|{_RECORD_WORD}|{_COUNT_WORDS}|({_SHORT_WORD})\b)"
+    rf"(?i)^[^\pL\pN]*((grand )?({TOTAL_WORD})|{_RECORD_WORD}|{_COUNT_WORDS}|"
+    rf'({_SHORT_WORD})[ "]*([,;|\t]|$))'
 )
 """For a whole row's text, in Arrow; `read_trailer` decides."""
 
@@ -69,7 +70,6 @@ def read_trailer(
     kinds: Sequence[str],
     *,
     is_aligned: bool,
-    is_dated: bool,
     has_money: bool,
 ) -> Trailer | None:
     """The trailer that a row is, if its first cell says so.
@@ -77,16 +77,11 @@ def read_trailer(
     Args:
         kinds: Of the field in each cell's column; empty where none is read.
         is_aligned: Each figure of a `Total` may be the sum of the column that it stands in.
-        is_dated: It has a date where the rows have theirs.
     """
     first = next((at for at, cell in enumerate(row) if cell), 0)
     label = row[first] if row else ""
-    is_total = bool(_TOTAL.fullmatch(label)) and not is_dated
+    is_total = bool(_TOTAL.fullmatch(label))
     is_short = bool(_SHORT.fullmatch(label))
-    # `99` may be a customer, and `T` a kind of row. A row of data fills its columns.
-    may_be_data = is_aligned and is_dated and sum(map(bool, row)) > len(row) / 2 + 1
-    if is_short and (may_be_data or (label.isdigit() and kinds[first] == "id")):
-        return None
     if not (is_total or is_short or _RECORD.fullmatch(label)):
         return None
     counts, totals = [], []
@@ -178,7 +173,10 @@ def _fault(trailer: Trailer, sums: Counter[str], counted: str) -> str:
 
     allowed = {rows} if counted == "rows" else {rows + 1, rows + 2}
     others = [figure for figure in trailer.counts if not figure & allowed]
-    wrong = [max(figure) for figure in others if not is_total(figure, _UNITS_OR_CENTS)]
+    # A whole number near the sum is a total. Any other may be the file's serial number.
+    gross = sum(groups.values())
+    near = [x for x in others if any(gross / 2 < max(x) / n < 2 * gross for n in _UNITS_OR_CENTS)]
+    wrong = [max(x) for x in others if not (x in near and is_total(x, _UNITS_OR_CENTS))]
     if wrong and len(others) == len(trailer.counts):
         stated = int(min(wrong, key=lambda count: abs(count - rows)))
         cure = f"If it is no count of rows, {waiver}."
@@ -187,9 +185,6 @@ def _fault(trailer: Trailer, sums: Counter[str], counted: str) -> str:
         return f"the trailer counts {stated:,} rows, and there are {rows:,}. {fix} {cure}"
     if sums[_UNREAD] or not len(possible):
         return ""
-    # A whole number near the sum is a total. Any other may be the file's serial number.
-    gross = sum(groups.values())
-    near = [x for x in others if any(0.5 < max(x) / n / gross < 2 for n in _UNITS_OR_CENTS)]
     totals, scales = (trailer.totals, (1,)) if trailer.totals else (near, _UNITS_OR_CENTS)
     if not totals or any(is_total(x, scales) or (rows in x and not trailer.counts) for x in totals):
         return ""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,8 +12,10 @@ from themecast.config.sources import Source
 from themecast.errors import ThemecastError
 from themecast.ingest.fields import Field
 from themecast.ingest.files import Export, find_exports, open_file
+from themecast.ingest.layout import table_layout
 from themecast.ingest.lists import read_list
 from themecast.ingest.plan import plan_for
+from themecast.ingest.text import key
 from themecast.steps.base import StepResult, step
 from themecast.steps.features.ledger import feature_columns, ledger_partitions, ledger_rows
 from themecast.steps.out_file import check_out, gather
@@ -31,12 +34,45 @@ def spine_features(workspace: Workspace, spine: DataFrame, *, wide: bool = False
     There is a row per spine row and theme that has history. `wide` gives exactly one row per
     spine row instead, with arrays as in `customer_features`.
     """
-    from pyspark.sql import functions as F
+    from themecast.ingest.scan import typed_frame
 
+    if missing := [x.name for x in _KEYS if key(x.name) not in map(key, spine.columns)]:
+        raise ThemecastError(f"The spine has no column {' or '.join(missing)}. Add it.")
+    export, layout = Export("The spine", "table"), table_layout("The spine", spine.columns, _KEYS)
+    if spine.dtypes[layout.positions["customer_id"]][1] in ("float", "double"):
+        raise ThemecastError(
+            "The spine's customer_id is floating-point. Make it text or an integer."
+        )
+    plan = plan_for(export, _source(workspace, "spine"), _KEYS, workspace.conf.timezone, layout)
+    return _with_features(workspace, typed_frame(spine, replace(plan, has_long_ids=True)), wide)
+
+
+@step("spine", reads_only=True)
+def spine_to_file(
+    workspace: Workspace, spine: str | Path, out: str | Path, *, wide: bool = False
+) -> StepResult:
+    """`spine_features` from a file in any format that ingest reads, to a Parquet file."""
+    source = _source(workspace, str(spine))
+    exports = find_exports(source)
+    check_out(out)
+    folder = workspace.scratch_dir() / "features"
+    _from_files(workspace, source, exports, wide).write.parquet(str(folder))
+    parts = list(folder.glob("*.parquet"))
+    rows = gather(parts, pq.read_schema(parts[0]).remove_metadata(), Path(out))
+    return StepResult([f"Wrote {rows:,} rows of features to {out}."], {"rows": rows})
+
+
+def _source(workspace: Workspace, path: str) -> Source:
+    feed = workspace.conf.transactions
+    return Source.model_validate(
+        {"path": path, "ids_are_tokens": bool(feed and feed.ids_are_tokens)}
+    )
+
+
+def _with_features(workspace: Workspace, spine: DataFrame, wide: bool) -> DataFrame:
+    """`spine_features`, for a spine whose `_KEYS` have been read."""
     from themecast.features import frames
 
-    if missing := {key.name for key in _KEYS}.difference(map(str.lower, spine.columns)):
-        raise ThemecastError(f"The spine has no column {' or '.join(sorted(missing))}. Add it.")
     if workspace.conf.transactions:
         ingest(workspace)
     columns = feature_columns(workspace)
@@ -45,52 +81,29 @@ def spine_features(workspace: Workspace, spine: DataFrame, *, wide: bool = False
         raise ThemecastError(
             f"The spine's column {min(clashes)!r} has the name of a feature column. Rename it."
         )
-    if dict(spine.select("customer_id").dtypes).popitem()[1] in ("float", "double"):
-        raise ThemecastError(
-            "The spine's customer_id is floating-point. Make it text or an integer."
-        )
-    spine = spine.withColumns(
-        {
-            "customer_id": F.col("customer_id").cast("string"),
-            "as_of": F.col("as_of").try_cast("date"),
-        }
-    )
-    is_usable = F.col("customer_id").isNotNull() & F.year("as_of").between(1970, 2105)
-    if unusable := spine.where(~F.coalesce(is_usable, F.lit(False))).count():
-        raise ThemecastError(
-            f"{unusable:,} of the spine's rows lack a customer_id, or an as_of that is a date "
-            "from 1970 to 2105. Fill them in, or leave them out."
-        )
     rows = frames.for_spine(spine, ledger_rows(workspace), columns, ledger_partitions(workspace))
     return rows if wide else frames.by_theme(rows, columns.definitions)
 
 
-@step("spine", reads_only=True)
-def spine_to_file(
-    workspace: Workspace, spine: str | Path, out: str | Path, *, wide: bool = False
-) -> StepResult:
-    """`spine_features` from a file in any format that ingest reads, to a Parquet file."""
-    source = Source.model_validate(str(spine))
-    exports = find_exports(source)
-    check_out(out)
-    requests = _read(workspace, source, exports)
-    folder = workspace.scratch_dir() / "features"
-    spine_features(workspace, requests, wide=wide).write.parquet(str(folder))
-    parts = list(folder.glob("*.parquet"))
-    rows = gather(parts, pq.read_schema(parts[0]).remove_metadata(), Path(out))
-    return StepResult([f"Wrote {rows:,} rows of features to {out}."], {"rows": rows})
+def _from_files(
+    workspace: Workspace, source: Source, exports: list[Export], wide: bool
+) -> DataFrame:
+    """The spine's own columns, such as labels, keep their types where the file has types."""
+    from themecast.ingest.scan import open_table
 
-
-def _read(workspace: Workspace, source: Source, exports: list[Export]) -> DataFrame:
-    """The spine. Its own columns, such as labels, keep their types where the file has types."""
     first = exports[0]
     if first.format == "delta":
-        return workspace.spark.read.format("delta").load(first.name)
+        return spine_features(workspace, open_table(workspace.spark, first), wide=wide)
     layout = plan_for(first, source, _KEYS).layout
-    if first.format != "parquet":
-        keys = layout.positions.values()
-        own = [Field(name) for at, name in enumerate(layout.header) if name and at not in keys]
-        return read_list(workspace.spark, source, (*_KEYS, *own), workspace.conf.timezone)
+    if first.format == "parquet":
+        return spine_features(workspace, _parquet(workspace, exports), wide=wide)
+    keys = layout.positions.values()
+    own = [Field(name) for at, name in enumerate(layout.header) if name and at not in keys]
+    spine = read_list(workspace.spark, source, (*_KEYS, *own), workspace.conf.timezone)
+    return _with_features(workspace, spine, wide)
+
+
+def _parquet(workspace: Workspace, exports: list[Export]) -> DataFrame:
     # Spark cannot read times in nanoseconds, as pandas writes them, so they are rounded in a copy.
     folder = workspace.scratch_dir()
     for number, path in enumerate(path for export in exports for path in export.paths):
@@ -100,7 +113,4 @@ def _read(workspace: Workspace, source: Source, exports: list[Export]) -> DataFr
             with pq.ParquetWriter(copy, file.schema_arrow, **rounding) as writer:
                 for batch in file.iter_batches():
                     writer.write_batch(batch)
-    rows = workspace.spark.read.parquet(str(folder)).drop("__index_level_0__")
-    return rows.withColumnsRenamed(
-        {layout.header[at]: ours for ours, at in layout.positions.items()}
-    )
+    return workspace.spark.read.parquet(str(folder)).drop("__index_level_0__")
