@@ -5,7 +5,8 @@ from operator import or_
 
 from pyspark.sql import functions as F
 
-from themecast.ingest.repeats import versions, without_repeats
+from themecast.ingest.repeats import standing, versions, without_repeats
+from themecast.ingest.reversals import reverse_by_id
 
 
 def test_each_row_ends_up_as_often_as_its_fullest_file_has_it(spark):
@@ -32,24 +33,64 @@ def test_each_row_ends_up_as_often_as_its_fullest_file_has_it(spark):
     assert Counter(row.customer_id for row in added) == reduce(or_, files) - stored
 
 
-def test_another_customers_purchase_is_told_from_a_correction(spark):
-    def frame(*rows):
-        columns = "transaction_id string, customer_id string, amount int, known int, line int"
-        known = F.timestamp_seconds("known")
-        blank = dict.fromkeys(("converted_from", "category", "merchant", "merchant_raw"), F.lit(""))
-        times = {"timestamp": F.timestamp_seconds(F.lit(0)), "known_at": known}
-        made = spark.createDataFrame(list(rows), columns)
-        return made.withColumns(blank | times | {"stated_known_at": known})
+def frame(spark, *rows, is_stored=False):
+    """Rows of id, customer, day, amount, place, day known and status, all from one file."""
+    columns = "transaction_id string, customer_id string, day int, amount int, merchant string, "
+    made = spark.createDataFrame(
+        [(*row, *[None] * (7 - len(row)), line) for line, row in enumerate(rows)],
+        columns + "known int, status string, line long",
+    )
+    blank = ("converted_from", "currency", "theme", "theme_id", "sensitive", "merchant_id", "load")
+    day, known = (F.timestamp_seconds(F.col(name) * 86_400) for name in ("day", "known"))
+    made = made.withColumns(
+        dict.fromkeys(blank, F.lit(0))
+        | dict.fromkeys(("category", "merchant_raw"), F.col("merchant"))
+        | {"timestamp": day, "known_at": F.coalesce(known, day), "stated_known_at": known}
+        | {"converted_from": F.lit(None).cast("string"), "file": F.lit("a")}
+    )
+    return standing(made if is_stored else made.withColumn("export", F.lit(0)), is_stored)
 
-    ids = "corrected", "moved", "other amount", "posted earlier"
-    current = frame(*[(name, "a", 1, 5, 0) for name in ids])
+
+def test_another_purchase_is_told_from_a_correction(spark):
+    ids = "corrected", "moved", "other amount", "posted earlier", "stored, and a fee"
+    current = frame(spark, *[(name, "a", 1, 10, "inn", 5) for name in ids], is_stored=True)
+    pairs = {
+        "two customers": ("b", 1, 10, "inn", 5),
+        "a tip": ("a", 1, 12, "inn", 5),
+        "renamed": ("a", 1, 10, "hotel", 5),
+        "posted with a tip": ("a", 2, 12, "inn", 6),
+        "another day's": ("a", 2, 12, "inn", 5),
+        "a refund": ("a", 1, -10, "inn", 5),
+        "stored, and a fee": ("a", 1, 1, "bank", 6),
+    }
     incoming = frame(
-        ("corrected", "a", 2, 6, 1),
-        ("moved", "b", 1, 5, 2),
-        ("other amount", "b", 2, 6, 3),
-        ("posted earlier", "b", 2, 4, 4),
-        ("one file", "a", 1, 5, 5),
-        ("one file", "b", 1, 5, 6),
-    ).withColumn("export", F.lit(0))
-    found = versions(incoming, current, current.limit(0), None).where("is_other_purchase")
-    assert sorted(row.line for row in found.collect()) == [3, 4, 6]
+        spark,
+        ("corrected", "a", 2, 20, "bar", 6),
+        ("moved", "b", 1, 10, "inn", 5),
+        ("other amount", "b", 1, 20, "inn", 6),
+        ("posted earlier", "b", 1, 20, "inn", 4),
+        *[(name, *row) for name, other in pairs.items() for row in (("a", 1, 10, "inn", 5), other)],
+    )
+    found = versions(incoming, current, current.limit(0), None).where("clash IS NOT NULL")
+    assert {row.transaction_id for row in found.collect()} == {
+        *("other amount", "posted earlier", "two customers"),
+        *("another day's", "a refund", "stored, and a fee"),
+    }
+
+
+def test_only_a_purchases_own_reversal_or_decline_ends_it(spark):
+    later = {
+        "reversed": ("a", 3, -10, "inn", None, "reversed"),
+        "failed": ("a", 1, 10, "inn", None, "declined"),
+        "another attempt": ("a", 0, 10, "inn", None, "declined"),
+        "retried": ("a", 1, 10, "inn", None, "declined"),
+        "its fee reversed": ("a", 1, 1, "bank", None, "reversed"),
+        "another customer's": ("b", 1, 10, "inn", None, "reversed"),
+    }
+    current = frame(spark, *[(name, "a", 1, 10, "inn") for name in later], is_stored=True)
+    incoming = frame(
+        spark, ("retried", "a", 1, 10, "inn"), *[(n, *row) for n, row in later.items()]
+    )
+    found = reverse_by_id(current, incoming, current.limit(0), None)
+    ended = found.where("superseded_at IS NOT NULL").collect()
+    assert {row.transaction_id for row in ended} == {"reversed", "failed"}

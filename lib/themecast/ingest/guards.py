@@ -8,8 +8,10 @@ from themecast.errors import ThemecastError
 from themecast.ingest.numbers import same_currency
 from themecast.ingest.survey import Surveyed, total
 from themecast.ingest.text import mask
+from themecast.ingest.watched import check_watched
 
 _FEWEST_TO_JUDGE_SIGN = 20  # a later night's small file may well hold only refunds
+_MANY_BLANK = 0.1  # per named currency; fewer are taken for gaps in the column
 
 
 def check_load(
@@ -18,6 +20,8 @@ def check_load(
     """Raise if the files cannot be trusted. `stored_currencies` is None before the first load."""
     check_rejections(surveyed, source.max_rejected, "transactions")
     _check_currencies(surveyed, stored_currencies or set())
+    _check_blank_currencies(surveyed, source)
+    check_watched(surveyed, source)
     _check_signs(surveyed, source, is_first=stored_currencies is None)
 
 
@@ -49,6 +53,19 @@ def _check_currencies(surveyed: Sequence[Surveyed], stored: set[str]) -> None:
                 f"Amounts are in mixed currencies, {one} and {other}, and cannot be added up, so "
                 "nothing was loaded. Under `transactions`, set `currency` to the one to store "
                 "and `exchange_rates` for the others, such as {EUR: 1.08}."
+            )
+
+
+def _check_blank_currencies(surveyed: Sequence[Surveyed], source: TransactionSource) -> None:
+    """Some exports name a currency only where it is foreign."""
+    for found in () if source.currency else surveyed:
+        named, blank = found.tally.counts["currencies"], total([found], "without_currency")
+        if named and blank >= _MANY_BLANK * named.total():
+            raise ThemecastError(
+                f"{found.plan.export.name}: {named.total():,} amounts are in "
+                f"{mask(min(named))[:10]} and {blank:,} name no currency, so nothing was loaded. "
+                "Set `transactions.currency` to that of the unnamed ones, and `exchange_rates` "
+                "for any other."
             )
 
 

@@ -1,13 +1,16 @@
 """What the words in a status or direction column mean, and the sign that they give. No Spark."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from themecast.ingest.rows import Rows
+from themecast.ingest.survey import Surveyed
 from themecast.ingest.text import by_value, flags, key
+
+_ENOUGH_DEBITS = 10
 
 
 def word_key(word: str) -> str:
@@ -44,6 +47,19 @@ def meanings_of(words: pa.Array, usual: Mapping[str, str], own: Mapping[str, str
     )
 
 
+def statuses_of(words: pa.Array, own: Mapping[str, str]) -> pa.Array:
+    """As `meanings_of`. A decline may be followed by its cause, as in `Declined - no funds`."""
+    statuses = meanings_of(words, STATUSES, own)
+    if not statuses.null_count:
+        return statuses
+    first = by_value(words, lambda found: pc.replace_substring_regex(found, r"(?s)\PL.*", ""))
+    return pc.if_else(
+        is_word(meanings_of(first, STATUSES, own), "declined"),
+        statuses.fill_null("declined"),
+        statuses,
+    )
+
+
 def is_word(words: pa.Array, word: str) -> np.ndarray:
     return flags(pc.equal(words, word))
 
@@ -52,7 +68,7 @@ def read_statuses(rows: Rows, own: Mapping[str, str]) -> pa.Array:
     """Each row's status, and null where it is completed. An unknown word rejects its row."""
     if "status" not in rows.records.cells:
         return rows.values["status"]
-    statuses = meanings_of(rows.values["status"], STATUSES, own)
+    statuses = statuses_of(rows.values["status"], own)
     is_unknown = flags(statuses.is_null())
     rows.reject(
         is_unknown & flags(rows.values["status"].is_null()),
@@ -111,3 +127,26 @@ def signed_by_direction(
     )
     debits = np.where(is_bare & debits_are_negative, -amounts, amounts)
     return np.where(is_credit, -np.abs(amounts), debits)
+
+
+def negative_debits(
+    surveyed: Sequence[Surveyed], earlier: Sequence[Mapping[str, int]], spending: str | None
+) -> frozenset[str]:
+    """The exports that write debits with a minus. One with few debits goes by the whole feed.
+
+    Args:
+        earlier: The tally of "signs" of each loaded file.
+        spending: The setting, which decides where the debits hardly do.
+    """
+
+    def lead(signs: Mapping[str, int]) -> int:
+        return signs.get("negative_debits", 0) - signs.get("positive_debits", 0)
+
+    own = {found.plan.export.name: lead(found.tally.counts["signs"]) for found in surveyed}
+    feed = sum(own.values()) + sum(map(lead, earlier))
+    stated = {"negative": 0.5, "positive": -1.5, None: -0.5}[spending]
+    return frozenset(
+        name
+        for name, ahead in own.items()
+        if (ahead if abs(ahead) >= _ENOUGH_DEBITS else feed + stated) > 0
+    )

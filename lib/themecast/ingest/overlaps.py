@@ -1,16 +1,17 @@
 """Which files may share rows, and whether such files were read alike. No Spark."""
 
 from collections.abc import Mapping, Sequence
+from math import inf
 from typing import Any
 
 from themecast.errors import ThemecastError
+from themecast.ingest.feed_end import TIMES
 from themecast.ingest.survey import Surveyed
 from themecast.ingest.text import key
+from themecast.ingest.watched import unwatched
 
 Spans = Mapping[str, Sequence[Any]]
 """The lowest and highest value of some columns, in one file."""
-
-TIMES = ("timestamp", "stated_known_at")
 
 
 def overlap(one: Spans, other: Spans, columns: Sequence[str]) -> bool:
@@ -21,13 +22,32 @@ def overlap(one: Spans, other: Spans, columns: Sequence[str]) -> bool:
     )
 
 
+def may_differ_by_zeros(surveyed: Sequence[Surveyed], stored: Sequence[Mapping[str, Any]]) -> bool:
+    """Whether some file has a numeric customer id that is shorter than another's padded ones.
+
+    Args:
+        stored: The facts of each loaded file.
+    """
+    new, old = [found.tally.spans for found in surveyed], [facts["spans"] for facts in stored]
+    if stored and not any("days" in facts for facts in stored):  # their lengths were not noted
+        return any("padded_id_length" in spans or "plain_id_length" in spans for spans in new)
+
+    def is_shorter(some: Sequence[Spans], others: Sequence[Spans]) -> bool:
+        plain = (spans["plain_id_length"][0] for spans in some if "plain_id_length" in spans)
+        padded = (spans["padded_id_length"][1] for spans in others if "padded_id_length" in spans)
+        return min(plain, default=inf) < max(padded, default=0)
+
+    return is_shorter(new, [*old, *new] if len(new) > 1 else old) or is_shorter(old, new)
+
+
 def how_read(found: Surveyed) -> dict[str, Any]:
     """What a file covers, and the columns and sign with which it was read."""
-    plan = found.plan
+    plan = unwatched(found.plan)
     return {
         "spans": found.tally.spans,
         "columns": {name: key(theirs) for name, theirs in plan.layout.columns.items()},
         "spending": getattr(plan.source, "spending", None) or "positive",
+        "own_timezone": plan.source.timezone,
     }
 
 
@@ -46,13 +66,15 @@ def check_read_alike(
         converts = bool(getattr(found.plan.source, "currency", None))
         for other, was in others:
             changed = _differences(was, now, header, converts)
+            zones = {how.get("own_timezone") or found.plan.timezone for how in (was, now)}
+            changed += ["timezone"] if len(zones) > 1 else []
             times = TIMES[:1] if "columns.known_at" in changed else TIMES
             if changed and overlap(was["spans"], now["spans"], times):
                 raise ThemecastError(
                     f"{name} covers some of the same time as {other}, but is read with another "
                     f"{', '.join(changed)}. Rows that both have would count twice, so nothing was "
                     "loaded. Under `transactions`, have them read alike ([] turns a column off), "
-                    "or give the settings a new `workspace` to read every file again."
+                    "or run `themecast ingest --reload` with both files in place."
                 )
         others.append((name, now))
 

@@ -10,10 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from themecast.config.transactions import TransactionSource
+from themecast.ingest.feed_end import DAY
 from themecast.ingest.fields import Field
 from themecast.ingest.labels import Labeller, tidy_codes
 from themecast.ingest.meanings import (
-    DIRECTIONS,
     is_word,
     read_statuses,
     signed_by_direction,
@@ -35,8 +35,7 @@ from themecast.ingest.text import (
 )
 from themecast.ingest.themes import UNKNOWN
 from themecast.ingest.times import INSTANT
-
-__all__ = ["ACCEPTED", "DIRECTIONS", "FIELDS", "WEEK", "Feed"]
+from themecast.ingest.watched import watch
 
 FIELDS = (
     Field("customer_id", "id", required=True),
@@ -73,8 +72,9 @@ ACCEPTED = pa.schema(
         ("line", pa.int64()),
     ]
 )
-WEEK = 7 * 86_400 * 1_000_000
+WEEK = 7 * DAY
 """In microseconds. The tally names each week that has a row by its number since 1970."""
+_QUARTER_HOUR = DAY // 96
 _LARGEST_AMOUNT = 1e12
 
 
@@ -113,9 +113,8 @@ class Feed:
             without_known_at=checked["stated_known_at"].null_count,
         )
         times = {name: read[name].cast(pa.int64()) for name in ("timestamp", "stated_known_at")}
-        weeks = np.unique(times["timestamp"].to_numpy() // WEEK)
-        tally.counts["weeks"].update(map(str, weeks.tolist()))
-        for name, column in (times | {"transaction_id": ids}).items():
+        _count_days(rows, *times.values())
+        for name, column in (times | {"transaction_id": ids} | _id_lengths(checked)).items():
             low, high = pc.min_max(column).as_py().values()
             if low is not None:
                 tally.spans[name] = low, high
@@ -165,6 +164,7 @@ class Feed:
         amounts, is_credit = _with_credits(rows, self._signed(rows))
         currency, rates = self._currencies(rows)
         rows.reject(np.abs(amounts * rates) >= _LARGEST_AMOUNT, "amount is too large", "amount")
+        watch(rows, amounts, self.source)
         converted_from = pa.nulls(len(amounts), pa.string())
         if self.source.currency:
             if (rates != 1).any():
@@ -210,6 +210,33 @@ class Feed:
                 reason = f"currency {mask(code)[:10]} is not {home} and not in `exchange_rates`"
                 rows.reject(in_it & (code not in given), reason)
         return currency, rates
+
+
+def _count_days(rows: Rows, happened: pa.Array, stated: pa.Array) -> None:
+    """Tally the weeks in which rows happened, the days they were known on, and clock times."""
+    moments, tally = happened.to_numpy(), rows.tally
+    tally.counts["weeks"].update(map(str, pc.unique(moments // WEEK).to_pylist()))
+    days = np.maximum(moments, stated.fill_null(0).to_numpy()) // DAY
+    tally.counts["days"].update({str(day): n for day, n in _counts(days)})
+    # Dates alone give one time of day, or two with summer time.
+    clock = np.unique(moments[:1000] % DAY)
+    tally.counts["rows"]["with_time"] += len(clock) > 2 or bool((clock % _QUARTER_HOUR).any())
+
+
+def _counts(values: np.ndarray) -> Iterator[tuple[int, int]]:
+    found = pc.value_counts(pa.array(values))
+    return zip(found.field(0).to_pylist(), found.field(1).to_pylist(), strict=True)
+
+
+def _id_lengths(checked: pa.RecordBatch) -> dict[str, pa.Array]:
+    """The lengths of the numeric customer ids, with and without a leading zero."""
+    ids = checked["customer_id"]
+    lengths, is_number = pc.binary_length(ids), pc.ascii_is_decimal(ids)
+    is_padded = pc.starts_with(ids, "0")
+    return {
+        "padded_id_length": lengths.filter(pc.and_(is_number, is_padded)),
+        "plain_id_length": lengths.filter(pc.and_not(is_number, is_padded)),
+    }
 
 
 def _completed(checked: pa.RecordBatch) -> pa.RecordBatch:

@@ -24,8 +24,13 @@ from themecast.steps.features.ledger import (
     rows_of,
     transaction_versions,
 )
-from themecast.steps.sources.customers import attribute_versions, latest_customer_load
+from themecast.steps.sources.customers import (
+    attribute_versions,
+    latest_customer_load,
+    usable_attributes,
+)
 from themecast.steps.sources.ingest import labelling, latest_load
+from themecast.steps.sources.ingest_log import LoadLog
 from themecast.workspace import Workspace
 from themecast.workspace.buckets import Stored, replace_days
 from themecast.workspace.runs import Run
@@ -141,8 +146,8 @@ def customer_view(workspace: Workspace, as_of: date, themes: Sequence[str]) -> D
     from themecast.features import frames
 
     names = _stored_columns(workspace, as_of)
-    names = ["attributes.*" if name == "attributes" else name for name in names]
     day = workspace.read_day(CUSTOMER_FEATURES, as_of).select("customer_id", *names)
+    day = day.select("*", *usable_attributes(workspace, day)).drop("attributes")
     return frames.as_maps(day, workspace.conf.features.definitions(), themes)
 
 
@@ -190,9 +195,11 @@ def _stands(workspace: Workspace, run: Run) -> bool:
 def _previous_night(workspace: Workspace, as_of: date) -> Run | None:
     day = workspace.runs.last_day("features", before=as_of)
     run = workspace.runs.latest("features", day) if day else None
-    if run and run.details["state"] == state_settings(workspace) and _stands(workspace, run):
-        return run
-    return None
+    # Rows that were taken back may be gone from the tables, so the state could not lose them.
+    if not run or run.details["load"] < LoadLog(workspace, "transactions").last_taken_back:
+        return None
+    is_usable = run.details["state"] == state_settings(workspace) and _stands(workspace, run)
+    return run if is_usable else None
 
 
 def _visible(workspace: Workspace, versions: DataFrame, as_of: date) -> DataFrame:

@@ -10,6 +10,7 @@ from themecast.features.columns import FeatureColumns
 from themecast.features.events import ThemeNames
 from themecast.steps.sources.customers import attribute_versions
 from themecast.steps.sources.ingest import allowed, latest_load, theme_names
+from themecast.steps.sources.ingest_log import LoadLog
 from themecast.workspace import Workspace
 from themecast.workspace.tables.ingest import SUPERSEDED_TRANSACTIONS, TRANSACTIONS
 
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 ROWS_PER_TASK = 2_500_000
 """A task holds its partition whole, at about 150 bytes a row."""
+_HALF_A_DAY = 43_200 * 10**6
 
 
 def ledger_rows(workspace: Workspace, before: date | None = None) -> DataFrame:
@@ -51,7 +53,35 @@ def transaction_versions(workspace: Workspace) -> DataFrame:
     )
     if not workspace.exists(SUPERSEDED_TRANSACTIONS):
         return current
-    return current.unionByName(workspace.read(SUPERSEDED_TRANSACTIONS))
+    return current.unionByName(workspace.read(SUPERSEDED_TRANSACTIONS).select(current.columns))
+
+
+def standing_purchases(workspace: Workspace) -> DataFrame:
+    """The current transactions, each known from when it first was a purchase in its theme."""
+    from pyspark.sql import functions as F
+
+    current, same = workspace.read(TRANSACTIONS), ["transaction_id", "customer_id", "theme"]
+    if not workspace.exists(SUPERSEDED_TRANSACTIONS):
+        return current
+    earlier = workspace.read(SUPERSEDED_TRANSACTIONS).where(
+        "amount > 0 AND coalesce(reason, 'corrected') = 'corrected'"
+    )
+    first = earlier.groupBy(same).agg(F.min("known_at").alias("first_known"))
+    known = F.greatest("timestamp", F.least("known_at", "first_known"))
+    return current.join(first, same, "left").withColumn("known_at", known).select(current.columns)
+
+
+def changed_since(workspace: Workspace, load: int) -> DataFrame:
+    """A `timestamp` in each day whose transactions a later load may have added to or ended."""
+    versions = transaction_versions(workspace)
+    times = versions.where(f"load > {load} OR superseded_load > {load}").select("timestamp")
+    # Rows that no finished night saw are deleted when they are taken back; their span is left.
+    spans = LoadLog(workspace, "transactions").spans_taken_back(after=load)
+    if not spans:
+        return times
+    low, high = min(low for low, _ in spans), max(high for _, high in spans)
+    half_days = workspace.spark.range(low, high + _HALF_A_DAY, _HALF_A_DAY, 1)
+    return times.union(half_days.selectExpr("timestamp_micros(id)"))
 
 
 def rows_of(

@@ -5,10 +5,15 @@ from __future__ import annotations
 import json
 import logging
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, date, datetime
+from fnmatch import fnmatch
 from functools import partial
+from itertools import groupby
+from math import inf
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 from zoneinfo import ZoneInfo
 
@@ -17,16 +22,16 @@ import pyarrow as pa
 from themecast.config.sources import Source
 from themecast.digests import fingerprint
 from themecast.errors import ThemecastError
+from themecast.ingest.damage import NoFileError
+from themecast.ingest.feed_end import feed_end
 from themecast.ingest.fields import Field
-from themecast.ingest.files import Export, find_exports, named
-from themecast.ingest.forgotten import Forgotten
-from themecast.ingest.overlaps import TIMES
-from themecast.ingest.plan import plan_for
+from themecast.ingest.files import Export, bare, find_exports, named
+from themecast.ingest.plan import Plan, plan_for
 from themecast.steps.nights import NIGHT_STEPS, latest_night
+from themecast.steps.upkeep.forgotten import forgotten_in
 from themecast.workspace import Workspace
 from themecast.workspace.tables import Table
 from themecast.workspace.tables.ingest import LOADS, REJECTED_ROWS
-from themecast.workspace.tables.runs import FORGOTTEN_CUSTOMERS
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -34,6 +39,9 @@ if TYPE_CHECKING:
     from themecast.ingest.survey import Inspect, Surveyed
 
 logger = logging.getLogger(__name__)
+
+Entry = dict[str, Any]
+"""A row of `loads`, with its facts parsed."""
 
 
 class LoadLog:
@@ -61,16 +69,67 @@ class LoadLog:
             )
         return self
 
-    def new_exports(self, source: Source, settings: object = None) -> list[Export]:
-        """The exports that are new or have changed; all of them if these settings have."""
-        exports = find_exports(source)
+    @property
+    def files(self) -> list[Entry]:
+        """The entries of the files whose rows are stored: those not undone or replaced since."""
+        return self.without({})
+
+    @property
+    def last_taken_back(self) -> int:
+        """The latest load that took rows back; 0 if none did."""
+        return max((e["load"] for e in self.finished if "taken_back" in e["facts"]), default=0)
+
+    def without(self, taken_back: Mapping[str, int]) -> list[Entry]:
+        """`files`, less each of these files' entries from the given load on."""
+        ends, standing = dict(taken_back), []
+        for _, group in groupby(reversed(self.finished), itemgetter("load")):
+            entries = list(group)
+            standing += [e for e in entries if e["file"] and e["load"] < ends.get(e["file"], inf)]
+            for entry in entries:
+                for name, first in entry["facts"].get("taken_back", {}).items():
+                    ends[name] = min(first, ends.get(name, first))
+        return standing[::-1]
+
+    def spans_taken_back(self, after: int) -> list[Sequence[int]]:
+        """The first and last timestamp of each file whose rows a later load took back."""
+        later = (e["facts"].get("taken_back", {}) for e in self.finished if e["load"] > after)
+        names = {name for taken_back in later for name in taken_back}
+        spans = (e["facts"].get("spans", {}) for e in self.finished if e["file"] in names)
+        return [span["timestamp"] for span in spans if "timestamp" in span]
+
+    def exports(self, source: Source, settings: object = None) -> list[Export]:
+        """The source's exports, stamped with these settings. Loaded ones may all be archived."""
+        try:
+            exports = find_exports(source)
+        except NoFileError:
+            places = tuple(place for place in source.path if not self._is_archived(source, place))
+            exports = find_exports(source.model_copy(update={"path": places}))
         if source.table:
             from themecast.ingest.scan import stamped
 
             exports = [stamped(self._workspace.spark, export) for export in exports]
-        exports = [replace(e, stamp=e.stamp and fingerprint([e.stamp, settings])) for e in exports]
+        return [replace(e, stamp=e.stamp and fingerprint([e.stamp, settings])) for e in exports]
+
+    def new_exports(self, source: Source, settings: object = None) -> list[Export]:
+        """The exports that are new or have changed; all of them if these settings have."""
+        return self.new_among(self.exports(source, settings))
+
+    def new_among(self, exports: Sequence[Export]) -> list[Export]:
         loaded = {entry["file"]: entry["stamp"] for entry in self.finished}
         return [e for e in exports if e.stamp is None or e.stamp != loaded.get(e.name)]
+
+    def first_plans(
+        self, exports: Sequence[Export], source: Source, fields: Sequence[Field]
+    ) -> list[Plan]:
+        """From the exports' heads. A file that lacks a column is refused before Spark starts."""
+        from themecast.ingest.scan import spark_plan
+
+        workspace, zone = self._workspace, self._workspace.conf.timezone
+        files = {e.name: plan_for(e, source, fields, zone) for e in exports if e.paths}
+        return [
+            files.get(export.name) or spark_plan(workspace.spark, export, source, fields, zone)
+            for export in exports
+        ]
 
     def survey(
         self,
@@ -80,19 +139,15 @@ class LoadLog:
         inspect: Inspect | None,
     ) -> list[Surveyed]:
         """Check every row of these exports, in the light of earlier loads."""
-        from themecast.ingest.scan import spark_plan, survey_exports
+        from themecast.ingest.scan import survey_exports
 
-        for export in exports:  # a missing column is refused before Spark starts
-            if export.paths:
-                plan_for(export, source, fields)
-        spark, timezone = self._workspace.spark, self._workspace.conf.timezone
+        plans = self.first_plans(exports, source, fields)
         logger.info("Checking %s", named(exports))
         # One day's few long ids may all pass for card numbers by chance.
         seen = sum((Counter(e["facts"].get("long_ids")) for e in self.finished), Counter[str]())
-        plans = [spark_plan(spark, export, source, fields, timezone) for export in exports]
-        has_long_ids, forgotten = seen["ids"] > seen["cards"], _forgotten(self._workspace)
+        has_long_ids, forgotten = seen["ids"] > seen["cards"], forgotten_in(self._workspace)
         plans = [replace(plan, has_long_ids=has_long_ids, forgotten=forgotten) for plan in plans]
-        return survey_exports(spark, plans, inspect)
+        return survey_exports(self._workspace.spark, plans, inspect)
 
     def begin(self, surveyed: Sequence[Surveyed], facts: Sequence[dict[str, Any]]) -> None:
         """Enter the next load, with facts for each file or, if it has no file, for itself."""
@@ -126,9 +181,17 @@ class LoadLog:
         """Mark the load finished. Without `begin`, this drops what is left of an undone one."""
         files = [entry["file"] for entry in self.unfinished if entry["rejected"]]
         if files and not self._begun and self._workspace.exists(REJECTED_ROWS):
-            none = self._workspace.read(REJECTED_ROWS).limit(0)
-            self._workspace.replace_where(REJECTED_ROWS, _among("file", files), none)
+            condition = f"{among('file', files)} AND load = {self.next}"
+            self._workspace.replace_where(REJECTED_ROWS, condition, REJECTED_ROWS.rows([]))
         self._write(finished=True)
+
+    def amend(self, entries: Sequence[Entry], **facts: Any) -> None:
+        """Add facts to some of the finished entries, in one commit."""
+        for entry in entries:
+            entry["facts"] |= facts
+        rows = LOADS.rows(e | {"facts": json.dumps(e["facts"])} for e in self.finished)
+        condition = f"source = '{self._source}' AND load <= {self.latest}"
+        self._workspace.replace_where(LOADS, condition, rows)
 
     def write_rejections(self, surveyed: Sequence[Surveyed], inspect: Inspect | None) -> None:
         """Replace these files' rows in `rejected_rows`."""
@@ -139,13 +202,24 @@ class LoadLog:
         had_some = {entry["file"] for entry in self.finished + self.unfinished if entry["rejected"]}
         files = {found.plan.export.name for found in surveyed} & had_some
         files |= {plan.export.name for plan in plans}
-        write = partial(workspace.replace_where, REJECTED_ROWS, _among("file", sorted(files)))
+        write = partial(workspace.replace_where, REJECTED_ROWS, among("file", sorted(files)))
         if plans:
             write(scan_rejections(workspace.spark, plans, inspect, self.next))
         elif files:
             write(workspace.read(REJECTED_ROWS).limit(0))
         elif not workspace.exists(REJECTED_ROWS):
             workspace.append(REJECTED_ROWS, REJECTED_ROWS.rows([]))
+
+    def _is_archived(self, source: Source, place: str) -> bool:
+        """Whether a place has no file now, though files were loaded from it."""
+        with suppress(NoFileError):
+            return not find_exports(source.model_copy(update={"path": (place,)}))
+        where = bare(place).rstrip("/")
+        return any(
+            name == where or name.startswith(f"{where}/") or fnmatch(name.lower(), pattern.lower())
+            for name in {bare(entry["file"]) for entry in self.finished if entry["file"]}
+            for pattern in [where.replace("**/", "*")]
+        )
 
     def _write(self, finished: bool) -> None:
         rows = LOADS.rows(entry | {"finished": finished} for entry in self._begun)
@@ -161,10 +235,9 @@ def latest_night_start(workspace: Workspace, steps: Sequence[str] = NIGHT_STEPS)
 
 
 def days_past_feed(workspace: Workspace, as_of: date) -> int:
-    """The whole days from the latest transaction that was loaded to the start of a day."""
-    spans = [e["facts"].get("spans", {}) for e in LoadLog(workspace, "transactions").finished]
-    ends = (span[name][1] for span in spans for name in TIMES if name in span)
-    latest = datetime.fromtimestamp(max(ends, default=0) / 1e6, UTC)
+    """The whole days from the end of the loaded feed to the start of a day."""
+    files = [entry["facts"] for entry in LoadLog(workspace, "transactions").files]
+    latest = feed_end(files, datetime.now(UTC))
     return (workspace.start_of(as_of) - latest).days
 
 
@@ -175,12 +248,6 @@ def known_from(workspace: Workspace, rows: int, start: datetime) -> str:
     return f"{counted} as known from {day}, the latest finished night."
 
 
-def _forgotten(workspace: Workspace) -> Forgotten:
-    rows = workspace.collect(FORGOTTEN_CUSTOMERS).to_pydict()
-    salt = next(iter(rows["salt"]), "")
-    return Forgotten(salt, frozenset(rows["digest"]), frozenset(rows["length"]))
-
-
-def _among(column: str, texts: Sequence[str]) -> str:
+def among(column: str, texts: Sequence[str]) -> str:
     quoted = ("'{}'".format(text.replace("\\", "\\\\").replace("'", "\\'")) for text in texts)
     return f"{column} IN ({', '.join(quoted)})"

@@ -31,11 +31,14 @@ TRANSACTIONS = Table(
 
 SUPERSEDED_TRANSACTIONS = Table(
     "superseded_transactions",
-    "One row per earlier version of a corrected transaction.",
+    "One row per version of a transaction that was corrected, reversed or taken back.",
     (
         *TRANSACTIONS.columns,
-        Column("superseded_at", "timestamp", "When the next version was known."),
-        Column("superseded_load", "int", "The load that brought the next version."),
+        Column("superseded_at", "timestamp", "When it stopped counting."),
+        Column("superseded_load", "int", "The load that ended it."),
+        Column("reason", "string", "corrected, reversed or taken back; null means corrected."),
+        Column("reversed_by", "string", "The file that gave it as reversed or declined, if any."),
+        Column("version", "int", "Its place among the versions of its id that one load ended."),
     ),
     stats_columns=(*TRANSACTIONS.stats_columns, "superseded_at", "superseded_load"),
 )
@@ -71,7 +74,7 @@ FEED_DAYS = Table(
 
 LOADS = Table(
     "loads",
-    "One row per source, load and file. A load with no file relabelled the stored rows.",
+    "One row per source, load and file. A load with no file relabelled or undid rows.",
     (
         Column("source", "string", "transactions, customers or outcomes."),
         Column("load", "int", "The load's number, from 1 in each source."),
@@ -80,7 +83,7 @@ LOADS = Table(
         Column("stamp", "string", "Changes when the file does."),
         Column("read", "bigint", "Rows below the header."),
         Column("rejected", "bigint", "Rows refused."),
-        Column("skipped", "bigint", "Blank, total and repeated header rows."),
+        Column("skipped", "bigint", "Filler rows, and those left out by their status."),
         Column("facts", "string", "What later loads need to know about it, as JSON."),
     ),
 )

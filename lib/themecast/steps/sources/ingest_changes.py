@@ -1,0 +1,296 @@
+"""Works out what a load of transactions changes, comparing rows only where they could meet."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import reduce
+from itertools import combinations
+from operator import or_
+
+import numpy as np
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql.pandas.types import from_arrow_schema
+
+from themecast.errors import ThemecastError
+from themecast.ingest import ids, replacing
+from themecast.ingest.feed_end import TIMES
+from themecast.ingest.overlaps import Spans, may_differ_by_zeros, overlap
+from themecast.ingest.plan import Plan
+from themecast.ingest.repeats import (
+    COPY,
+    ID,
+    as_stored,
+    content,
+    standing,
+    versions,
+    without_repeats,
+)
+from themecast.ingest.reversals import reverse_by_content, reverse_by_id
+from themecast.ingest.scan import scan, scan_numbered
+from themecast.ingest.survey import Surveyed, merged, total
+from themecast.ingest.text import mask
+from themecast.ingest.transactions import ACCEPTED, WEEK, Feed
+from themecast.ingest.zeros import check_zeros
+from themecast.steps.sources.ingest_files import Mending, first_loads
+from themecast.steps.sources.ingest_log import LoadLog
+from themecast.steps.sources.ingest_writes import Changes
+from themecast.workspace import Workspace
+from themecast.workspace.tables.ingest import SUPERSEDED_TRANSACTIONS, TRANSACTIONS
+
+_MOST_RANGES = 20
+_AFTER_EVERY_LINE = 1 << 40
+_IS_COMPLETED = "status IS NULL"
+
+
+def find_changes(
+    workspace: Workspace,
+    log: LoadLog,
+    feed: Feed,
+    surveyed: Sequence[Surveyed],
+    mending: Mending,
+    only_lines: DataFrame | None = None,
+) -> Changes:
+    """What the files change. Nothing is written.
+
+    Args:
+        only_lines: `file` and `line` of the only rows that are wanted.
+    """
+    rows, files = _rows(workspace, feed, surveyed, log.next), log.without(mending.taken_back)
+    stored = [entry["facts"] for entry in files]
+    if not (feed.source.zeros_matter or mending.is_undo) and may_differ_by_zeros(surveyed, stored):
+        kept = workspace.read(TRANSACTIONS).where(~replacing.is_among(mending.taken_back))
+        check_zeros(rows, kept)
+    if mending.taken_back or mending.first_loads:
+        return _mended(
+            workspace, feed, workspace.scratch(rows), mending, first_loads(files), only_lines
+        )
+
+    spans = [facts["spans"] for facts in stored]
+    lacking_ids = [found for found in surveyed if total([found], "without_id")]
+    near = [
+        f.tally.spans for f in lacking_ids if any(overlap(f.tally.spans, s, TIMES) for s in spans)
+    ]
+    pairs = combinations((found.tally.spans for found in lacking_ids), 2)
+    rows_repeat = near or any(overlap(*pair, TIMES) for pair in pairs)
+    near_ids = [
+        f.tally.spans for f in surveyed if any(overlap(f.tally.spans, s, [ID]) for s in spans)
+    ]
+    with_id, reverses = total(surveyed, "with_id"), bool(total(surveyed, "reversals"))
+    ids_repeat = with_id and _ids_repeat(workspace, [found.plan for found in surveyed], near_ids)
+    if not (rows_repeat or ids_repeat):
+        return Changes(rows.where(_IS_COMPLETED))
+
+    rows = workspace.scratch(rows) if with_id or reverses else rows
+    plain, identified = rows.where(f"{ID} IS NULL"), rows.where(f"{ID} IS NOT NULL")
+    added, changed = [], []
+    if rows_repeat:
+        weeks = _in_weeks(merged(surveyed, "weeks"))
+        held, earlier = (_within(table, near, TIMES).where(weeks) for table in _stored(workspace))
+        new = _new_without_ids(feed, plain, held, earlier)
+        if reverses:
+            changed.append(_reversed_without_ids(feed, new, plain, held, earlier))
+        else:
+            added.append(new)
+    elif lacking_ids:
+        added.append(plain.where(_IS_COMPLETED))
+    if ids_repeat:
+        current, earlier = (_within(table, near_ids, [ID]) for table in _stored(workspace))
+        changed.append(_with_ids(workspace, feed, identified, current, earlier, reverses))
+    elif with_id:
+        added.append(identified.where(_IS_COMPLETED))
+    found = workspace.scratch(_union(changed)) if changed else None
+    return _counted(_union(added) if added else None, found)
+
+
+def _rows(workspace: Workspace, feed: Feed, surveyed: Sequence[Surveyed], load: int) -> DataFrame:
+    if plans := [found.plan for found in surveyed]:
+        rows = scan_numbered(workspace.spark, plans, feed.accepted, ACCEPTED)
+    else:
+        rows = workspace.spark.createDataFrame(
+            [], from_arrow_schema(ACCEPTED).add("_file", "string")
+        )
+    return standing(rows.withColumnRenamed("_file", "file").withColumn("load", F.lit(load)))
+
+
+def _stored(workspace: Workspace) -> tuple[DataFrame, DataFrame]:
+    """The current rows, and the superseded ones."""
+    current, earlier = map(workspace.read, (TRANSACTIONS, SUPERSEDED_TRANSACTIONS))
+    return as_stored(current), as_stored(earlier)
+
+
+def _mended(
+    workspace: Workspace,
+    feed: Feed,
+    rows: DataFrame,
+    mending: Mending,
+    order: Mapping[str, int],
+    only_lines: DataFrame | None,
+) -> Changes:
+    """The changes of a load that takes rows back, or reads files that were read before."""
+    files, start = mending.taken_back, feed.not_before
+    current, superseded = _stored(workspace)
+    gone, kept = current.where(replacing.is_among(files)), current.where(~replacing.is_among(files))
+    earlier = replacing.still_valid(superseded, files)
+    back = replacing.restored(current, superseded, files) if files else current.limit(0)
+    back = workspace.scratch(back)
+    if mending.is_undo:  # of the other files, only the rows that were stored under this one's name
+        theirs = gone.union(superseded.where(replacing.is_among(files)))
+        shared = theirs.select(content().alias("content"))
+        repeats = rows.where(_IS_COMPLETED).withColumn("content", content())
+        repeats = repeats.join(shared, "content", "left_semi").select(rows.columns)
+        rows = repeats.union(rows.where(f"NOT {_IS_COMPLETED}"))
+    is_old = replacing.lookup({**files, **mending.first_loads}).isNotNull() | (
+        F.col("export") == COPY
+    )
+    floor = F.greatest("known_at", F.when(is_old, F.lit(start).cast("timestamp")))
+    rows, back = (part.withColumn("known_at", floor) for part in (rows, back))
+    plain, identified = rows.where(f"{ID} IS NULL"), rows.where(f"{ID} IS NOT NULL")
+    if only_lines is not None:  # equal rows that are stored already must be numbered first
+        identified = identified.join(only_lines, ["file", "line"], "left_semi").select(rows.columns)
+        moved = only_lines.select("file", "line", F.lit(_AFTER_EVERY_LINE).alias("shift"))
+        plain = plain.join(moved, ["file", "line"], "left")
+        plain = plain.withColumn("line", F.expr("line + coalesce(shift, 0)")).select(rows.columns)
+
+    held = kept.union(back.where(f"{ID} IS NULL"))
+    new = _new_without_ids(feed, plain, held, earlier)
+    new = new if only_lines is None else new.where(F.col("line") >= _AFTER_EVERY_LINE)
+    new = workspace.scratch(new).union(back.where(f"{ID} IS NULL"))
+    without_ids = _reversed_without_ids(feed, new, plain, kept, earlier)
+
+    # A restored version is offered like a new row, so it must not pass for one that was seen.
+    returning = back.select(ID, content().alias("content"))
+    earlier = earlier.withColumn("content", content()).join(returning, [ID, "content"], "left_anti")
+    earlier = earlier.select(kept.columns)
+    completed, outranked = replacing.split_outranked(
+        identified.where(_IS_COMPLETED), kept.union(_seen(earlier)), mending.first_loads, order
+    )
+    cancels, again = identified.where(f"NOT {_IS_COMPLETED}"), back.where(f"{ID} IS NOT NULL")
+    offered = workspace.scratch(_union([completed, cancels, again]))
+    with_ids = _with_ids(workspace, feed, offered, kept, earlier, reverses=True)
+    found = workspace.scratch(_union([without_ids, with_ids, outranked]))
+    return _counted(
+        None, workspace.scratch(replacing.replacing(found, gone, start)) if files else found
+    )
+
+
+def _seen(superseded: DataFrame) -> DataFrame:
+    """The superseded rows that make an equal row a repeat."""
+    is_valid = ~F.col("reason").eqNullSafe(replacing.TAKEN_BACK)
+    return superseded.where(is_valid | F.col("reversed_by").isNotNull())
+
+
+def _lacking_ids(feed: Feed, rows: DataFrame) -> DataFrame:
+    """A placeholder may have been stored as an id before it was declared."""
+    return rows.where(F.col(ID).isNull() | F.col(ID).isin(*feed.source.placeholder_ids, ""))
+
+
+def _new_without_ids(
+    feed: Feed, incoming: DataFrame, current: DataFrame, earlier: DataFrame
+) -> DataFrame:
+    held = _lacking_ids(feed, current.union(earlier.where("reversed_by IS NOT NULL")))
+    return without_repeats(incoming.where(_IS_COMPLETED), held, feed.source.files_overlap)
+
+
+def _reversed_without_ids(
+    feed: Feed, new: DataFrame, incoming: DataFrame, current: DataFrame, earlier: DataFrame
+) -> DataFrame:
+    """The new rows, and the stored ones that are reversed."""
+    rows = new.union(_lacking_ids(feed, current))
+    found = reverse_by_content(rows, incoming, _lacking_ids(feed, earlier), feed.not_before)
+    return found.where("NOT is_stored OR superseded_at IS NOT NULL")
+
+
+def _with_ids(
+    workspace: Workspace,
+    feed: Feed,
+    incoming: DataFrame,
+    current: DataFrame,
+    earlier: DataFrame,
+    reverses: bool,
+) -> DataFrame:
+    """The new versions, and the stored rows that they correct or reverse."""
+    found = versions(incoming.where(_IS_COMPLETED), current, _seen(earlier), feed.not_before)
+    if not reverses:
+        return found
+    found = workspace.scratch(found)
+    cancelled = current.join(incoming.where(f"NOT {_IS_COMPLETED}"), ID, "left_semi")
+    untouched = cancelled.join(found, ID, "left_anti").select(found.columns)
+    rows = found.where("superseded_at IS NULL").union(untouched)
+    last = reverse_by_id(rows, incoming, earlier, feed.not_before)
+    last = last.where("NOT is_stored OR superseded_at IS NOT NULL OR clash IS NOT NULL")
+    return found.where("superseded_at IS NOT NULL").union(last)
+
+
+def _union(parts: Sequence[DataFrame]) -> DataFrame:
+    return reduce(lambda rows, more: rows.unionByName(more), parts)
+
+
+def _within(rows: DataFrame, spans: Sequence[Spans], columns: Sequence[str]) -> DataFrame:
+    """The rows inside the spans' hull, as a filter by which Delta skips whole files."""
+    for name in columns:
+        if spans and all(name in span for span in spans):
+            ends = [end for span in spans for end in span[name]]
+            low, high = F.lit(min(ends)), F.lit(max(ends))
+            if name in TIMES:
+                low, high = F.timestamp_micros(low), F.timestamp_micros(high)
+            rows = rows.where(F.col(name).between(low, high))
+    return rows if spans else rows.limit(0)
+
+
+def _in_weeks(weeks: Iterable[str]) -> Column:
+    """Narrower than a span, which one very late row stretches over the whole history."""
+    numbers = np.sort([int(week) for week in weeks])
+    gaps = np.diff(numbers)
+    widest = np.argsort(-gaps)[: min(_MOST_RANGES - 1, int((gaps > 1).sum()))]
+    ranges = (
+        F.col("timestamp").between(
+            *(F.timestamp_micros(F.lit(int(n) * WEEK)) for n in (run[0], run[-1] + 1))
+        )
+        for run in np.split(numbers, np.sort(widest) + 1)
+    )
+    return reduce(or_, ranges)
+
+
+def _ids_repeat(workspace: Workspace, plans: Sequence[Plan], near: Sequence[Spans]) -> bool:
+    """Whether an id comes twice in the files, or is stored already."""
+    buckets = scan(workspace.spark, plans, ids.hash_buckets, "bucket long, hashes binary")
+    gathered = buckets.groupBy("bucket").agg(F.collect_list("hashes").alias("hashes"))
+    repeats = gathered.mapInArrow(ids.repeats_in, "repeats boolean")
+    if near:
+        incoming = scan(workspace.spark, plans, ids.id_column, f"{ID} string")
+        stored = workspace.read(TRANSACTIONS).select(ID)
+        if workspace.exists(SUPERSEDED_TRANSACTIONS):  # a reversed id is there only
+            stored = stored.union(workspace.read(SUPERSEDED_TRANSACTIONS).select(ID))
+        stored = _within(stored, near, [ID])
+        repeats = repeats.union(stored.join(incoming, ID, "left_semi").select(F.lit(True)))
+    return repeats.count() > 0
+
+
+def _counted(added: DataFrame | None, found: DataFrame | None) -> Changes:
+    if found is None:
+        return Changes(added)
+    is_unchanged = "is_unchanged" if "is_unchanged" in found.columns else "false"
+    conditions = {
+        "accepted": "export >= 0",
+        "corrected": "reason = 'corrected'",
+        "reversed": "reason = 'reversed'",
+        "taken_back": f"reason = '{replacing.TAKEN_BACK}'",
+        "unchanged": f"is_stored AND {is_unchanged}",
+        "restored": f"export = {COPY} AND superseded_at IS NULL",
+        "ended": "superseded_at IS NOT NULL",
+        "standing": "superseded_at IS NULL",
+        "stored": "is_stored",
+        "stored_without_id": f"is_stored AND {ID} IS NULL",
+        "clashes": "clash IS NOT NULL",
+    }
+    first = F.min(F.when(F.col("clash").isNotNull(), F.struct("file", "line", ID, "clash")))
+    counted = (F.count_if(F.expr(sql)).alias(name) for name, sql in conditions.items())
+    counts = found.select(*counted, first.alias("first")).collect()[0].asDict()
+    if clash := counts.pop("first"):
+        more = f", and {counts['clashes'] - 1:,} more like it" if counts["clashes"] > 1 else ""
+        raise ThemecastError(
+            f"{clash.file}, line {clash.line:,}: {clash.clash} has the transaction_id "
+            f"{mask(clash[ID])[:40]!r}{more}. The ids are not unique, so nothing was loaded. If it "
+            "stands for no id, list it in quotes under `transactions.placeholder_ids`. Otherwise "
+            "point `transactions.columns.transaction_id` at a unique id, or set it to [] for none."
+        )
+    return Changes(added, found, counts)

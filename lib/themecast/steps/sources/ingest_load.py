@@ -1,0 +1,147 @@
+"""One load of transactions: checks its files, works out its changes, and writes them."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+from themecast.config.settings import Settings
+from themecast.config.transactions import TransactionSource
+from themecast.errors import ThemecastError
+from themecast.ingest.files import Export
+from themecast.ingest.guards import check_load
+from themecast.ingest.labels import Labeller
+from themecast.ingest.meanings import negative_debits
+from themecast.ingest.overlaps import check_read_alike
+from themecast.ingest.survey import Surveyed, merged, total
+from themecast.ingest.transactions import FIELDS, Feed
+from themecast.ingest.watched import watched_fields
+from themecast.steps.base import StepResult
+from themecast.steps.sources.ingest_files import Mending
+from themecast.steps.sources.ingest_log import Entry, LoadLog, known_from, latest_night_start
+from themecast.steps.sources.ingest_summary import facts, summary
+from themecast.steps.sources.relabel import label_facts, store_themes, theme_names
+from themecast.workspace import Workspace
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+    from themecast.steps.sources.ingest_writes import Changes
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Load:
+    """Files whose every row was checked, and what is to be done with them."""
+
+    feed: Feed
+    surveyed: Sequence[Surveyed] = ()
+    mending: Mending = Mending()  # noqa: RUF009  it is frozen
+    notes: Sequence[str] = ()
+
+
+def source_of(conf: Settings) -> TransactionSource:
+    if conf.transactions is None:
+        raise ThemecastError(
+            "The settings name no transactions. Add `transactions: {path: ..., columns: ...}`, "
+            "or let `themecast init DIR --from FILE` write them."
+        )
+    return conf.transactions
+
+
+def survey(workspace: Workspace, log: LoadLog, feed: Feed, exports: Sequence[Export]) -> Load:
+    """Read every row of these exports."""
+    if not exports:
+        return Load(feed)
+    workspace.incoming_bytes += sum(export.size for export in exports)
+    fields = [*FIELDS, *watched_fields(log.first_plans(exports, feed.source, FIELDS))]
+    surveyed = log.survey(exports, feed.source, fields, feed.inspect)
+    earlier = [entry["facts"].get("signs", {}) for entry in log.files]
+    feed = replace(feed, negative_debits=negative_debits(surveyed, earlier, feed.source.spending))
+    turned = [found for found in surveyed if found.plan.export.name in feed.negative_debits]
+    if merged(turned, "signs")["negative_credits"]:  # only now are those known to be at odds
+        surveyed = log.survey(exports, feed.source, fields, feed.inspect)
+    return Load(feed, surveyed)
+
+
+def check(conf: Settings, log: LoadLog, load: Load) -> None:
+    """Raise unless the files may be stored beside the rows that remain."""
+    files = log.without(load.mending.taken_back)
+    check_timezone(files, conf)
+    check_load(load.surveyed, load.feed.source, currencies(files) if files else None)
+    check_read_alike(load.surveyed, [(entry["file"], entry["facts"]) for entry in files])
+
+
+def currencies(files: Sequence[Entry]) -> set[str]:
+    return {code for entry in files for code in entry["facts"].get("currencies", ())}
+
+
+def check_timezone(files: Sequence[Entry], conf: Settings) -> None:
+    """A date without a time is stored as midnight, which another zone would put on another day."""
+    for entry in files:
+        if (zone := entry["facts"]["timezone"]) != conf.timezone:
+            raise ThemecastError(
+                f"The workspace's transactions were read in the time zone {zone}, and `timezone` "
+                f"is now {conf.timezone}. Set it back, or run `themecast ingest --reload` with "
+                f"every loaded file in place, such as {entry['file']}."
+            )
+
+
+def prepare(
+    workspace: Workspace, log: LoadLog, load: Load, only_lines: DataFrame | None = None
+) -> tuple[Feed, Changes]:
+    """The load's changes, and its feed with an id for each theme. Nothing is written."""
+    from themecast.steps.sources.ingest_changes import find_changes
+
+    workspace.reads_history |= bool(load.mending.taken_back)
+    labeller = load.feed.labeller.with_ids(theme_names(workspace), merged(load.surveyed, "themes"))
+    start = latest_night_start(workspace)
+    feed = replace(load.feed, labeller=labeller, not_before=start, with_reversals=True)
+    return feed, find_changes(workspace, log, feed, load.surveyed, load.mending, only_lines)
+
+
+def write(workspace: Workspace, load: Load) -> StepResult:
+    """Store a checked load."""
+    from themecast.steps.sources import ingest_writes as writes
+
+    log, mending = LoadLog(workspace, "transactions"), load.mending
+    logger.info("Loading %s rows", f"{total(load.surveyed, 'good'):,}")
+    feed, changes = prepare(workspace, log, load)
+    surveyed, start = () if mending.is_undo else load.surveyed, feed.not_before
+    first = {f.plan.export.name: log.next for f in surveyed} | dict(mending.first_loads)
+    known: list[dict[str, Any]] = [
+        facts(found) | {"first_load": first[found.plan.export.name]} for found in surveyed
+    ] or [{}]
+    if mending.taken_back:
+        night_start = start and start.isoformat()
+        known[0] |= {"taken_back": mending.taken_back, "night_start": night_start}
+        known[0] |= {"is_cleared": False}
+    begin(workspace, log, feed.labeller, surveyed, known)
+    accepted = changes.write(workspace, log)
+    log.write_rejections(surveyed, feed.check)
+    log.finish()
+    if mending.taken_back:
+        writes.clear_up(workspace, LoadLog(workspace, "transactions"))
+    result = summary(workspace.conf, surveyed, mending, accepted, changes.counts)
+    if (
+        accepted
+        and start
+        and (late := writes.count_late(workspace, log.next, surveyed, changes, start))
+    ):
+        result.lines.append(known_from(workspace, late, start))
+    result.lines.extend(load.notes)
+    return result
+
+
+def begin(
+    workspace: Workspace,
+    log: LoadLog,
+    labeller: Labeller,
+    surveyed: Sequence[Surveyed],
+    known: Sequence[dict[str, Any]],
+) -> None:
+    log.begin(surveyed, [one | label_facts(log, labeller) for one in known])
+    store_themes(workspace, labeller)
