@@ -26,7 +26,8 @@ app = typer.Typer(
 Conf = Annotated[str, Option(metavar="FILE", help="The settings.")]
 AsOf = Annotated[str | None, Option(metavar="DAY", help="As 2025-03-31. The default is today.")]
 Customer = Annotated[str, Option(help="The customer's id.")]
-Out = Annotated[str | None, Option(metavar="FILE", help="The Parquet file to write.")]
+Customers = Annotated[list[str], Option(help="The customer's id. May be repeated.")]
+Out = Annotated[str | None, Option(metavar="FILE", help="The Parquet or CSV file to write.")]
 Replace = Annotated[bool, Option("--replace", help="Decide again a day that is published.")]
 Verbose = Annotated[bool, Option("--verbose", help="Show Spark's log, and tracebacks.")]
 Logs = Annotated[
@@ -281,11 +282,15 @@ def merchants(
 
 
 @command
-def forget(
-    conf: Conf, customer: Annotated[list[str], Option(help="The customer's id. May be repeated.")]
-) -> object:
+def forget(conf: Conf, customer: Customers) -> object:
     """Erase customers from the workspace for good, and keep them from being loaded again."""
     return themecast.Themecast(conf).forget(customer)
+
+
+@command
+def lift(conf: Conf, customer: Customers) -> object:
+    """Let customers who unsubscribed or complained get messages again."""
+    return themecast.Themecast(conf).lift(customer)
 
 
 @command

@@ -232,9 +232,13 @@ class Themecast:
         """Erase one customer or several for good, and keep them from being loaded again."""
         from themecast.steps.upkeep.forget import forget
 
-        if isinstance(customer, str) or not isinstance(customer, Iterable):
-            customer = [customer]
-        return forget(self._workspace, list(customer))
+        return forget(self._workspace, _listed(customer))
+
+    def lift(self, customer: str | Iterable[str]) -> StepResult:
+        """Let one customer or several who unsubscribed or complained get messages again."""
+        from themecast.steps.learning.unsubscribes import lift
+
+        return lift(self._workspace, _listed(customer))
 
     def maintain(self) -> StepResult:
         """Remove old days, merge small files and drop old versions."""
@@ -266,3 +270,7 @@ class Themecast:
         if not 1971 <= found.year <= 2105:
             raise ThemecastError(f"{found} is out of range. Give a day from 1971 to 2105.")
         return found
+
+
+def _listed(given: Any) -> list[Any]:
+    return [given] if isinstance(given, str) or not isinstance(given, Iterable) else list(given)

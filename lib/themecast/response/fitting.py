@@ -20,7 +20,7 @@ from themecast.response.trials import Trials
 _FADING = 3
 """In half-lives. Evidence fades slowly, since the drift terms follow what changes."""
 _FEWEST_CLICKS = 20
-_UNEXPLAINED = 0.4
+_UNEXPLAINED = 0.3
 """With clicks, the share of each prior deviation that is left for what they do not foretell."""
 _IDLE_CLICKS = np.log(0.01)
 _MOST_PAIRS, _PAIR_EVIDENCE = 6, 4.0

@@ -17,7 +17,7 @@ from themecast.response.traits import Traits
 DRAWS = 64
 MODE, DRAWN = slice(0, 1), slice(1, None)
 """Rows of `ResponseModel.values`."""
-_TEMPER = 0.4
+_TEMPER = 0.3
 _FEWEST = 30
 _HIGHEST_LOG_RATE = 4.0
 
