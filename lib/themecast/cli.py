@@ -107,9 +107,24 @@ def nightly(
 
 
 @command
-def ingest(conf: Conf) -> object:
+def ingest(
+    conf: Conf,
+    files: Annotated[
+        list[str] | None, Argument(metavar="[FILE]...", help="With --reload: only these files.")
+    ] = None,
+    undo: Annotated[
+        list[str] | None, Option(metavar="FILE", help="Take a loaded file back. May be repeated.")
+    ] = None,
+    reload: Annotated[
+        bool, Option("--reload", help="Read the files again under today's settings.")
+    ] = False,
+) -> object:
     """Load new and changed files."""
-    return themecast.Themecast(conf).ingest()
+    if files and not reload:
+        raise ThemecastError(
+            "Files are named only after --reload or --undo. New ones go at `transactions.path`."
+        )
+    return themecast.Themecast(conf).ingest(undo=undo or (), reload=files or reload)
 
 
 @command

@@ -81,11 +81,16 @@ class Themecast:
 
         return backfill(self._workspace, self._day(first), self._day(last), allow_stale=allow_stale)
 
-    def ingest(self) -> StepResult:
-        """Load new and changed files."""
+    def ingest(
+        self,
+        *,
+        undo: str | Path | Sequence[str | Path] = (),
+        reload: bool | str | Path | Sequence[str | Path] = False,
+    ) -> StepResult:
+        """Load new and changed files; or take files back, or read them again (all, if True)."""
         from themecast.steps.sources.ingest import ingest
 
-        return ingest(self._workspace)
+        return ingest(self._workspace, undo=undo, reload=reload)
 
     def features(
         self,
