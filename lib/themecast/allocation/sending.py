@@ -36,7 +36,7 @@ def choose_sends(facts: Facts, block: Block, chosen: np.ndarray, night: Night) -
     windows = facts.days.windows[rows, None, None, :]
     purses = [
         _Purse.of(block, night, rows, options, campaign, arms)
-        for campaign in np.flatnonzero(book.priced)
+        for campaign in np.flatnonzero(book.priced).tolist()
     ]
     for purse in purses:
         purse.close_dearer(arms, purse.spare)

@@ -111,7 +111,7 @@ def _money(amount: float | Decimal) -> Decimal:
 
 def in_currency(amount: float | Decimal, night: Row, sign: str = "") -> str:
     """An amount in the currency of the night's figures, where its settings named one."""
-    digits = 4 if 0 < abs(amount) < 0.1 else 2
+    digits = 4 if 0 < abs(float(amount)) < 0.1 else 2
     return f"{amount:{sign},.{digits}f} {night.get('currency', '')}".rstrip()
 
 

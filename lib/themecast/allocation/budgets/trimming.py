@@ -32,7 +32,7 @@ class Trim:
         """(customers, options) Boolean."""
         drops, cuts = np.zeros_like(droppable), self.cuts[block.number]
         planned = budgets.planned(block) if cuts.any() else ()
-        for campaign in np.flatnonzero(cuts):
+        for campaign in np.flatnonzero(cuts).tolist():
             rows, options, *_ = _worst_first(budgets, planned, droppable, campaign)
             drops[rows[: cuts[campaign]], options[: cuts[campaign]]] = True
         return drops
@@ -40,7 +40,7 @@ class Trim:
 
 def trim(population: Population, budgets: Budgets, choose: Choose) -> Trim:
     book = budgets.book
-    campaigns, members = np.flatnonzero(book.priced), book.members[:, book.priced_options]
+    campaigns, members = np.flatnonzero(book.priced).tolist(), book.members[:, book.priced_options]
     width = len(book.campaign_of)
 
     def measure(block: Block) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:

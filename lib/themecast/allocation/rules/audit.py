@@ -75,7 +75,7 @@ def check_totals(
             week = [campaign.allows_weekday(day) for day in range(7)]
             later = np.busday_count(book.as_of, campaign.end, week) - week[book.as_of.weekday()]
             days = 1 + int(later) + week[campaign.end.weekday()]
-            left = max(campaign.budget - book.spent.get(campaign.name, 0), 0)
+            left = max(campaign.budget - book.spent.get(campaign.name, 0), Decimal(0))
             breaches["budget"] += spend[campaign.name] * days > left
     for name, channel in book.conf.channels.items():
         if channel.capacity is not None:

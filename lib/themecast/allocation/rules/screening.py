@@ -82,7 +82,7 @@ def _bars(
     yield Reason.HOLDS_PRODUCT, facts.may_hold
     yield Reason.CONSENT, count_in(facts.consent, book.members @ book.routes) == 0
     yield Reason.SUPPRESSION, facts.listed("suppressed")
-    yield Reason.QUIET_HOURS, ~facts.days.windows.any(axis=1, keepdims=True)
+    yield Reason.QUIET_HOURS, facts.days.windows.sum(axis=1, keepdims=True) == 0
     yield Reason.CONVERTED, facts.listed("converted") & book.each("stop_after_conversion", bool)
     yield Reason.COOLDOWN, _too_close(history, np.diag(book.cooldowns), len(facts))
     yield Reason.NOT_WITHIN, _too_close(history, book.spacing, len(facts))
