@@ -1,5 +1,6 @@
 """What every section of the settings shares."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -102,6 +103,24 @@ Location = Annotated[
     AfterValidator(resolve),
 ]
 """A path, a pattern or a URI."""
+
+
+def unfit_for_tables(place: str | Path) -> str | None:
+    """Why a folder cannot hold tables: delta-rs fails on some signs, and Spark sees a pattern."""
+    path = "" if is_uri(str(place)) else f"{place} {Path(place).resolve()}"
+    if signs := " ".join(dict.fromkeys(re.findall(r"[\[\]{}|\\]", path))):
+        return f"Delta tables cannot be kept under a path that holds {signs}, as {place} does."
+    return None
+
+
+def _holds_tables(place: str) -> str:
+    if fault := unfit_for_tables(place):
+        raise ValueError(f"{fault} Rename that folder, or choose another.")
+    return place
+
+
+TableFolder = Annotated[Location, AfterValidator(_holds_tables)]
+"""A folder or URI under which tables are kept."""
 
 
 def _is_function(given: str) -> str:

@@ -157,3 +157,11 @@ def test_a_time_of_day_is_joined_to_its_date(tmp_path, name, clock):
     [moment] = load(**source.model_dump(exclude_unset=True))["timestamp"]
     assert f"{moment:%d %H:%M:%S}" == "15 19:30:05"
     assert source.timezone == ("UTC" if "UTC" in name else None)
+
+
+def test_in_a_folder_that_cannot_hold_tables_it_asks_for_another(tmp_path):
+    (folder := tmp_path / "#2 [new]").mkdir()
+
+    source, said = proposed(folder, "amount", "5", answers=["/elsewhere"])
+
+    assert "holds [ ]" in said and amounts(source) == [5]

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -10,7 +11,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from themecast.config.base import is_uri
+from themecast.config.base import is_uri, unfit_for_tables
 from themecast.config.load import UNANSWERED, validate
 from themecast.config.transactions import TransactionSource
 from themecast.drafts import drafted
@@ -74,6 +75,7 @@ def init(
     proposals = [propose(export, source) for export in exports]
     draft = _draft(path, proposals)
     draft.options |= {name: value for name, value in options.items() if value}
+    draft.folder_fault = unfit_for_tables(target.parent.absolute())
     next_day, faults = None, []
     try:
         answered = _with_trial_answers(source, draft, proposals)
@@ -95,7 +97,8 @@ def init(
     if faults:
         said = "\n".join([*faults, "It has these columns:", *lines])
         raise ThemecastError(f"Wrote {target}, but it will not run yet. {said}")
-    lines.append(f"Then run: themecast nightly --conf {target} --as-of {next_day or date.today()}")
+    conf = shlex.quote(str(target))
+    lines.append(f"Then run: themecast nightly --conf {conf} --as-of {next_day or date.today()}")
     details = {"settings": str(target), "columns": columns, "left_out": draft.left_out}
     return StepResult([f"Wrote {target}. Check these columns:", *lines], details=details)
 

@@ -34,7 +34,7 @@ WORD_SETTINGS = {
 }
 _TEMPLATE = """\
 # Relative paths start at this file's folder.
-workspace: ./workspace  # where tables and models go
+workspace: {workspace}
 
 transactions:
   path: {path}  # a file, a folder, or a pattern such as exports/*.csv
@@ -67,16 +67,22 @@ class Draft:
     options: dict[str, Any] = field(default_factory=dict)
     themes: str = "builtin"
     theme: str = "Hotels"
+    folder_fault: str | None = None
+    """Why the workspace cannot lie beside the settings."""
 
     def questions(self) -> list[str]:
         asked = [f"columns.{ours}: {question}" for ours, question in self.doubts.items()]
+        if self.folder_fault:
+            asked.append(f"workspace: which folder? {self.folder_fault}")
         for role, words in self.unknown_words.items():
             setting, choices = WORD_SETTINGS[role]
             asked.append(f"{setting}: is each of {listing(words)} {choices}?")
         return asked
 
     def text(self) -> str:
+        elsewhere = f"{UNANSWERED}  # a folder for tables, without [ ] {{ }} | or \\ in its path"
         return _TEMPLATE.format(
+            workspace=elsewhere if self.folder_fault else "./workspace  # for tables and models",
             path=quoted(self.path),
             lines="\n".join([*self._column_lines(), *self._word_lines(), *self._option_lines()]),
             themes=self.themes,
