@@ -24,6 +24,7 @@ _SHARE, _WHOLE, _RIVAL, _UNPROMPTED = 0, 2, 4, 6
 _FALSE_ALARMS = 0.001
 _STANDARD_ERRORS = 3.5
 _SHORTFALL = 0.75
+_MOSTLY_OWN = 0.99
 _POWER = 0.84
 """Standard errors that an effect must lie beyond the margin, to show four times in five."""
 
@@ -49,7 +50,7 @@ class Measurement:
     value: Interval
     net_value: Interval
     joint_value: Interval | None
-    """What all the campaigns that share its purchases added to them, where there are any."""
+    """What all the campaigns that share its purchases added to them, where that matters."""
     variance_reduction: float
     detectable: float
     """The conversions added that would show four times in five."""
@@ -69,12 +70,13 @@ def measure(
     outcome = _WHOLE if alone else _SHARE
     found = _lift(open_to, held_out, outcome)
     intervals, joint_value = [Interval.of(found.conversions), Interval.of(found.value)], None
-    if shares and not alone and open_to.sums[_WHOLE] > open_to.sums[_SHARE] + 1e-6:
+    if shares and not alone and open_to.sums[_WHOLE] > open_to.sums[_SHARE]:
         joint = _lift(open_to, held_out, _WHOLE)
         for at, whole in enumerate((joint.conversions, joint.value)):
             least = max(whole.low - open_to.sums[_RIVAL + at], 0)
             intervals[at] = intervals[at].reaching(whole.low, whole.high, least)
-        joint_value = Interval.of(joint.value)
+        if open_to.sums[_SHARE] < _MOSTLY_OWN * open_to.sums[_WHOLE]:
+            joint_value = Interval.of(joint.value)
     intervals.append(intervals[1].less(float(spent.cost + spent.rewards)))
     if doubt:
         intervals = [interval.reaching(0) for interval in intervals]
@@ -83,7 +85,7 @@ def measure(
     detectable = added.value - added.low + _POWER * sqrt(added.variance)
     conversions, value, net_value = intervals
     return Measurement(
-        float(open_to.sums[outcome]),
+        float(open_to.sums[_WHOLE if shares else outcome]),
         conversions,
         value,
         net_value,

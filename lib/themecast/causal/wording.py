@@ -66,7 +66,7 @@ def result_lines(row: Row) -> Iterator[str]:
     unit, name = row["currency"], name_of(row)
     if not row["campaign"]:
         name += f", {row['first_day']} to {row['last_day']}"
-    yield (
+    added = (
         f"{name}: {row['messages']:,} messages added "
         f"{interval(row, 'incremental_conversions'):z,.0f} conversions, worth "
         f"{money(interval(row, 'incremental_value'), unit)}"
@@ -74,7 +74,11 @@ def result_lines(row: Row) -> Iterator[str]:
     spent = f"{money(row['cost'], unit)} of costs"
     if row["rewards"]:
         spent += f" and {money(row['rewards'], unit)} of rewards"
-    yield f"  After {spent}: {money(net_value(row), unit)}, {verdict(row)}"
+    if row["cost"] or row["rewards"]:
+        yield added
+        yield f"  After {spent}: {money(net_value(row), unit)}, {verdict(row)}"
+    else:
+        yield f"{added}, {verdict(row)}"
     if row["withheld"] or row["bounced"]:
         yield f"  {row['bounced']:,} of them bounced; {row['withheld']:,} more were withheld"
     if row["shared_with"]:
@@ -100,7 +104,7 @@ def power(row: Row, effect: float) -> str:
     text = f"An effect of {100 * effect:g} conversions per 100 messages would show {wait(row)}"
     if not row["days_to_detect"]:
         return text
-    return f"{text}; so far it takes {100 * row['detectable_effect']:,.0f}"
+    return f"{text}; so far only one of {100 * row['detectable_effect']:,.0f} per 100 would"
 
 
 def offers_verdict(rows: Sequence[Row]) -> str:
