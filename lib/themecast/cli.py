@@ -27,7 +27,7 @@ Conf = Annotated[str, Option(metavar="FILE", help="The settings.")]
 AsOf = Annotated[str | None, Option(metavar="DAY", help="As 2025-03-31. The default is today.")]
 Customer = Annotated[str, Option(help="The customer's id.")]
 Customers = Annotated[list[str], Option(help="The customer's id. May be repeated.")]
-Out = Annotated[str | None, Option(metavar="FILE", help="The Parquet or CSV file to write.")]
+Out = Annotated[str | None, Option(metavar="FILE", help="CSV if it ends in .csv, or else Parquet.")]
 Replace = Annotated[bool, Option("--replace", help="Decide again a day that is published.")]
 Verbose = Annotated[bool, Option("--verbose", help="Show Spark's log, and tracebacks.")]
 Logs = Annotated[

@@ -82,7 +82,7 @@ class Bandits(Section):
     """How a bandit counts a pending send. `failure` starves slow channels, and selects them too."""
     half_life_days: float = Field(14, ge=1, le=180)
     """To a bandit, a send this old counts half. The response model follows drift as quickly."""
-    floor: Share = 0.05
+    floor: Share = 0.03
     """The share of choices that is spread evenly over the arms that are allowed."""
     past: Listed[Past] = ()
     """Seeds the priors. Of several entries that match an arm, the last holds."""

@@ -6,7 +6,7 @@ from typing import Any, Self
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from themecast.config.bandits import Bandits
-from themecast.config.base import Location, Section, is_uri
+from themecast.config.base import Section, TableFolder, is_uri
 from themecast.config.campaigns import Campaigns, Name, Names, Share
 from themecast.config.contact import (
     QUIET_HOURS,
@@ -40,7 +40,7 @@ from themecast.redaction import remember, without_credentials
 class Settings(Section):
     """Everything that a run needs to know."""
 
-    workspace: Location | None = None
+    workspace: TableFolder | None = None
     """The folder or URI that holds tables and models."""
     catalog_schema: str | None = Field(None, alias="schema", pattern=r"^[\w-]+(\.[\w-]+)?$")
     """`catalog.schema`, to keep the tables in a catalog instead."""

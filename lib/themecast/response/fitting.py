@@ -92,7 +92,7 @@ def _data(
     columns[: len(SCORE)] = score_columns(offset)
     columns[OWN.index("position")] = np.maximum(trials["position"] - 1, 0)
     columns[OWN.index("drift")] = 2 - 2 * 0.5 ** (age / recipe.half_life_days)
-    columns[OWN.index("pending")] = 1 - caused.known(age)
+    columns[OWN.index("pending")] = (1 - caused.known(age)) ** 2
     columns[OWN.index("day") : len(OWN)] = np.arange(RECENT_DAYS)[:, None] == age
     columns[len(OWN) :] = inputs.encode(trials.traits, len(trials))
     # Outcomes are watched for the day itself and `window` more, so that late sends get their due.

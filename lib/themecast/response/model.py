@@ -8,9 +8,10 @@ from dataclasses import asdict, dataclass, field
 from io import BytesIO
 
 import numpy as np
+import pyarrow as pa
 
 from themecast.bandits.bandit import Arm
-from themecast.response.inputs import OWN, SCORE, Inputs, log_hazard, score_columns
+from themecast.response.inputs import OWN, RECENT_MESSAGES, SCORE, Inputs, log_hazard, score_columns
 from themecast.response.terms import BASE, LIFT, Cell, Terms
 from themecast.response.traits import Traits
 
@@ -18,6 +19,7 @@ DRAWS = 64
 MODE, DRAWN = slice(0, 1), slice(1, None)
 """Rows of `ResponseModel.values`."""
 _TEMPER = 0.3
+_TIRING = 3.0
 _FEWEST = 30
 _HIGHEST_LOG_RATE = 4.0
 
@@ -41,6 +43,16 @@ class ResponseModel:
     def tempered(self) -> np.ndarray:
         """The draws that choose arms. Whole draws of so many terms would explore for months."""
         return self.values[MODE] + _TEMPER * (self.values[DRAWN] - self.values[MODE])
+
+    def fatigue(self) -> float:
+        """The share of its effect that a message loses to one more in the week before.
+
+        It is the least that the evidence clearly shows, so 0 at first.
+        """
+        counts = self.encode({RECENT_MESSAGES: pa.array([0.0, _TIRING])}, 2)
+        found = self.coefficients([Cell("", True)], LIFT, self.values[DRAWN])[0, :, len(OWN) :]
+        losses = -np.expm1(found @ (counts[:, 1] - counts[:, 0]) / _TIRING)
+        return max(float(losses.mean() - losses.std()), 0) * self.is_measured
 
     def encode(self, traits: Traits, rows: int) -> np.ndarray:
         """(columns, rows), for `predict`."""

@@ -21,6 +21,7 @@ from themecast.response.terms import BASE, LIFT, Cell, Prior, Terms
 _STEPS, _FREE_STEPS = 8, 1
 _FIRMNESS = 0.5
 """A stated prior variance counts as much as this many well-measured coefficients."""
+_ROUNDS = 3
 _CELLS_AT_ONCE = 512
 _LOG_RATES = (-25.0, 4.0)
 
@@ -183,8 +184,12 @@ def _inverse_root(gram: np.ndarray, precision: np.ndarray) -> np.ndarray:
 def _variances(
     prior: Prior, values: np.ndarray, posterior: np.ndarray, variance: np.ndarray
 ) -> np.ndarray:
-    group = prior.group + 1
-    squares = np.bincount(group, (values - prior.mean) ** 2)[group]
-    measured = np.bincount(group, (1 - posterior / variance).clip(0))[group]
-    stated = prior.deviation**2
-    return np.where(group, (squares + _FIRMNESS * stated) / (measured + _FIRMNESS), stated)
+    """MacKay's rule, several times over, with what the data say of each parameter held fixed."""
+    group, stated = prior.group + 1, prior.deviation**2
+    precision, pull = (1 / posterior - 1 / variance).clip(0), (values - prior.mean) / posterior
+    for _ in range(_ROUNDS):
+        posterior = 1 / (precision + 1 / variance)
+        squares = np.bincount(group, (pull * posterior) ** 2)[group]
+        measured = np.bincount(group, precision * posterior)[group]
+        variance = np.where(group, (squares + _FIRMNESS * stated) / (measured + _FIRMNESS), stated)
+    return variance

@@ -48,7 +48,10 @@ def as_map(columns: Mapping[str, pa.Array], rows: int, kind: pa.DataType) -> pa.
 def from_map(maps: pa.Array | pa.ChunkedArray, name: str) -> pa.Array:
     """Each map's value for one key. It is several times faster than `map_lookup`."""
     maps = maps.combine_chunks() if isinstance(maps, pa.ChunkedArray) else maps
-    found, offsets = pc.indices_nonzero(pc.equal(maps.keys, name)).to_numpy(), maps.offsets.to_numpy()
+    found, offsets = (
+        pc.indices_nonzero(pc.equal(maps.keys, name)).to_numpy(),
+        maps.offsets.to_numpy(),
+    )
     first = np.append(found, len(maps.keys)).astype(int)[np.searchsorted(found, offsets[:-1])]
     return maps.items.take(pa.array(first, mask=first >= offsets[1:]))
 

@@ -33,9 +33,9 @@ _DEVIATIONS: dict[tuple[int, str], dict[str, float]] = {
     | {"clicks of who": 0.4, "clicks of how": 0.4, _TRAITS: 0.2, _BUMPS: 0.1},
     (LIFT, "campaign"): {"one": 0.3, "score": 0.1, "drift": 0.08, _SHAPE: 0.1, _TRAITS: 0.05},
     (LIFT, "offer"): {"one": 0.5, "score": 0.1, "drift": 0.08, _TRAITS: 0.08},
-    (LIFT, "channel"): {"one": 0.4, "score": 0.05, "drift": 0.12, "pending": 0.4}
+    (LIFT, "channel"): {"one": 0.4, "score": 0.05, "drift": 0.12, "pending": 0.9}
     | {_TRAITS: 0.12, _BUMPS: 0.05},
-    (LIFT, "send_window"): {"one": 0.3, "drift": 0.15, _TRAITS: 0.08},
+    (LIFT, "send_window"): {"one": 0.3, "drift": 0.15, "pending": 0.6, _TRAITS: 0.08},
     (LIFT, "placement"): {"one": 0.2, "position": 0.04, _TRAITS: 0.04},
     (LIFT, "timing"): {"one": 0.07},
     (LIFT, "route"): {"one": 0.07},
@@ -143,8 +143,11 @@ def lay_out(
             evidence[level] = evidence.get(level, 0) + conversions
     levels = sorted(evidence, key=lambda level: (level[0], -evidence[level], level[1]))
     names = [*OWN, *inputs.groups]
-    kinds = [*OWN, *(_BUMPS if " × " not in n and n.endswith("(shape)") else _TRAITS for n in inputs.groups)]
-    # Held-out customers get no messages, so their own rate by recent messages cannot be seen.
+    kinds = [
+        *OWN,
+        *(_BUMPS if " × " not in n and n.endswith("(shape)") else _TRAITS for n in inputs.groups),
+    ]
+    # Fatigue is one term. Held-out customers get no messages, so it has none in their own rate.
     is_recent = [False] * len(OWN) + [RECENT_MESSAGES in made_of for made_of in inputs.sources]
     siblings, ranks = Counter(map(_family, levels)), Counter[str]()
     rows, groups = [], dict[tuple[int, str, str], int]()
@@ -158,7 +161,7 @@ def lay_out(
             is_left_out = (
                 (is_alone and kind != "pending")
                 or (kind in (_TRAITS, _BUMPS, _SHAPE) and not is_wide)
-                or (side == BASE and is_recent[column])
+                or (is_recent[column] and (side, factor) != (LIFT, "all"))
             )
             if deviation is None or is_left_out:
                 continue

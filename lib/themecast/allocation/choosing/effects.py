@@ -19,6 +19,7 @@ _TRIAL_CUSTOMERS, _TRIAL_SHARE = 100, 0.01
 """Each day this many customers, or this share if it is more, may get a message on trial."""
 _FIRST_SENDS, _FIRST_HOPE = 300, 0.5
 """Until a campaign has this many sends, a trial hopes to persuade this share of the rest."""
+_WEEK = 7
 _HOPE = 0.9
 """After that, it hopes for this quantile of the posterior."""
 
@@ -31,6 +32,8 @@ class Chances:
     """(customers, offers, channels): at the best open send window and slot. It may be negative."""
     on_trial: np.ndarray
     """Like `added`, Boolean: it may well pay, so it may be sent though it is not expected to."""
+    tolls: np.ndarray
+    """(customers, campaigns): the value that a message takes from the week's other messages."""
 
 
 def chances(facts: Facts, windows: np.ndarray) -> Chances:
@@ -55,7 +58,38 @@ def chances(facts: Facts, windows: np.ndarray) -> Chances:
         effects[offers] = added(unconverted, lift) * is_scored
         rows, pays = _trial(audience, at, offers, lift)
         on_trial[np.ix_(offers, range(len(book.channels)), rows)] = pays
-    return Chances(base.T, effects.transpose(2, 0, 1), on_trial.transpose(2, 0, 1))
+    tolls = np.zeros_like(base) if stated is not None else _tolls(audience, base, effects)
+    return Chances(base.T, effects.transpose(2, 0, 1), on_trial.transpose(2, 0, 1), tolls.T)
+
+
+def _tolls(audience: Audience, base: np.ndarray, effects: np.ndarray) -> np.ndarray:
+    """(campaigns, customers): the measured fatigue, times what their other messages will earn.
+
+    A campaign is expected to reach its best customers once in each cool-down, as far as its quota
+    goes. So a cheap message is kept from those whom a valuable one is about to persuade.
+    """
+    facts, book = audience.facts, audience.facts.book
+    if not (fatigue := audience.policy.model.fatigue()):
+        return np.zeros_like(base)
+    is_open, coming = ~(facts.listed("fails") | facts.listed("suppressed")).T, np.zeros_like(base)
+    for at in np.flatnonzero(book.running & ~book.mandatory):
+        offers, channels = (
+            book.offer_campaign == at,
+            np.isin(book.channels, book.campaigns[at].channels),
+        )
+        values = (
+            effects[offers] * book.offer_margins[offers, None, None]
+            - book.offer_costs[offers, :, None]
+        )
+        values -= base[at] * book.offer_rewards[offers, None, None]
+        values = (values.max(axis=0) * facts.consent.T)[channels].max(axis=0).clip(0) * is_open[at]
+        period = book.cooldowns[at] + 1
+        reached = min(min(book.quotas[at], book.affordable[at]) / audience.everyone * period, 1)
+        is_reached = values > np.quantile(values, 1 - reached) if reached < 1 else True
+        coming[at] = values * is_reached * min(_WEEK / period, 1)
+    # Past the weekly cap, a customer cannot get them all.
+    room = np.minimum(book.conf.caps.per_week / np.maximum((coming > 0).sum(axis=0), 1), 1)
+    return (fatigue * room * (coming.sum(axis=0) - coming)).astype(np.float32)
 
 
 def _trial(
