@@ -76,7 +76,9 @@ def test_a_column_that_is_declared_later_reads_as_null_until_a_write_adds_it(mak
 
     workspace.replace_day(wider, TUESDAY, rows)
 
-    stored = DeltaTable(workspace.local_path(wider)).to_pyarrow_table().sort_by("as_of")
+    stored = (
+        DeltaTable(workspace.local_path(wider)).to_pyarrow_dataset().to_table().sort_by("as_of")
+    )
     assert stored["pages"].to_pylist() == [None, 2]
 
 

@@ -113,8 +113,10 @@ class BucketWriter:
         self._held = []
 
 
-def commit_day(table: Table, root: str, as_of: date, rows_by_file: Mapping[str, int]) -> None:
-    """Make these files the day's rows, in one commit."""
+def commit_day(
+    table: Table, root: str, as_of: date, rows_by_file: Mapping[str, int], *, append: bool = False
+) -> None:
+    """Make these files the day's rows, or add them to those, in one commit."""
     from deltalake import DeltaTable, write_deltalake
 
     stored = pa.schema(DeltaTable(root).schema()) if DeltaTable.is_deltatable(root) else None
@@ -129,13 +131,17 @@ def commit_day(table: Table, root: str, as_of: date, rows_by_file: Mapping[str, 
         )
     actions = [_added(root, as_of, name, rows) for name, rows in rows_by_file.items()]
     delta = DeltaTable(root)
-    delta.create_write_transaction(
-        [*actions], "overwrite", delta.schema(), "as_of", [("as_of", "=", as_of.isoformat())]
-    )
+    if append:
+        delta.create_write_transaction([*actions], "append", delta.schema(), "as_of")
+    else:
+        day = [("as_of", "=", as_of.isoformat())]
+        delta.create_write_transaction([*actions], "overwrite", delta.schema(), "as_of", day)
 
 
-def adopt_day(table: Table, root: str, as_of: date, files: Sequence[Path]) -> None:
-    """Move these files into the table, and make them the day's rows. They lack only `as_of`."""
+def adopt_day(
+    table: Table, root: str, as_of: date, files: Sequence[Path], *, append: bool = False
+) -> None:
+    """Move these files into the table, and commit them. They lack only `as_of`."""
     declared = {field.name: field.type for field in table.arrow_schema if field.name != "as_of"}
     Path(root, _folder(as_of)).mkdir(parents=True, exist_ok=True)
     rows_by_file = {}
@@ -144,7 +150,7 @@ def adopt_day(table: Table, root: str, as_of: date, files: Sequence[Path]) -> No
         assert {field.name: field.type for field in footer.schema.to_arrow_schema()} == declared
         shutil.move(file, Path(root, name))
         rows_by_file[name] = footer.num_rows
-    commit_day(table, root, as_of, rows_by_file)
+    commit_day(table, root, as_of, rows_by_file, append=append)
 
 
 def drop_customers(table: Table, root: str, customers: Sequence[str]) -> int:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -201,9 +202,11 @@ class LocalStore(Store):
         return files.replace_schema(pa.schema([*files.schema, *added])) if added else files
 
     def last_commit(self, table: Table) -> Commit:
-        from deltalake import DeltaTable
-
-        return _commit(next(iter(DeltaTable(self.path(table)).history(1))))
+        """Read from the log, as delta-rs finds no history under a path that holds # or ?."""
+        last = max(Path(self.path(table), "_delta_log").glob("[0-9]" * 20 + ".json"))
+        with last.open("rb") as actions:
+            said = next(filter(None, (json.loads(line).get("commitInfo") for line in actions)), {})
+        return _commit(said | {"version": int(last.stem)})
 
     def write(
         self, table: Table, rows: DataFrame | pa.Table, mode: Mode, where: str | None

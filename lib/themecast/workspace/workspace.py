@@ -170,21 +170,11 @@ class Workspace:
         Args:
             rows: They may be a scratch folder of Parquet files, which this uses up.
         """
-        if isinstance(rows, Path):
-            if root := self.local_path(table):
-                if self.is_locked:
-                    self._lock.confirm()
-                adopt_day(table, root, as_of, sorted(rows.glob("*.parquet")))
-                return self.wrote(table)
-            rows = self.spark.read.parquet(str(rows))
-        if isinstance(rows, pa.Table):
-            rows = rows.select([name for name in rows.column_names if name != "as_of"])
-            rows = rows.append_column("as_of", pa.repeat(as_of, len(rows)))
-        else:
-            from pyspark.sql import functions as F
+        return self._write_day(table, as_of, rows, append=False)
 
-            rows = rows.withColumn("as_of", F.lit(as_of))
-        return self.replace_where(table, _day(as_of), rows)
+    def append_day(self, table: Table, as_of: date, rows: DataFrame | pa.Table | Path) -> Commit:
+        """Add to one day's rows. They are given as to `replace_day`."""
+        return self._write_day(table, as_of, rows, append=True)
 
     def wrote(self, table: Table) -> Commit:
         """Note the table's latest commit as an output of the running step."""
@@ -285,6 +275,25 @@ class Workspace:
             if table.name not in lineage.inputs:
                 lineage.inputs[table.name] = self._store.last_commit(table).version
         return True
+
+    def _write_day(
+        self, table: Table, as_of: date, rows: DataFrame | pa.Table | Path, *, append: bool
+    ) -> Commit:
+        if isinstance(rows, Path):
+            if root := self.local_path(table):
+                if self.is_locked:
+                    self._lock.confirm()
+                adopt_day(table, root, as_of, sorted(rows.glob("*.parquet")), append=append)
+                return self.wrote(table)
+            rows = self.spark.read.parquet(str(rows))
+        if isinstance(rows, pa.Table):
+            rows = rows.select([name for name in rows.column_names if name != "as_of"])
+            rows = rows.append_column("as_of", pa.repeat(as_of, len(rows)))
+        else:
+            from pyspark.sql import functions as F
+
+            rows = rows.withColumn("as_of", F.lit(as_of))
+        return self.append(table, rows) if append else self.replace_where(table, _day(as_of), rows)
 
     def _write(
         self, table: Table, rows: DataFrame | pa.Table, mode: Mode, where: str | None
