@@ -8,8 +8,6 @@ from tests.sample import bank
 from themecast import Themecast
 from themecast.config.settings import load_settings
 from themecast.errors import ThemecastError
-from themecast.steps.decisions.decide import decide
-from themecast.steps.nights import latest_night, today
 from themecast.steps.upkeep.maintain import is_due, maintain
 from themecast.workspace import Workspace
 from themecast.workspace.bucket_files import is_bucket_file
@@ -49,7 +47,7 @@ def test_by_default_only_days_go_that_can_be_rebuilt_and_that_nothing_reads(tmp_
     maintain(workspace)
 
     assert ages_kept(workspace, "customer_scores") == [34, 0]
-    assert ages_kept(workspace, "customer_features") == [189, 35, 34, 0]  # 180 + 7 + 3, for uplift
+    assert ages_kept(workspace, "customer_features") == [34, 0]
     assert ages_kept(workspace, "customer_embeddings") == [190]
     for name in ("messages", "decisions", "theme_predictions", "bandit_models"):
         assert ages_kept(workspace, name) == AGES
@@ -64,19 +62,6 @@ def test_decisions_go_when_asked_but_never_those_that_learning_reads(tmp_path):
     assert ages_kept(workspace, "messages") == AGES
     with pytest.raises(ThemecastError, match="learning reads 190 days"):
         load_settings({"workspace": tmp_path, "retention": {"decision_days": 189}})
-
-
-def test_a_stale_night_counts_once_decided_and_one_after_tomorrow_is_refused(tmp_path):
-    campaigns = {"consent": "everyone", "campaigns": bank.SETTINGS["campaigns"]}
-    workspace = Workspace(load_settings({"workspace": tmp_path, **campaigns}), spark=pytest.fail)
-    finish(workspace, "score", LATEST, days_past_feed=20)
-    assert latest_night(workspace) is None
-
-    finish(workspace, "decide", LATEST)
-
-    assert latest_night(workspace) == LATEST
-    with pytest.raises(ThemecastError, match="later than tomorrow"):
-        decide(workspace, today(workspace) + timedelta(2))
 
 
 def test_it_is_due_each_week(tmp_path):

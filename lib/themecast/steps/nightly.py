@@ -7,16 +7,16 @@ from time import perf_counter
 from themecast.errors import ThemecastError, TryLaterError
 from themecast.steps.base import StepResult, exclusive, step
 from themecast.steps.decisions import decide
-from themecast.steps.decisions.decide_checks import check_themes
+from themecast.steps.decisions.decide_checks import check_before_night, check_themes
+from themecast.steps.delivery.deliver import check_delivery, deliver
 from themecast.steps.failures import after_publishing, reported
 from themecast.steps.features.features import built_for, features
 from themecast.steps.learning import uplift
 from themecast.steps.learning.learn import learn
-from themecast.steps.learning.learn_outcomes import check_reports
 from themecast.steps.models import train
 from themecast.steps.models.champion import champion
 from themecast.steps.models.score import score
-from themecast.steps.nights import check_not_ahead, finished_days
+from themecast.steps.nights import check_not_ahead, finished_days, is_backfill, missed_alert
 from themecast.steps.products.products_night import products_tonight
 from themecast.steps.reports.report import after_night
 from themecast.steps.sources.freshness import check_feed
@@ -27,26 +27,40 @@ from themecast.workspace import Workspace
 
 
 def nightly(
-    workspace: Workspace, as_of: date, *, replace: bool = False, allow_stale: bool = False
+    workspace: Workspace,
+    as_of: date,
+    *,
+    replace: bool = False,
+    unsent: bool = False,
+    allow_stale: bool = False,
+    allow_shorter_lists: bool = False,
 ) -> StepResult:
-    """Ingest, build features, train when due, score, learn and decide. Each step records itself."""
+    """Ingest, build features, train when due, score, learn, decide and perhaps deliver.
+
+    Each step records itself. The options are those of `decide`.
+    """
     conf, started = workspace.conf, perf_counter()
+    decide.check_flags(replace=replace, unsent=unsent)
+    check_not_ahead(workspace, as_of)
     if conf.campaigns:
-        decide.check_settings(conf)
-        check_reports(workspace, as_of)
+        is_new = replace or as_of > max(finished_days(workspace, "decide"), default=date.min)
+        lenient = allow_shorter_lists or not is_new  # `decide` looks again if it does plan
+        campaigns = check_before_night(workspace, as_of, allow_shorter_lists=lenient)
+        if conf.deliver.nightly:
+            check_delivery(workspace, list(campaigns))
     with exclusive(workspace):
-        results = _steps(workspace, as_of, replace, allow_stale)
+        results = _scores(workspace, as_of, allow_stale)
+        results |= _messages(workspace, as_of, replace, unsent, allow_shorter_lists)
+        if maintain.is_due(workspace):
+            results["maintain"] = after_publishing("maintain", lambda: maintain.maintain(workspace))
         if conf.report.nightly:
             results["report"] = after_publishing("report", lambda: after_night(workspace, as_of))
     return combined(f"The night of {as_of}", results, started)
 
 
-def _steps(
-    workspace: Workspace, as_of: date, replace: bool, allow_stale: bool
-) -> dict[str, StepResult]:
+def _scores(workspace: Workspace, as_of: date, allow_stale: bool) -> dict[str, StepResult]:
     conf, results = workspace.conf, {"ingest": ingest(workspace, with_holdings=False)}
     if conf.campaigns:
-        check_not_ahead(workspace, as_of, days_past_feed(workspace, as_of))
         check_themes(workspace)
     if conf.transactions:
         if not allow_stale:
@@ -54,18 +68,36 @@ def _steps(
         results |= predict(workspace, as_of)
     if conf.holdings:
         results["products"] = products_tonight(workspace, as_of, allow_stale)
+    return results
+
+
+def _messages(
+    workspace: Workspace, as_of: date, replace: bool, unsent: bool, allow_shorter_lists: bool
+) -> dict[str, StepResult]:
+    conf = workspace.conf
     if not conf.campaigns:
-        results["decide"] = StepResult(["No campaigns are set, so no messages."], changed=False)
-    elif not replace and _is_backfill(workspace, as_of):
-        note = "Later days are decided, so this is a backfill and has no messages."
-        results["decide"] = StepResult([note], changed=False)
-    else:
-        results["learn"] = learn(workspace, as_of)
-        if conf.transactions and uplift.is_due(workspace, as_of):
-            results["uplift"] = uplift.uplift(workspace, as_of)
-        results["decide"] = decide.decide(workspace, as_of, replace=replace)
-    if maintain.is_due(workspace):
-        results["maintain"] = after_publishing("maintain", lambda: maintain.maintain(workspace))
+        lines = ["No campaigns are set, so no messages.", *missed_alert(workspace, as_of)]
+        return {"decide": StepResult(lines, changed=False)}
+    past_feed = days_past_feed(workspace, as_of) if conf.transactions else None
+    if not replace and is_backfill(workspace, as_of, past_feed):
+        note = (
+            "Later days are decided, so this is a backfill and has no messages. To decide it all "
+            "the same, run `themecast decide` for it."
+        )
+        return {"decide": StepResult([note], changed=False)}
+    results = {"learn": learn(workspace, as_of)}
+    if conf.transactions and uplift.is_due(workspace, as_of):
+        results["uplift"] = uplift.uplift(workspace, as_of)
+    results["decide"] = decide.decide(
+        workspace,
+        as_of,
+        replace=replace,
+        unsent=unsent,
+        allow_shorter_lists=allow_shorter_lists,
+        is_checked=True,
+    )
+    if conf.deliver.nightly:
+        results["deliver"] = deliver(workspace, as_of, allow_shorter_lists=allow_shorter_lists)
     return results
 
 
@@ -114,8 +146,3 @@ def _failed_training(
         error,
     )
     return StepResult([line], {"failed": 1}, {"champion": version, "error": cause})
-
-
-def _is_backfill(workspace: Workspace, as_of: date) -> bool:
-    latest = max(finished_days(workspace, "decide"), default=None)
-    return latest is not None and as_of < latest and not workspace.runs.latest("decide", as_of)

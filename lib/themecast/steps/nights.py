@@ -14,6 +14,7 @@ _QUIET_DAYS = 5
 """A feed is silent for this long over Easter."""
 _STALE_DAYS = 45
 """With `allow_stale`, real nights may go on for this long, as on a monthly feed."""
+_DAY = timedelta(1)
 
 
 def today(workspace: Workspace) -> date:
@@ -21,10 +22,21 @@ def today(workspace: Workspace) -> date:
 
 
 def finished_days(workspace: Workspace, step: str) -> list[date]:
-    """The days that a step has run for, less those so far past the feed as to be a mistake."""
+    """The days that a step has run for, less those that look like a mistaken --as-of.
+
+    Such a day was run before its eve, or lay far past the feed with no nights leading up to it.
+    """
     past = {run.as_of: run.details.get("days_past_feed", 0) for run in workspace.runs.of("score")}
-    most = _QUIET_DAYS if step == "score" else _STALE_DAYS
-    return [r.as_of for r in workspace.runs.of(step) if r.as_of and past.get(r.as_of, 0) <= most]
+    earlier, days = set[date](), []
+    for run in workspace.runs.of(step):
+        if not run.as_of or run.as_of > _day_of(workspace, run.finished_at) + _DAY:
+            continue
+        before = (run.as_of - back * _DAY for back in range(1, _QUIET_DAYS + 1))
+        follows = step != "score" and not earlier.isdisjoint(before)
+        if past.get(run.as_of, 0) <= (_STALE_DAYS if follows else _QUIET_DAYS):
+            days.append(run.as_of)
+        earlier.add(run.as_of)
+    return days
 
 
 def latest_night(workspace: Workspace, steps: Sequence[str] = NIGHT_STEPS) -> date | None:
@@ -33,9 +45,45 @@ def latest_night(workspace: Workspace, steps: Sequence[str] = NIGHT_STEPS) -> da
     return max((day for day in days if day <= now), default=None)
 
 
-def check_not_ahead(workspace: Workspace, as_of: date, days_past_feed: int) -> None:
-    """Refuse messages for a day after tomorrow, unless a simulated feed has reached it."""
-    if as_of > today(workspace) + timedelta(1) and days_past_feed > _QUIET_DAYS:
+def check_not_ahead(workspace: Workspace, as_of: date) -> None:
+    """Refuse a day after tomorrow."""
+    if as_of > (now := today(workspace)) + _DAY:
         raise ThemecastError(
-            f"{as_of} is later than tomorrow, so its messages cannot be decided yet. Check --as-of."
+            f"{as_of} is later than tomorrow: today is {now} in {workspace.conf.timezone}. "
+            "Check --as-of."
         )
+
+
+def is_backfill(workspace: Workspace, as_of: date, days_past_feed: int | None) -> bool:
+    """Whether the day was skipped, and later ones have been decided since.
+
+    The day on whose eve the feed ends is the next night, unless the clock shows that it is over.
+    """
+    now, real = today(workspace), set(finished_days(workspace, "decide"))
+    runs = workspace.runs.of("decide")
+    later = [run for run in runs if run.as_of and run.as_of in real and as_of < run.as_of <= now]
+    if not later or workspace.runs.latest("decide", as_of):
+        return False
+    were_live = (run.as_of and _day_of(workspace, run.finished_at) <= run.as_of for run in later)
+    return days_past_feed != 0 or any(were_live)
+
+
+def missed_nights(workspace: Workspace, as_of: date) -> list[date]:
+    """The days between the night before this one and this one, oldest first."""
+    step = "decide" if workspace.conf.campaigns else "score"
+    last = workspace.runs.last_day(step, before=as_of)
+    return [last + n * _DAY for n in range(1, (as_of - last).days)] if last else []
+
+
+def missed_alert(workspace: Workspace, as_of: date) -> list[str]:
+    """A line for the summary, if any night was missed."""
+    if not (days := missed_nights(workspace, as_of)):
+        return []
+    if len(days) == 1:
+        return [f"ALERT: the night of {days[0]} was missed. Check the scheduler."]
+    span = f"from {days[0]} to {days[-1]}"
+    return [f"ALERT: {len(days):,} nights were missed, {span}. Check the scheduler."]
+
+
+def _day_of(workspace: Workspace, instant: datetime) -> date:
+    return instant.astimezone(ZoneInfo(workspace.conf.timezone)).date()

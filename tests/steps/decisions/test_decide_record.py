@@ -14,7 +14,8 @@ from themecast.allocation.summary import campaign_rows
 from themecast.errors import ThemecastError
 from themecast.steps.base import exclusive
 from themecast.steps.decisions.decide import decide
-from themecast.steps.decisions.decide_record import publish, published, spent
+from themecast.steps.decisions.decide_record import publish, published
+from themecast.steps.decisions.decide_spend import spent
 from themecast.steps.decisions.explain import explain
 from themecast.steps.learning.learn import learn
 from themecast.workspace import Workspace

@@ -1,63 +1,122 @@
 """`themecast decide`: choose the day's messages, check them, and publish them once."""
 
+from __future__ import annotations
+
+from collections.abc import Sequence
 from dataclasses import replace as changed
 from datetime import date
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from themecast.allocation.rules.rulebook import Rulebook
 from themecast.allocation.spark.planning import Planned
 from themecast.allocation.summary import campaign_rows, change_lines
+from themecast.config.campaigns import Campaign
 from themecast.config.settings import Settings
 from themecast.digests import fingerprint
+from themecast.errors import ThemecastError
 from themecast.steps.base import StepResult, step
-from themecast.steps.decisions.decide_checks import check_settings, with_themes
-from themecast.steps.decisions.decide_inputs import plan_day
-from themecast.steps.decisions.decide_record import (
-    half_replaced,
-    publish,
-    published,
-    result_of,
-    spent,
+from themecast.steps.decisions import decide_replace
+from themecast.steps.decisions.decide_checks import (
+    check_before_night,
+    check_scores,
+    check_settings,
+    with_themes,
 )
-from themecast.steps.nights import check_not_ahead
-from themecast.steps.sources.ingest_log import days_past_feed
+from themecast.steps.decisions.decide_inputs import plan_day
+from themecast.steps.decisions.decide_lists import record_lists
+from themecast.steps.decisions.decide_record import half_replaced, publish, published, result_of
+from themecast.steps.decisions.decide_renames import with_former_names
+from themecast.steps.decisions.decide_replace import Replacement
+from themecast.steps.decisions.decide_spend import spent
+from themecast.steps.nights import missed_alert
+from themecast.steps.upkeep.forget_quotes import without_forgotten
 from themecast.workspace import Workspace
 
-__all__ = ["check_settings", "decide", "replay_day"]
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+__all__ = ["check_settings", "decide", "replay_day", "rulebook"]
 
 _POLICY = {"caps", "channels", "send_windows", "quiet_hours", "holdout", "exploration", "bandits"}
 
 
 @step("decide")
 def decide(
-    workspace: Workspace, as_of: date, *, replace: bool = False, dry_run: bool = False
+    workspace: Workspace,
+    as_of: date,
+    *,
+    replace: bool = False,
+    unsent: bool = False,
+    dry_run: bool = False,
+    allow_stale: bool = False,
+    allow_shorter_lists: bool = False,
+    is_checked: bool = False,
 ) -> StepResult:
     """Write the day's `decisions`, `campaigns` and `messages`. A published day is left alone.
 
     Args:
-        replace: Decide a published day again. Messages that already went out cannot be recalled.
+        replace: Decide a published day again. Its messages still count if they may have gone out.
+        unsent: None of them has, but for those that `deliver` handed over.
         dry_run: Say what would be sent, and how that differs from what is published.
+        is_checked: `nightly` has just checked the settings and the feed, and scored the day.
     """
-    campaigns = check_settings(workspace.conf)
-    version = _policy_version(workspace.conf, [campaign.model_dump() for campaign in campaigns])
+    check_flags(replace=replace or dry_run, unsent=unsent)
     before = published(workspace, as_of, even_half=replace or dry_run)
-    if before and not (replace or dry_run):
+    is_frozen = bool(before) and not (replace or dry_run)
+    if is_checked:
+        campaigns = check_settings(workspace.conf)
+    else:
+        lenient = allow_shorter_lists or is_frozen
+        campaigns = check_before_night(workspace, as_of, allow_shorter_lists=lenient)
+    version = _policy_version(workspace.conf, [campaign.model_dump() for campaign in campaigns])
+    if is_frozen:
         return _as_published(as_of, before, version)
+    if not is_checked:
+        is_accepted = allow_stale or dry_run or bool(before)  # a published day has passed
+        check_scores(workspace, as_of, campaigns, allow_stale=is_accepted)
 
-    if not dry_run:
-        check_not_ahead(workspace, as_of, days_past_feed(workspace, as_of))
-    book = Rulebook(workspace.conf, with_themes(workspace, as_of, campaigns), as_of)
-    book = changed(book, spent=spent(workspace, book))
-    planned, notes = plan_day(workspace, book, version)
-    rows = campaign_rows(planned.night, planned.tally, version, notes)
+    book, renames = rulebook(workspace, as_of, campaigns)
+
+    def plan(book: Rulebook, old: DataFrame | None = None) -> tuple[Planned, list[str], Any]:
+        return plan_day(
+            workspace, book, version, replaced=old, allow_shorter_lists=allow_shorter_lists
+        )
+
+    free, notes, lists = plan(book)
+    new, notes = Replacement(free), [*missed_alert(workspace, as_of), *renames, *notes]
+    old = decide_replace.may_have_left(workspace, as_of, unsent=unsent) if before else None
+    if old is not None:
+        new = decide_replace.beside(workspace, book, old, free, lambda *given: plan(*given)[0])
+        notes += _replacement_lines(new, is_applied=replace)
+        new = new if replace else Replacement(free)
+    rows = campaign_rows(new.planned.night, new.planned.tally, version, notes)
+    rows = without_forgotten(workspace, [_less_removed(row, new) for row in rows])
     result = result_of(rows)
     if dry_run:
-        comparable = before and not half_replaced(before[0])
-        changes = change_lines(before, rows, planned.tally.unchanged) if comparable else []
-        lines = ["Dry run: nothing was written", *result.lines, *changes]
+        lines = ["Dry run: nothing was written", *result.lines]
+        if before and not half_replaced(before[0]):
+            lines += change_lines(
+                before, rows, decide_replace.unchanged(workspace, book, new.planned)
+            )
         return changed(result, lines=lines, changed=False)
-    publish(workspace, as_of, planned, rows)
+    is_same = bool(before) and decide_replace.is_as_published(workspace, as_of, new.planned)
+    record_lists(workspace, as_of, lists)
+    publish(workspace, as_of, new.planned, rows, new.removed, same_messages=is_same)
     return result
+
+
+def check_flags(*, replace: bool, unsent: bool) -> None:
+    if unsent and not replace:
+        raise ThemecastError("--unsent goes with --replace, whose old messages it speaks of.")
+
+
+def rulebook(
+    workspace: Workspace, as_of: date, campaigns: Sequence[Campaign], before: date = date.max
+) -> tuple[Rulebook, list[str]]:
+    """The day's rules, with what the other days `before` that one have spent; and any notes."""
+    named = with_former_names(workspace, as_of, with_themes(workspace, as_of, campaigns))
+    book = Rulebook(workspace.conf, named.campaigns, as_of)
+    return changed(book, spent=spent(workspace, book, before)), named.notes
 
 
 def replay_day(workspace: Workspace, as_of: date) -> Planned:
@@ -65,10 +124,30 @@ def replay_day(workspace: Workspace, as_of: date) -> Planned:
 
     Later days' messages are left out, because they depend on what that day's draws were.
     """
-    campaigns = with_themes(workspace, as_of, check_settings(workspace.conf))
-    book = Rulebook(workspace.conf, campaigns, as_of)
-    book = changed(book, spent=spent(workspace, book, before=as_of))
-    return plan_day(workspace, book, "replay", before=as_of)[0]
+    book, _ = rulebook(workspace, as_of, check_settings(workspace.conf), before=as_of)
+    return plan_day(workspace, book, "replay", before=as_of, allow_shorter_lists=True)[0]
+
+
+def _replacement_lines(new: Replacement, *, is_applied: bool) -> list[str]:
+    if not (new.removed_count or new.blocked):
+        return []
+    fix = "If no sender has read them, add --unsent."
+    if not is_applied:
+        return [
+            f"With --replace, {new.blocked:,} of these messages would be blocked by the published "
+            f"ones, which may have gone out. {fix}"
+        ]
+    return [
+        f"{new.blocked:,} messages are blocked by the day's earlier ones, which may have gone out. "
+        f"{new.removed_count:,} of those are no longer planned, and still count toward caps, "
+        f"cool-downs and budgets. {fix}"
+    ]
+
+
+def _less_removed(row: dict[str, Any], new: Replacement) -> dict[str, Any]:
+    if used := (new.removed_spend or {}).get(row["campaign"]):
+        return row | {"budget_left": max(row["budget_left"] - used, 0)}
+    return row
 
 
 def _as_published(as_of: date, rows: list[dict[str, Any]], version: str) -> StepResult:

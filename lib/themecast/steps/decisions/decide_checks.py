@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from datetime import date
-from typing import TYPE_CHECKING
 
 from themecast.allocation.rules.catalogue import load_campaigns
 from themecast.allocation.rules.slots import open_slots
@@ -14,15 +13,18 @@ from themecast.config.settings import Settings
 from themecast.errors import ThemecastError
 from themecast.ingest.labels import Labeller
 from themecast.models.vocabulary import OTHER
-from themecast.steps.decisions.decide_lists import check_lists
+from themecast.steps.decisions.decide_lists import check_list_sizes, check_lists
 from themecast.steps.decisions.decide_scores import scored_themes
+from themecast.steps.features.features import built_for
 from themecast.steps.learning.learn import check_names
+from themecast.steps.learning.learn_outcomes import check_reports
+from themecast.steps.products.products_inputs import Past
 from themecast.steps.products.products_month import with_products
-from themecast.steps.sources.ingest import theme_names
+from themecast.steps.sources.freshness import check_feed
+from themecast.steps.sources.ingest import latest_load, theme_names
+from themecast.steps.sources.ingest_log import LoadLog
+from themecast.steps.sources.relabel import is_outdated
 from themecast.workspace import Workspace
-
-if TYPE_CHECKING:
-    pass
 
 
 def check_settings(conf: Settings) -> tuple[Campaign, ...]:
@@ -45,15 +47,64 @@ def check_settings(conf: Settings) -> tuple[Campaign, ...]:
     check_names(conf)
     campaigns = load_campaigns(conf)
     _check_sources(conf, campaigns)
-    return tuple(map(_finder(conf, None).spell, campaigns))
+    return _finder(conf, None).spell_all(campaigns)
+
+
+def check_before_night(
+    workspace: Workspace, as_of: date, *, allow_shorter_lists: bool
+) -> tuple[Campaign, ...]:
+    """Refuse what can be refused before any long step. Returns the campaigns."""
+    check_list_sizes(workspace, allow_shorter=allow_shorter_lists)
+    campaigns = check_settings(workspace.conf)
+    check_reports(workspace, as_of)
+    return campaigns
+
+
+def check_scores(
+    workspace: Workspace, as_of: date, campaigns: Sequence[Campaign], *, allow_stale: bool
+) -> None:
+    """Refuse scores that a night with these settings would have refused, or made anew."""
+    conf = workspace.conf
+    if conf.transactions:
+        _check_theme_scores(workspace, as_of, allow_stale)
+    has_products = any(campaign.product and campaign.runs_on(as_of) for campaign in campaigns)
+    if has_products and conf.holdings and not (allow_stale or conf.holdings.allow_stale):
+        Past(workspace, as_of).check_fresh()
+
+
+def _check_theme_scores(workspace: Workspace, as_of: date, allow_stale: bool) -> None:
+    from themecast.steps.models.champion import champion
+
+    conf, runs = workspace.conf, workspace.runs
+    latest_load(workspace)  # refuses another time zone, and a load that was cut off
+    scored_themes(workspace, as_of)
+    if is_outdated(
+        LoadLog(workspace, "transactions"), Labeller.of(conf.themes, conf.not_sensitive)
+    ):
+        raise ThemecastError(
+            "The stored transactions were given their themes and sensitive classes by other "
+            f"rules than today's. Run `themecast nightly --as-of {as_of}`, with --replace if the "
+            "day is published."
+        )
+    built, scored = built_for(workspace, as_of), runs.latest("score", as_of)
+    then = [
+        run.details["state"]
+        for run in runs.of("features")
+        if scored and run.as_of == as_of and run.finished_at < scored.finished_at
+    ]
+    champion(workspace, as_of)
+    if then[-1:] != [built.details["state"]]:
+        raise ThemecastError(
+            f"{as_of} was scored under other settings. Run `themecast score --as-of {as_of}`."
+        )
+    if not allow_stale:
+        check_feed(workspace, as_of)
 
 
 def check_themes(workspace: Workspace) -> None:
     """Refuse a theme that the loaded transactions lack, before a training is spent on the night."""
     if loaded := theme_names(workspace)[1:]:
-        finder = _finder(workspace.conf, [*loaded, OTHER])
-        for campaign in load_campaigns(workspace.conf):
-            finder.spell(campaign)
+        _finder(workspace.conf, [*loaded, OTHER]).spell_all(load_campaigns(workspace.conf))
 
 
 def with_themes(
@@ -62,7 +113,7 @@ def with_themes(
     """The campaigns with their themes and products spelt as the day's scores spell them."""
     known = [*scored_themes(workspace, as_of), *theme_names(workspace)[1:]]
     campaigns = with_products(workspace, as_of, campaigns)
-    return tuple(map(_finder(workspace.conf, known).spell, campaigns))
+    return _finder(workspace.conf, known).spell_all(campaigns)
 
 
 def _check_sources(conf: Settings, campaigns: Sequence[Campaign]) -> None:
@@ -80,7 +131,7 @@ def _check_sources(conf: Settings, campaigns: Sequence[Campaign]) -> None:
 
 
 def _finder(conf: Settings, seen: list[str] | None) -> ThemeFinder:
-    labeller = Labeller.of(conf.themes)
+    labeller = Labeller.of(conf.themes, conf.not_sensitive)
 
     def forbidden(theme: str) -> str | None:
         sensitive = labeller.sensitive_class(theme)

@@ -13,6 +13,7 @@ from themecast.ingest.customers import is_withheld
 from themecast.steps.decisions.decide_lists import contact_lists
 from themecast.steps.decisions.decide_past import past_of
 from themecast.steps.decisions.decide_scores import day_scores, has_holdings_alone
+from themecast.steps.decisions.list_checks import Row
 from themecast.steps.features.features import built_for, customer_view
 from themecast.steps.learning.policy import policy_for
 from themecast.steps.sources.ingest import theme_names
@@ -30,9 +31,15 @@ def plan_day(
     version: str,
     before: date = date.max,
     *,
+    replaced: DataFrame | None = None,
     allow_shorter_lists: bool = False,
-) -> tuple[Planned, list[str]]:
-    """The audited plan, and notes for the summary. Only messages of days `before` count."""
+) -> tuple[Planned, list[str], list[Row]]:
+    """The audited plan, notes for the summary, and the lists' checks.
+
+    Args:
+        before: Only messages of earlier days count.
+        replaced: The day's own earlier messages, where they count too.
+    """
     from themecast.allocation.spark import context, gather
 
     scores = day_scores(workspace, book)
@@ -58,9 +65,10 @@ def plan_day(
     book = replace(book, response=replace(policy, customers=scores.customers))
     notes += [*scores.notes, *learned]
     facts = gather.gather(scores.rows, scores.subjects, parts, book)
-    past = past_of(workspace, book, before)
+    past = past_of(workspace, book, before, replaced)
     try:
-        return plan(facts, past, scores.customers, book, version, workspace.scratch_dir), notes
+        planned = plan(facts, past, scores.customers, book, version, workspace.scratch_dir)
+        return planned, notes, lists.checks
     except Exception:
         if view is not None:
             gather.blame_condition(view, book)

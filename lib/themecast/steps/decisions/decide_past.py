@@ -2,28 +2,39 @@
 
 from __future__ import annotations
 
-from datetime import date
+from datetime import date, timedelta
 from typing import TYPE_CHECKING
 
 from themecast.allocation.rules.rulebook import Rulebook
 from themecast.ingest.text import key
+from themecast.steps.delivery.sent import sent_messages
 from themecast.workspace import Workspace
-from themecast.workspace.tables.decisions import CAMPAIGNS, MESSAGES
+from themecast.workspace.tables.decisions import CAMPAIGNS
 from themecast.workspace.tables.outcomes import OUTCOMES
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
 
-def past_of(workspace: Workspace, book: Rulebook, before: date) -> DataFrame:
+def past_of(
+    workspace: Workspace, book: Rulebook, before: date, replaced: DataFrame | None = None
+) -> DataFrame:
+    """Rows of `PAST`, from the other days `before` that one.
+
+    Args:
+        replaced: The day's own earlier messages, where they count.
+    """
     from themecast.allocation.spark.past import past
 
-    closing = {key(c.name) for c in book.campaigns if c.stop_after_conversion}
+    reach = timedelta(book.reach)
+    last = min(book.as_of + reach, before - timedelta(1))
+    near = sent_messages(workspace, book.as_of - reach, last).where(f"as_of <> '{book.as_of}'")
+    closing = {key(name) for c in book.campaigns if c.stop_after_conversion for name in c.all_names}
     decided = workspace.collect(CAMPAIGNS, ["campaign"])["campaign"].unique().to_pylist()
     return past(
-        workspace.read(MESSAGES).where(f"as_of < '{before}'"),
+        near if replaced is None else near.unionByName(replaced),
         workspace.read(OUTCOMES),
-        book,
+        book.as_of,
         workspace.start_of(book.as_of),
         [name for name in decided if key(name) not in closing],
     )

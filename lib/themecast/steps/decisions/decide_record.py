@@ -1,39 +1,62 @@
 """The record of a decided day: writing it so that a cut loses nothing, and reading it back."""
 
+from __future__ import annotations
+
 import json
-from collections import defaultdict
 from collections.abc import Mapping
 from datetime import date
-from decimal import Decimal
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from themecast.allocation.rules.rulebook import Rulebook
 from themecast.allocation.spark.planning import Planned
 from themecast.allocation.summary import summary_lines
 from themecast.errors import ThemecastError
-from themecast.ingest.text import key
 from themecast.steps.result import StepResult
 from themecast.workspace import Workspace
+from themecast.workspace.tables import Table
 from themecast.workspace.tables.decisions import CAMPAIGNS, DECISIONS, MESSAGES
+from themecast.workspace.tables.delivery import REPLACED_MESSAGES, WITHHELD_MESSAGES
 from themecast.workspace.tables.learning import SENDS
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
 
 
 def publish(
-    workspace: Workspace, as_of: date, planned: Planned, rows: list[dict[str, Any]]
+    workspace: Workspace,
+    as_of: date,
+    planned: Planned,
+    rows: list[dict[str, Any]],
+    removed: DataFrame | None = None,
+    *,
+    same_messages: bool = False,
 ) -> None:
     """Cut off anywhere, a new day stays unpublished, and a published one keeps its messages.
 
     Args:
         rows: Of `campaigns`.
+        removed: The day's earlier messages that the plan lacks, and that may have gone out.
+        same_messages: They are the published ones, so a stream of `messages` is left undisturbed.
     """
-    writes = [
-        (DECISIONS, planned.decisions),
-        (SENDS, planned.tally.sends),
-        (MESSAGES, planned.messages),
-    ]
+
+    def cleared(table: Table) -> list[tuple[Table, Any]]:
+        return [(table, table.rows([]))] if workspace.has_rows(table, as_of=as_of) else []
+
+    writes: list[tuple[Table, Any]] = [(DECISIONS, planned.decisions), (SENDS, planned.tally.sends)]
+    if not same_messages:
+        writes.append((MESSAGES, planned.messages))
     if before := published(workspace, as_of, even_half=True):
         night = json.dumps(json.loads(before[0]["night"]) | {"replacing": True})
         marked = CAMPAIGNS.rows([row | {"night": night} for row in before])
+        # A message that may have gone out is in `messages` or `replaced_messages` at every moment.
+        if removed is not None:
+            if workspace.has_rows(REPLACED_MESSAGES, as_of=as_of):
+                writes.append((REPLACED_MESSAGES, workspace.if_few(removed)))
+                earlier = workspace.read_day(REPLACED_MESSAGES, as_of)
+                removed = removed.unionByName(earlier.join(removed, "message_id", "left_anti"))
+            writes.insert(0, (REPLACED_MESSAGES, workspace.if_few(removed)))
+        else:
+            writes += cleared(REPLACED_MESSAGES)
+        writes += cleared(WITHHELD_MESSAGES)
         writes = [(CAMPAIGNS, marked), *writes, (CAMPAIGNS, CAMPAIGNS.rows(rows))]
     else:  # first, since recovery finds a day that was cut off by these rows
         writes.insert(0, (CAMPAIGNS, CAMPAIGNS.rows(rows)))
@@ -92,25 +115,3 @@ def result_of(rows: list[dict[str, Any]]) -> StepResult:
         **counts,
     }
     return StepResult(summary_lines(rows), counts, details)
-
-
-def spent(workspace: Workspace, book: Rulebook, before: date = date.max) -> dict[str, Decimal]:
-    """What each campaign with a budget has spent on other days, whatever its dates are now."""
-    budgeted = {key(c.name): c.name for c in book.campaigns if c.budget is not None}
-    if not budgeted:
-        return {}
-    rows = workspace.collect(CAMPAIGNS, ["as_of", "campaign", "spend", "night"]).to_pylist()
-    rows = [row for row in rows if book.as_of != row["as_of"] < before]
-    days, unsure = {r["as_of"] for r in rows}, {r["as_of"] for r in rows if half_replaced(r)}
-    unrecorded = days - {run.as_of for run in workspace.runs.of("decide")}
-    left_out = unsure | {day for day in unrecorded if not workspace.has_rows(MESSAGES, as_of=day)}
-    rows = [row for row in rows if row["as_of"] not in left_out]
-    for day in unsure:
-        costs = workspace.read_day(MESSAGES, day).groupBy("campaign").sum("cost")
-        rows += costs.toDF("campaign", "spend").toArrow().to_pylist()
-
-    totals: dict[str, Decimal] = defaultdict(Decimal)
-    for row in rows:
-        if name := budgeted.get(key(row["campaign"])):
-            totals[name] += row["spend"]
-    return dict(totals)

@@ -6,6 +6,7 @@ from datetime import date, timedelta
 from typing import TYPE_CHECKING
 
 from themecast.workspace import Workspace
+from themecast.workspace.local_upkeep import upkeep_of
 from themecast.workspace.tables import Table
 from themecast.workspace.tables.decisions import MESSAGES
 from themecast.workspace.tables.delivery import DELIVERIES, REPLACED_MESSAGES, WITHHELD_MESSAGES
@@ -46,6 +47,11 @@ def has_unsent(workspace: Workspace, first: date = _EARLIEST, last: date = _LATE
 def has_replaced(workspace: Workspace, first: date = _EARLIEST, last: date = _LATEST) -> bool:
     """Whether `sent_messages` has rows that `messages` lacks. Likewise."""
     return _has_rows(workspace, REPLACED_MESSAGES, first, last)
+
+
+def replaced_days(workspace: Workspace) -> list[date]:
+    """The days on which `has_replaced` holds."""
+    return upkeep_of(workspace).days(REPLACED_MESSAGES) if has_replaced(workspace) else []
 
 
 def _as_handed_over(replaced: DataFrame, handed: DataFrame) -> DataFrame:

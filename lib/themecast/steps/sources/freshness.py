@@ -1,13 +1,14 @@
 """Stops a night whose feed has gone stale."""
 
 from collections import Counter
-from datetime import date
+from datetime import date, timedelta
 
 import pyarrow.compute as pc
 
 from themecast.errors import TryLaterError
 from themecast.ingest.freshness import quiet_days
 from themecast.steps.sources.ingest import latest_load
+from themecast.steps.sources.ingest_log import days_past_feed
 from themecast.workspace import Workspace
 from themecast.workspace.tables.ingest import FEED_DAYS, TRANSACTIONS
 
@@ -17,7 +18,9 @@ def check_feed(workspace: Workspace, as_of: date) -> None:
     source = workspace.conf.transactions
     if source and source.allow_stale:
         return
-    if quiet := quiet_days(counts := _rows_by_day(workspace, as_of), as_of):
+    end = as_of - timedelta(days_past_feed(workspace, as_of))  # later rows have mistaken dates
+    counts = {day: rows for day, rows in _rows_by_day(workspace, as_of).items() if day <= end}
+    if quiet := quiet_days(counts, as_of):
         days = [f"{day} had {rows:,} rows (usually {usual:,.0f})" for day, rows, usual in quiet]
         shown = days if len(days) <= 6 else [*days[:3], "...", days[-1]]
         raise TryLaterError(

@@ -9,7 +9,6 @@ from themecast.workspace import Workspace
 from themecast.workspace.local_upkeep import upkeep_of
 from themecast.workspace.tables import Table
 from themecast.workspace.tables.all import TABLES
-from themecast.workspace.tables.features import CUSTOMER_FEATURES
 
 log = logging.getLogger(__name__)
 
@@ -53,7 +52,4 @@ def _first_kept(workspace: Workspace, table: Table, latest: date) -> date | None
     conf, days = workspace.conf, table.expires and getattr(workspace.conf.retention, table.expires)
     if not days:
         return None
-    first = latest - timedelta(max(days, conf.days_judged) - 1)
-    if table == CUSTOMER_FEATURES and (decided := finished_days(workspace, "decide")):
-        return min(first, max(decided) - timedelta(conf.days_learnt_from - 1))
-    return first
+    return latest - timedelta(max(days, conf.days_judged) - 1)

@@ -1,0 +1,104 @@
+"""Follows campaigns through changes of name, whether or not the settings declare them."""
+
+import json
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from datetime import date
+from functools import cache
+from typing import Any, NamedTuple
+
+from themecast.config.base import listed
+from themecast.config.campaigns import Campaign
+from themecast.ingest.text import key
+from themecast.workspace import Workspace
+from themecast.workspace.tables.decisions import CAMPAIGNS
+
+Rules = Mapping[str, Any]
+
+_IDENTIFYING = ("theme", "merchant", "product", "offer")
+_FORGOTTEN_DAYS = 31
+"""A campaign that has been off the list for longer than this and its cool-down has ended."""
+
+
+class Named(NamedTuple):
+    campaigns: tuple[Campaign, ...]
+    notes: list[str]
+
+
+def with_former_names(workspace: Workspace, as_of: date, campaigns: Sequence[Campaign]) -> Named:
+    """The campaigns with every name that they have had under `formerly`.
+
+    Those are the declared ones, those that earlier nights stored, and likely renames: a new
+    campaign for the same thing as one that left the list before its end.
+    """
+    days: dict[str, set[date]] = defaultdict(set)
+    for row in workspace.collect(CAMPAIGNS, ["as_of", "campaign"]).to_pylist():
+        days[key(row["campaign"])].add(row["as_of"])
+
+    @cache
+    def listed_on(day: date) -> dict[str, Rules]:
+        rows = workspace.collect(CAMPAIGNS, ["campaign", "rules"], as_of=day).to_pylist()
+        return {key(row["campaign"]): json.loads(row["rules"]) for row in rows}
+
+    def last_rules(name: str) -> Rules:
+        return listed_on(max(days[name]))[name]
+
+    def complete(campaign: Campaign, more: Sequence[str] = ()) -> Campaign:
+        names = [*campaign.formerly, *more, campaign.name]
+        stored = [key(name) for name in names if days.get(key(name))]
+        if stored:  # first, so that the name which keys the holdout and the ids stays
+            latest = last_rules(max(stored, key=lambda name: max(days[name])))
+            names = [*latest.get("formerly", ()), latest["name"], *names]
+        others = {key(n) for c in campaigns if c.name != campaign.name for n in c.all_names}
+        kept = {key(name): name for name in reversed(names) if key(name) not in others}
+        ordered = [kept[name] for name in dict.fromkeys(map(key, names)) if name in kept]
+        if key(ordered[-1]) == key(campaign.name):
+            ordered.pop()
+        return campaign.model_copy(update={"formerly": tuple(ordered)})
+
+    named, notes = [complete(campaign) for campaign in campaigns], []
+    claimed = {key(name) for campaign in named for name in campaign.all_names}
+    gone = sorted(days.keys() - claimed, key=lambda name: (max(days[name]), name), reverse=True)
+    latest = max((day for listed_days in days.values() for day in listed_days), default=date.min)
+    new = [at for at, c in enumerate(named) if latest not in _days_of(c, days)]
+    for name in gone if new else ():
+        rules = last_rules(name)
+        if name in claimed or not _was_running(workspace, rules, max(days[name]), as_of):
+            continue
+        heirs = [at for at in new if not _days_of(named[at], days) & days[name]]
+        likeness = {at: _likeness(rules, named[at]) for at in heirs}
+        if heirs := [at for at in heirs if likeness[at]]:
+            at = max(heirs, key=lambda at: (named[at].formerly == (), likeness[at]))
+            named[at] = complete(named[at], [rules["name"]])
+            claimed |= set(map(key, named[at].all_names))
+            notes.append(
+                f"ALERT: {named[at].name} is taken for {rules['name']} under a new name, so its "
+                f"cool-downs, spend and holdout carry over. If it is a new campaign, keep "
+                f"{rules['name']} in the list with an `end` in the past."
+            )
+    return Named(tuple(named), notes)
+
+
+def _days_of(campaign: Campaign, days: Mapping[str, set[date]]) -> set[date]:
+    return {day for name in campaign.all_names for day in days.get(key(name), ())}
+
+
+def _was_running(workspace: Workspace, rules: Rules, last_listed: date, as_of: date) -> bool:
+    """Whether it would still run, had it kept its name."""
+    if rules.get("end"):
+        return date.fromisoformat(rules["end"]) >= as_of
+    cooldown = max(rules.get("cooldown_days") or 0, workspace.conf.caps.cooldown_days)
+    return (as_of - last_listed).days <= max(cooldown, _FORGOTTEN_DAYS)
+
+
+def _likeness(rules: Rules, campaign: Campaign) -> int:
+    """0 unless both are for the same thing; else the more settings they share, the higher."""
+    now = json.loads(campaign.model_dump_json())
+
+    def subjects(settings: Rules) -> set[tuple[str, str]]:
+        given = (name for name in _IDENTIFYING if settings.get(name))
+        return {(name, key(value)) for name in given for value in listed(settings[name])}
+
+    were, are = subjects(rules), subjects(now)
+    is_same = bool(were & are) or not (were or are)
+    return is_same * (1 + sum(now.get(name) == value for name, value in rules.items()))

@@ -1,0 +1,208 @@
+"""One pass over a batch's messages. Each task drafts the sender's rows, and the record of them."""
+
+from __future__ import annotations
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from datetime import datetime
+from hashlib import sha256
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from uuid import uuid4
+from zoneinfo import ZoneInfo
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet as pq
+
+from themecast.ingest.files import filesystem
+from themecast.steps.delivery.columns import SenderColumn
+from themecast.workspace.tables import Table
+from themecast.workspace.tables.delivery import DELIVERIES, WITHHELD_MESSAGES
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+Row = dict[str, Any]
+
+FOR_TABLE = "sender"
+"""The folder of the sender's rows, beside those of our tables, where they go to a table."""
+_CHUNK_ROWS = 50_000
+
+
+@dataclass(frozen=True)
+class CsvDrafts:
+    """Where and how CSV files are drafted."""
+
+    folder: str
+    timezone: str
+    time_format: str | None
+    rows_per_file: int
+
+
+@dataclass(frozen=True)
+class Drafted:
+    files: list[Row]
+    """Each CSV draft's `draft`, `channel`, `rows`, `bytes` and `sha256`."""
+    by_channel: Counter[str]
+    withheld: Counter[str]
+    """By reason."""
+    blanks: Counter[str]
+    """The messages that lack a field or a customer's column, by its header."""
+    folder: Path
+    """Has a folder of Parquet files for each table that gets rows."""
+
+
+@dataclass(frozen=True)
+class Drafter:
+    batch: str
+    handed_at: datetime
+    columns: Sequence[SenderColumn]
+    csv: CsvDrafts | None
+    """None drafts Parquet for a table instead."""
+    folder: Path
+    """A scratch folder."""
+
+    def draft(self, messages: DataFrame) -> Drafted:
+        """From rows of `messages` with a `reason` and the columns' `held_in`."""
+        found = messages.mapInArrow(self._task, "report string").collect()
+        reports = [json.loads(row.report) for row in found]
+        kept = {name for report in reports for name in report["parts"]}
+        for path in list(self.folder.glob("*/*")):
+            if path.name not in kept:  # a task's failed attempt
+                path.unlink()
+        files = [file for report in reports for file in report["files"]]
+        totals = (
+            sum((Counter(report[name]) for report in reports), Counter[str]())
+            for name in ("by_channel", "withheld", "blanks")
+        )
+        return Drafted(files, *totals, folder=self.folder)  # type: ignore[misc]
+
+    def _task(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        by_channel, withheld, blanks = Counter[str](), Counter[str](), Counter[str]()
+        with ExitStack() as stack:
+            parts = _Parts(self.folder, stack)
+            files = _CsvFiles(self.csv, stack) if self.csv else None
+            for rows in _chunks(batches):
+                if rows["reason"].null_count < len(rows):
+                    barred = rows.filter(rows["reason"].is_valid())
+                    withheld += _counted(barred["reason"])
+                    parts.record(WITHHELD_MESSAGES, barred, withheld_at=self.handed_at)
+                    rows = rows.filter(rows["reason"].is_null())
+                if not len(rows):
+                    continue
+                by_channel += _counted(rows["channel"])
+                parts.record(DELIVERIES, rows, batch=self.batch, handed_at=self.handed_at)
+                theirs = pa.table({column.header: rows[column.held_in] for column in self.columns})
+                for column in self.columns:
+                    if column.kind != "message":
+                        blanks[column.header] += theirs[column.header].null_count
+                if files:
+                    files.write(theirs, rows["channel"])
+                else:
+                    parts.write(FOR_TABLE, theirs)
+        report = {"files": files.listed() if files else [], "parts": parts.names}
+        counts = {"by_channel": by_channel, "withheld": withheld, "blanks": blanks}
+        yield pa.record_batch({"report": [json.dumps(report | counts)]})
+
+
+class _Parts:
+    """A task's Parquet file in each folder."""
+
+    def __init__(self, folder: Path, stack: ExitStack) -> None:
+        self._folder, self._stack = folder, stack
+        self._writers: dict[str, pq.ParquetWriter] = {}
+        self.names: list[str] = []
+
+    def record(self, table: Table, rows: pa.Table, **same: Any) -> None:
+        schema = pa.schema(field for field in table.arrow_schema if field.name != "as_of")
+        cells = [
+            pa.repeat(pa.scalar(same[f.name], f.type), len(rows))
+            if f.name in same
+            else rows[f.name]
+            for f in schema
+        ]
+        self.write(table.name, pa.table(cells, schema.names).cast(schema))
+
+    def write(self, name: str, rows: pa.Table) -> None:
+        if name not in self._writers:
+            self.names.append(f"{uuid4().hex}.parquet")
+            (self._folder / name).mkdir(exist_ok=True)
+            repeating = [column for column in rows.column_names if not column.endswith("_id")]
+            writer = pq.ParquetWriter(
+                self._folder / name / self.names[-1],
+                rows.schema,
+                use_dictionary=repeating,
+                write_statistics=False,
+            )
+            self._writers[name] = self._stack.enter_context(writer)
+        self._writers[name].write_table(rows)
+
+
+class _CsvFiles:
+    """A task's drafts: one for each channel, and another whenever it is full."""
+
+    def __init__(self, conf: CsvDrafts, stack: ExitStack) -> None:
+        self._conf, self._stack = conf, stack
+        self._files: list[Row] = []
+        self._open: dict[str, tuple[Row, Any]] = {}
+
+    def write(self, rows: pa.Table, channels: pa.ChunkedArray) -> None:
+        rows = pa.table([self._as_text(column) for column in rows.columns], rows.column_names)
+        for channel in channels.unique().to_pylist():
+            left = rows.filter(pc.equal(channels, channel))
+            while len(left):
+                file, stream = self._with_room(channel)
+                room, text = self._conf.rows_per_file - file["rows"], pa.BufferOutputStream()
+                options = pyarrow.csv.WriteOptions(include_header=not file["rows"])
+                pyarrow.csv.write_csv(left[:room], text, options)
+                content = memoryview(text.getvalue())
+                stream.write(content)
+                file["sha256"].update(content)
+                file["rows"] += len(left[:room])
+                file["bytes"] += len(content)
+                left = left[room:]
+
+    def listed(self) -> list[Row]:
+        return [file | {"sha256": file["sha256"].hexdigest()} for file in self._files]
+
+    def _with_room(self, channel: str) -> tuple[Row, Any]:
+        if channel in self._open and self._open[channel][0]["rows"] == self._conf.rows_per_file:
+            self._open.pop(channel)[1].close()
+        if channel not in self._open:
+            file: Row = {"draft": uuid4().hex, "channel": channel, "rows": 0, "bytes": 0}
+            file["sha256"] = sha256()
+            self._files.append(file)
+            storage, folder = filesystem(self._conf.folder)
+            stream = self._stack.enter_context(storage.open(f"{folder}/{file['draft']}", "wb"))
+            self._open[channel] = file, stream
+        return self._open[channel]
+
+    def _as_text(self, column: pa.ChunkedArray) -> pa.ChunkedArray | pa.Array:
+        """A day has few distinct minutes, so each is formatted once."""
+        if not pa.types.is_timestamp(column.type):
+            return column
+        coded, zone = column.combine_chunks().dictionary_encode(), ZoneInfo(self._conf.timezone)
+        times = (instant.astimezone(zone) for instant in coded.dictionary.to_pylist())
+        pattern = self._conf.time_format
+        texts = [time.strftime(pattern) if pattern else time.isoformat() for time in times]
+        return pa.array(texts, pa.string()).take(coded.indices)
+
+
+def _chunks(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
+    held: list[pa.RecordBatch] = []
+    for batch in batches:
+        held.append(batch)
+        if sum(map(len, held)) >= _CHUNK_ROWS:
+            yield pa.Table.from_batches(held)
+            held = []
+    if held:
+        yield pa.Table.from_batches(held)
+
+
+def _counted(values: pa.ChunkedArray) -> Counter[str]:
+    return Counter({row["values"]: row["counts"] for row in pc.value_counts(values).to_pylist()})
