@@ -50,14 +50,13 @@ def full_disk_named(folder: Path | None = None) -> Iterator[None]:
         said = _NO_ROOM.search("\n".join(map(str, _causes(error))))
         if not said and (isinstance(error, ThemecastError) or not is_full):
             raise
-        if isinstance(error, ThemecastError) and _NO_ROOM.search(str(error)):
-            raise FullDiskError(str(error)) from error
         places = f"{folder or 'the workspace'}, any --out, and the temporary folder (TMPDIR)"
         where = f"The disk that holds {folder} is full" if is_full else "A disk is full"
+        cause = f" ({said[0]})" if said else ""
+        room = "there" if is_full else f"for {places}"
         raise FullDiskError(
-            f"{where}{f' ({said[0]})' if said else ''}. What was finished before stands. Make room "
-            f"for {folder if is_full else places}, and run the command again. `themecast maintain` "
-            "removes old days and versions."
+            f"{where}{cause}. What was finished before stands. Make room {room}, and run the "
+            "command again. `themecast maintain` removes old days and versions."
         ) from error
 
 

@@ -123,3 +123,9 @@ def test_every_fault_is_reported_at_once_in_order(tmp_path):
 
     assert re.findall(r"line (\d)", str(raised.value)) == list("2334567")
     assert "a comma ends a value" in str(raised.value) and "a question" in str(raised.value)
+
+
+@pytest.mark.parametrize("folder", ["bank [old]", "a|b", "{bank}"])
+def test_a_workspace_that_delta_cannot_open_is_refused(tmp_path, folder):
+    with pytest.raises(ThemecastError, match="workspace: Delta tables cannot be kept under"):
+        load_settings({"workspace": tmp_path / folder / "workspace"})

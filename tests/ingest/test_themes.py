@@ -79,8 +79,8 @@ def test_a_users_map_replaces_ours_but_not_what_is_sensitive(read, tmp_path):
 
 
 def test_a_map_that_contradicts_itself_is_refused(tmp_path):
-    (tmp_path / "map.csv").write_text("category,theme\n742,Pets\n0742,Vets\n")
-    with pytest.raises(ThemecastError, match="line 3: '0742' is in both"):
+    (tmp_path / "map.csv").write_text("category,theme,sensitive\n742,Pets,ill\n0742,Vets,\n")
+    with pytest.raises(ThemecastError, match=r"line 2: sensitive.*\n.*line 3: '0742' is in both"):
         read_map(str(tmp_path / "map.csv"))
 
 

@@ -7,6 +7,7 @@ from functools import cache, cached_property, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
+from themecast.config.sources import Source
 from themecast.config.themes import SENSITIVE_CLASSES
 from themecast.errors import ThemecastError
 from themecast.ingest.fields import Field
@@ -146,13 +147,15 @@ def builtin_map() -> ThemeMap:
 
 def read_map(path: str) -> ThemeMap:
     """A map whose rows give a `theme` its `category`: codes, ranges or descriptions, split by |."""
-    rows = read_small_table(path, _FIELDS)
+    source = Source.model_validate({"path": path, "unread_rows": "Model-labelled: *"})
+    faults: list[str] = []
+    rows = read_small_table(source, _FIELDS, faults=faults)
     names, classes = {key(UNKNOWN): UNKNOWN}, {}
     for row in rows:
         theme = names.setdefault(key(row.values["theme"]), row.values["theme"])
         if sensitive := row.values.get("sensitive", "").casefold():
             if sensitive not in SENSITIVE_CLASSES:
-                raise ThemecastError(
+                faults.append(
                     f"{row.place}: sensitive is {sensitive!r}. Leave it blank, or use one of "
                     f"{', '.join(SENSITIVE_CLASSES)}."
                 )
@@ -170,10 +173,12 @@ def read_map(path: str) -> ThemeMap:
                 continue
             first = single.setdefault(category_key(category), label)
             if first != label:
-                raise ThemecastError(
+                faults.append(
                     f"{row.place}: {category!r} is in both {first.theme!r} and {label.theme!r}. "
                     "Keep it in one."
                 )
+    if faults:
+        raise ThemecastError("\n".join(faults))
     if not (ranged or single or keywords):
         raise ThemecastError(f"{path} maps nothing. Give it the columns `category` and `theme`.")
     return ThemeMap(labels, ranged | single, keywords)

@@ -13,6 +13,7 @@ from typing import Concatenate, ParamSpec
 from themecast.errors import ThemecastError, TryLaterError, full_disk_named
 from themecast.logs import logged
 from themecast.redaction import redact, secrets_withheld
+from themecast.steps.nights import check_not_ahead
 from themecast.steps.result import StepResult
 from themecast.workspace import Workspace
 from themecast.workspace.runs import Run
@@ -30,6 +31,7 @@ def step(name: str, *, reads_only: bool = False) -> Callable[[Step[P]], Step[P]]
     """Time a step and, once it has finished, record it under its `as_of` argument, if any.
 
     It has the workspace to itself, unless it only reads tables or its `dry_run` argument is true.
+    A day after tomorrow is refused, here or by the command that already holds the workspace.
     """
 
     def decorate(function: Step[P]) -> Step[P]:
@@ -37,6 +39,8 @@ def step(name: str, *, reads_only: bool = False) -> Callable[[Step[P]], Step[P]]
         def run(workspace: Workspace, /, *args: P.args, **kwargs: P.kwargs) -> StepResult:
             given = signature(function).bind(workspace, *args, **kwargs).arguments
             as_of: date | None = given.get("as_of")
+            if as_of and not (reads_only or workspace.is_locked):
+                check_not_ahead(workspace, as_of)
             turn = nullcontext() if reads_only or given.get("dry_run") else exclusive(workspace)
             with logged(name, as_of) as event, full_disk_named(workspace.folder), turn:
                 started = perf_counter()

@@ -285,7 +285,7 @@ class Registry:
     def _client(self) -> MlflowClient:
         os.environ.setdefault("MLFLOW_DISABLE_AGENT_HINT", "true")
         if not log.isEnabledFor(logging.DEBUG):
-            os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "ERROR")
+            os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "CRITICAL")  # we word its errors
             os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
             os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
         from mlflow import MlflowClient
