@@ -20,13 +20,12 @@ from themecast.ingest.text import flags, key, mask
 from themecast.outcomes.kinds import BLANK, CREDITED, IGNORE, LIFT, STOPS, UNKNOWN, Kinds
 
 _KIND = ("event", "event type", "event name", "outcome", "type")
+_TIME = ("event time", "event date", "time", "date")
 STOP_FIELDS = (
     Field("customer_id", "id", spellings=("customer", "cardholder")),
     Field("message_id"),
     Field("kind", spellings=_KIND),
-    Field(
-        "timestamp", "time", required=True, spellings=("event time", "event date", "time", "date")
-    ),
+    Field("timestamp", "time", required=True, spellings=_TIME, unless="kind"),
 )
 FIELDS = (
     *STOP_FIELDS,
@@ -80,6 +79,7 @@ class Reports:
         values, ours = rows.values, {key(name): name for name in self.campaigns}
         words = _keep(rows, self.kinds, CREDITED)
         rows.tally.count_values("ignored", words.filter(flags(pc.equal(values["kind"], IGNORE))))
+        rows.reject(flags(values["timestamp"].is_null()), "timestamp has no value")
         too_large = flags(pc.greater(pc.abs(values["value"]), _LARGEST_VALUE))
         rows.reject(too_large, "value is too large", "value")
 
@@ -116,7 +116,9 @@ class Stops:
 
     def inspect(self, rows: Rows) -> None:
         words = rows.values["word"] = _keep(rows, self.kinds, (*STOPS, LIFT, UNKNOWN))
-        kinds = rows.values["kind"]
+        kinds, times = rows.values["kind"], rows.values["timestamp"]
+        rows.reject(flags(times.is_null()) & flags(pc.equal(kinds, LIFT)), "timestamp has no value")
+        rows.values["timestamp"] = times.fill_null(rows.plan.now)  # a no needs no date
         rows.tally.count_values("stops", kinds.filter(rows.good))
         rows.tally.count_values(UNKNOWN, words.filter(rows.good & flags(pc.equal(kinds, UNKNOWN))))
 

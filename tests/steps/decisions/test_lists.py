@@ -2,6 +2,7 @@
 
 import gzip
 from datetime import date
+from random import Random
 
 import pytest
 from hypothesis import given, settings
@@ -22,6 +23,7 @@ from themecast.workspace.tables.decisions import MESSAGES
 from themecast.workspace.tables.lists import UNSUBSCRIBES
 
 DAY = date(2025, 3, 10)
+BITS = {"email": 1, "push": 2, "sms": 4, "all": 7}
 PLAIN = {"consent": "everyone", "campaigns": [{"name": "stay", "theme": "Hotels", "value": 9}]}
 
 
@@ -67,6 +69,40 @@ def test_a_no_matches_loosely_and_a_yes_exactly(make_workspace, tmp_path, monkey
     assert notes.count("ALERT") == 1 and "Only 0 of the 2 rows of strangers.csv" in notes
 
 
+def test_random_lists_agree_with_the_rules_applied_one_customer_at_a_time(make_workspace, tmp_path):
+    draw = Random(3)
+    names = [
+        f"{'0' * draw.randrange(3)}{n}{draw.choice(['', 'a', 'A'])}" for n in [*range(1, 99)] * 2
+    ]
+    customers, forms = sorted(set(names)), ["{}", "{}", "{}", "'{}", '="{}"', "0 {}"]
+    consent = [
+        (draw.choice(forms), draw.choice(names), draw.choice([*BITS]), draw.random() < 0.85)
+        for _ in range(500)
+    ]
+    stops = [(draw.choice(forms), draw.choice(names)) for _ in range(20)]
+    files = {
+        "consent": ["customer_id,channel,consent"]
+        + [f"{form.format(name)},{channel},{yes}" for form, name, channel, yes in consent],
+        "suppression": ["customer_id"] + [form.format(name) for form, name in stops],
+    }
+    for name, lines in files.items():
+        (tmp_path / f"{name}.csv").write_text("\n".join(lines))
+
+    facts, _ = lists_of(
+        make_workspace(**PLAIN | {n: tmp_path / f"{n}.csv" for n in files}), customers
+    )
+
+    for customer in customers:
+        alike = {name for name in names if name.lstrip("0").lower() == customer.lstrip("0").lower()}
+        agreed = refused = 0
+        for form, name, channel, yes in consent:
+            agreed |= BITS[channel] * (yes and form.format(name) == customer)
+            refused |= BITS[channel] * (not yes and name in alike)
+        is_stopped = any(name in alike for _, name in stops)
+        expected = {"consent": agreed & ~refused, "suppressed": [""] * is_stopped}
+        assert facts.get(customer, {"consent": 0, "suppressed": []}) == expected
+
+
 @settings(max_examples=2)
 @given(st.lists(st.text("0aZ9 '\"=.-ßıİςé\xa0", max_size=6), min_size=200, max_size=200))
 def test_spark_and_python_loosen_an_id_alike(spark, ids):
@@ -99,7 +135,7 @@ def test_the_time_zone_is_that_of_consent_or_else_of_customers(make_workspace, t
         "odd": (None, [""]),
         "two": (None, [""]),
     }
-    assert "ALERT: 2 customers have a time zone" in notes
+    assert "ALERT: For 2 customers, the time zone" in notes
 
     said = str(forget(workspace, ["BOTH"]))
 
@@ -116,7 +152,7 @@ def test_unsubscribes_stop_messages_before_learn_has_run_and_until_they_are_lift
         "customer_id,message_id,event,date\n"
         "7,,Unsubscribed,2025-03-08 10:00\n"
         ",m-b,spam report,2025-03-08\n"
-        "c,,Abgemeldet,2025-03-08\n"
+        "c,,Abgemeldet,\n"
         "d,,Pausiert,2025-03-08\n"
         "e,,unsubscribe,2025-03-07 10:00\ne,,lift,2025-03-08 10:00\n"
         "f,,unsubscribe,2025-03-08\nf,,lift,2025-03-08 10:00\nF,,lift,2025-03-09\n"
@@ -129,7 +165,7 @@ def test_unsubscribes_stop_messages_before_learn_has_run_and_until_they_are_lift
     facts, notes = lists_of(workspace, everyone)
 
     assert sorted(c for c, row in facts.items() if row["suppressed"]) == ["007", "b", "c", "d", "f"]
-    assert "'Abgemeldet' (1), 'Pausiert' (1)" in notes and "1 unsubscribes name no cust" in notes
+    assert "'Abgemeldet' (1), 'Pausiert' (1)" in notes and "1 named no customer" in notes
     assert not workspace.exists(UNSUBSCRIBES)  # without the lock, nothing is written
 
     assert lift(workspace, ["007", "b", "e", "g"]).counts == {"customers": 2}

@@ -165,8 +165,8 @@ def _from_outcomes(workspace: Workspace) -> Iterator[_List]:
         row: Row = {"list": "unsubscribes", "name": "outcomes", "rows": now.rows}
         if now.unmatched:
             row["alert"] = (
-                f"{now.unmatched:,} unsubscribes name no customer and no message of ours, so they "
-                "stop nothing. Report them again with a customer_id."
+                f"Of the unsubscribes, {now.unmatched:,} named no customer and no message of ours, "
+                "so stopped nothing. Report such ones with a customer_id."
             )
         yield _List(now.stops, row, min_matched=1 / 5)
     if now and now.unknown:
@@ -239,8 +239,8 @@ def _matches(rows: DataFrame, lists: Sequence[_List], customers: DataFrame | Non
 
 def _zones_in_doubt(count: int, customers: int) -> Row:
     fault = (
-        f"{count:,} customers have a time zone in `customers` that is not known, or two in the "
-        "consent list"
+        f"For {count:,} customer{'s' * (count > 1)}, the time zone in `customers` is not known, or "
+        "the consent list gives two"
     )
     fix = f"{ZONE_HINT}; or turn the column off with `columns: {{timezone: []}}`."
     if customers and count >= _FEWEST_IN_DOUBT and count > _MOST_IN_DOUBT * customers:

@@ -120,7 +120,7 @@ def _lines(source: Outcomes, surveyed: Sequence[Surveyed], unmatched: int) -> li
     if unmatched:
         lines.append(f"{unmatched:,} name no recent message of ours, so earn no credit.")
     if ignored := merged(surveyed, "ignored"):
-        lines.append(f"{ignored.total():,} more are of kinds that are not used: {listed(ignored)}.")
+        lines.append(f"Of kinds that are not used: {listed(ignored)}.")
     empty = [found.plan.export for found in surveyed if not found.tally.counts["rows"]["read"]]
     if empty:
         shown = ", ".join(map(short_name, empty[:5])) + ", ..." * (len(empty) > 5)

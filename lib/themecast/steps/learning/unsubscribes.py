@@ -89,10 +89,10 @@ def unknown_kinds(words: Counter[str]) -> str:
 
 def unsubscribes_now(workspace: Workspace) -> Unsubscribes | None:
     """Those that are stored, and those in new files, which a run with the lock stores first."""
-    new = None
-    if workspace.is_locked:
+    new, is_reported = None, workspace.conf.outcomes.is_reported
+    if is_reported and workspace.is_locked:
         load_unsubscribes(workspace)
-    else:
+    elif is_reported:
         new = _unseen(workspace, _survey_new(workspace, LoadLog(workspace, "unsubscribes")))
     if new is None and not workspace.has_rows(UNSUBSCRIBES):
         return None

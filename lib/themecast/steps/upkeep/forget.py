@@ -118,7 +118,7 @@ def _remains(workspace: Workspace) -> list[str]:
         "Totals that counted them, such as campaigns' funnels and spend, arms and uplift.",
         "A salted digest of each id, by which they are kept out; and the names of loaded files.",
         "Your own files: sources, consent and suppression lists, settings, files written with "
-        "--out, logs and backups; and messages that a sender has already read.",
+        "--out or by deliver, logs and backups; and messages that a sender has already read.",
     ]
     if not workspace.local_path(FORGOTTEN_CUSTOMERS):
         lines.append(
