@@ -221,7 +221,7 @@ def _matches(rows: DataFrame, lists: Sequence[_List], customers: DataFrame | Non
     for one, matches, matched in zip(lists, found[::2], found[1::2], strict=True):
         if not one.row:
             continue
-        row = one.row | {"matches": min(matches or 0, one.row["rows"])}
+        row: Row = one.row | {"matches": min(matches or 0, one.row["rows"])}
         # A list of the whole bank may have many rows of people who are not scored.
         if (
             row["matches"] < one.min_matched * row["rows"]

@@ -22,7 +22,7 @@ from themecast.ingest.survey import Surveyed, merged
 from themecast.outcomes.kinds import Kinds, listed
 from themecast.outcomes.reports import FIELDS, SCHEMA, Reports, is_empty
 from themecast.steps.delivery.sent import sent_messages
-from themecast.steps.features.ledger import transaction_versions
+from themecast.steps.features.ledger import changed_since, standing_purchases
 from themecast.steps.learning.unsubscribes import has_any_report, load_unsubscribes, survey_reports
 from themecast.steps.sources.ingest import allowed, labelling, latest_load
 from themecast.steps.sources.ingest_log import LoadLog, latest_night_start
@@ -183,7 +183,7 @@ def _earliest_new(
         back = f"timestamp - IF(kind IN ('bounce', 'delivery'), {days}, 0) * INTERVAL 1 DAY"
         parts.append(new.selectExpr(f"{back} AS timestamp"))
     if first and now["transactions"] > then["transactions"]:
-        new = transaction_versions(workspace).where(f"load > {then['transactions']}")
+        new = changed_since(workspace, then["transactions"])
         parts.append(new.where(new["timestamp"] >= workspace.start_of(first)))
     if not parts:
         return []
@@ -223,7 +223,7 @@ def _outcomes(
     reports = _reports(workspace, loads["reports"])
     events = credit.reported(reports.where(during), calendar)
     if derives:
-        bought = transaction_versions(workspace).where(during & allowed(conf))
+        bought = standing_purchases(workspace).where(during & allowed(conf))
         events = events.unionByName(credit.purchases(bought, calendar))
     earliest = since - timedelta(conf.outcomes.longest_window + 1)
     messages, bounced = sent_messages(workspace, earliest, until), None
