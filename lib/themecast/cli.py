@@ -29,6 +29,11 @@ Customer = Annotated[str, Option(help="The customer's id.")]
 Customers = Annotated[list[str], Option(help="The customer's id. May be repeated.")]
 Out = Annotated[str | None, Option(metavar="FILE", help="CSV if it ends in .csv, or else Parquet.")]
 Replace = Annotated[bool, Option("--replace", help="Decide again a day that is published.")]
+Unsent = Annotated[bool, Option("--unsent", help="With --replace: no sender has read the day.")]
+Stale = Annotated[bool, Option("--allow-stale", help="Run on a silent feed.")]
+Shorter = Annotated[
+    bool, Option("--allow-shorter-lists", help="Accept a contact list that has lost many rows.")
+]
 Verbose = Annotated[bool, Option("--verbose", help="Show Spark's log, and tracebacks.")]
 Logs = Annotated[
     LogFormat, Option(envvar="THEMECAST_LOG_FORMAT", help="As JSON, one object per line.")
@@ -90,7 +95,9 @@ def nightly(
     conf: Conf,
     as_of: AsOf = None,
     replace: Replace = False,
-    allow_stale: Annotated[bool, Option("--allow-stale", help="Run on a silent feed.")] = False,
+    unsent: Unsent = False,
+    allow_stale: Stale = False,
+    allow_shorter_lists: Shorter = False,
     first: Annotated[
         str | None, Option("--from", metavar="DAY", help="Backfill features and predictions.")
     ] = None,
@@ -100,10 +107,16 @@ def nightly(
 ) -> object:
     """Ingest, build features, train when due, score, learn and decide."""
     if first is not None or last is not None:
-        if not (first and last) or as_of or replace:
+        if not (first and last) or as_of or replace or unsent:
             raise ThemecastError("Give --from and --to together, without --as-of or --replace.")
         return themecast.Themecast(conf).backfill(first, last, allow_stale=allow_stale)
-    return themecast.Themecast(conf).nightly(as_of, replace=replace, allow_stale=allow_stale)
+    return themecast.Themecast(conf).nightly(
+        as_of,
+        replace=replace,
+        unsent=unsent,
+        allow_stale=allow_stale,
+        allow_shorter_lists=allow_shorter_lists,
+    )
 
 
 @command
@@ -186,7 +199,7 @@ def score(
 
 @command
 def learn(conf: Conf, as_of: AsOf = None) -> object:
-    """Credit outcomes to messages, and learn when and where to send."""
+    """Credit outcomes to messages, and learn what a message adds."""
     return themecast.Themecast(conf).learn(as_of)
 
 
@@ -196,9 +209,35 @@ def decide(
     as_of: AsOf = None,
     replace: Replace = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Show what would change.")] = False,
+    unsent: Unsent = False,
+    allow_stale: Stale = False,
+    allow_shorter_lists: Shorter = False,
 ) -> object:
     """Choose and publish the day's messages."""
-    return themecast.Themecast(conf).decide(as_of, replace=replace, dry_run=dry_run)
+    return themecast.Themecast(conf).decide(
+        as_of,
+        replace=replace,
+        dry_run=dry_run,
+        unsent=unsent,
+        allow_stale=allow_stale,
+        allow_shorter_lists=allow_shorter_lists,
+    )
+
+
+@command
+def deliver(
+    conf: Conf,
+    as_of: AsOf = None,
+    out: Annotated[str | None, Option(metavar="DIR", help="A folder or URI for the files.")] = None,
+    until: Annotated[
+        str | None, Option(metavar="TIME", help="Only what is due by then, as 14:00.")
+    ] = None,
+    allow_shorter_lists: Shorter = False,
+) -> object:
+    """Hand the day's messages to the sender, each of them once."""
+    return themecast.Themecast(conf).deliver(
+        as_of, out=out, until=until, allow_shorter_lists=allow_shorter_lists
+    )
 
 
 @command

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from datetime import date
+from datetime import date, datetime, time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -68,12 +68,25 @@ class Themecast:
         return simulate(Path(workspace), days, customers, seed, [Path(p) for p in policies])
 
     def nightly(
-        self, as_of: Day = None, *, replace: bool = False, allow_stale: bool = False
+        self,
+        as_of: Day = None,
+        *,
+        replace: bool = False,
+        unsent: bool = False,
+        allow_stale: bool = False,
+        allow_shorter_lists: bool = False,
     ) -> StepResult:
         """Ingest, build features, train when due, score, learn and decide."""
         from themecast.steps.nightly import nightly
 
-        return nightly(self._workspace, self._day(as_of), replace=replace, allow_stale=allow_stale)
+        return nightly(
+            self._workspace,
+            self._day(as_of),
+            replace=replace,
+            unsent=unsent,
+            allow_stale=allow_stale,
+            allow_shorter_lists=allow_shorter_lists,
+        )
 
     def backfill(self, first: Day, last: Day, *, allow_stale: bool = False) -> StepResult:
         """Write features and predictions, never messages, for each day from `first` to `last`."""
@@ -144,18 +157,52 @@ class Themecast:
         return score(self._workspace, self._day(as_of), afresh=afresh)
 
     def learn(self, as_of: Day = None) -> StepResult:
-        """Credit outcomes to messages, and learn when and where to send."""
+        """Credit outcomes to messages, and learn what a message adds."""
         from themecast.steps.learning.learn import learn
 
         return learn(self._workspace, self._day(as_of))
 
     def decide(
-        self, as_of: Day = None, *, replace: bool = False, dry_run: bool = False
+        self,
+        as_of: Day = None,
+        *,
+        replace: bool = False,
+        dry_run: bool = False,
+        unsent: bool = False,
+        allow_stale: bool = False,
+        allow_shorter_lists: bool = False,
     ) -> StepResult:
         """Choose and publish the day's messages."""
         from themecast.steps.decisions.decide import decide
 
-        return decide(self._workspace, self._day(as_of), replace=replace, dry_run=dry_run)
+        return decide(
+            self._workspace,
+            self._day(as_of),
+            replace=replace,
+            dry_run=dry_run,
+            unsent=unsent,
+            allow_stale=allow_stale,
+            allow_shorter_lists=allow_shorter_lists,
+        )
+
+    def deliver(
+        self,
+        as_of: Day = None,
+        *,
+        out: str | Path | None = None,
+        until: str | time | datetime | None = None,
+        allow_shorter_lists: bool = False,
+    ) -> StepResult:
+        """Hand the day's messages to the sender, each of them once."""
+        from themecast.steps.delivery.deliver import deliver
+
+        return deliver(
+            self._workspace,
+            self._day(as_of),
+            out=out,
+            until=until,
+            allow_shorter_lists=allow_shorter_lists,
+        )
 
     def explain(self, customer: str, as_of: Day = None) -> StepResult:
         """Why a customer got, or did not get, each campaign's message."""

@@ -88,6 +88,7 @@ class Settings(Section):
     """A list, or the path of a YAML, CSV or Excel file."""
     allocation: Allocation = Allocation()
     deliver: Delivery = Delivery()
+    """Where and how messages are handed to the sender."""
     outcomes: Outcomes = Outcomes()
     past_campaigns: PastCampaigns | None = None
     """Who was sent what before themecast, and who was held out: a head start for learning."""
@@ -152,11 +153,6 @@ class Settings(Section):
         """How far back the report and `evaluate-policy` read features and scores."""
         window = max(self.models.window_days, self.outcomes.longest_window, 7)
         return window + self.outcomes.late_days + 15
-
-    @property
-    def days_learnt_from(self) -> int:
-        """How far back uplift models read features and decisions."""
-        return self.uplift.history_days + self.outcomes.longest_window + self.outcomes.late_days
 
 
 def load_settings(conf: Settings | dict[str, Any] | str | Path) -> Settings:
