@@ -18,10 +18,14 @@ from scipy.sparse import csr_array
 from themecast.response.censoring import LagCurves
 from themecast.response.terms import BASE, LIFT, Cell, Prior, Terms
 
-_STEPS, _FREE_STEPS = 8, 1
-_FIRMNESS = 0.5
+_FEWEST_STEPS, _MOST_STEPS = 4, 20
+_SETTLED = 0.2
+"""It stops at a step that gains less log likelihood than this: one within the noise."""
+_FIRMNESS = 0.3
 """A stated prior variance counts as much as this many well-measured coefficients."""
 _ROUNDS = 3
+_LARGEST_VARIANCE = 1.0
+"""Beyond it, a rate that tends to 0 would be chased for ever."""
 _CELLS_AT_ONCE = 512
 _LOG_RATES = (-25.0, 4.0)
 
@@ -142,7 +146,7 @@ def fit(data: Data, terms: Terms, prior: Prior) -> Posterior:
         )
 
     rates = rates_at(values)
-    for step in range(_STEPS):
+    for step in range(_MOST_STEPS):
         known = np.array([curve.known(data.age) for curve in curves], np.float32)
         hazards = rates * known
         total = hazards.sum(axis=0).clip(1e-9, 30)
@@ -152,15 +156,15 @@ def fit(data: Data, terms: Terms, prior: Prior) -> Posterior:
         gram, gradient = design.normal_equations(scales, residuals.astype(np.float32))
         root = _inverse_root(gram, 1 / variance)
         move = root @ (root.T @ (gradient - (values - prior.mean) / variance))
-        before = loss(values, hazards)
+        before, gain = loss(values, hazards), 0.0
         for share in 0.5 ** np.arange(8):
-            if (
-                loss(values + share * move, (moved := rates_at(values + share * move)) * known)
-                <= before
-            ):
+            moved = rates_at(values + share * move)
+            if (gain := before - loss(values + share * move, moved * known)) >= 0:
                 values, rates = values + share * move, moved
                 break
-        if 0 < step < _STEPS - _FREE_STEPS:
+        if step >= _FEWEST_STEPS and gain < _SETTLED:
+            break
+        if step:
             variance = _variances(prior, values, (root**2).sum(axis=1), variance)
             at_lag = rates * [curve.at(last) for curve in curves]
             events = data.weight * converted * at_lag / at_lag.sum(axis=0)
@@ -191,5 +195,6 @@ def _variances(
         posterior = 1 / (precision + 1 / variance)
         squares = np.bincount(group, (pull * posterior) ** 2)[group]
         measured = np.bincount(group, precision * posterior)[group]
-        variance = np.where(group, (squares + _FIRMNESS * stated) / (measured + _FIRMNESS), stated)
+        found = (squares + _FIRMNESS * stated) / (measured + _FIRMNESS)
+        variance = np.where(group, found.clip(max=_LARGEST_VARIANCE), stated)
     return variance
