@@ -53,7 +53,7 @@ class TransactionSource(Source):
     """Without ids, whether an equal row in another file is the same purchase. Set it to false
     where rows have dates without times and no purchase is exported twice."""
     zeros_matter: bool = False
-    """Accept many new customer ids that differ from known ones only by their leading zeros."""
+    """Accept many new ids that differ from known ones only by their leading zeros."""
     max_rejected: float = Field(0.01, ge=0, le=1)
     """Past this share of rejected rows, a load stops and loads nothing."""
     allow_stale: bool = False

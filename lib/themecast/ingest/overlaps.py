@@ -22,20 +22,22 @@ def overlap(one: Spans, other: Spans, columns: Sequence[str]) -> bool:
     )
 
 
-def may_differ_by_zeros(surveyed: Sequence[Surveyed], stored: Sequence[Mapping[str, Any]]) -> bool:
-    """Whether some file has a numeric customer id that is shorter than another's padded ones.
+def may_differ_by_zeros(
+    surveyed: Sequence[Surveyed], stored: Sequence[Mapping[str, Any]], column: str
+) -> bool:
+    """Whether some file has a numeric id in this column that is shorter than another's padded ones.
 
     Args:
         stored: The facts of each loaded file.
     """
     new, old = [found.tally.spans for found in surveyed], [facts["spans"] for facts in stored]
+    plain, padded = f"plain {column} length", f"padded {column} length"
     if stored and not any("days" in facts for facts in stored):  # their lengths were not noted
-        return any("padded_id_length" in spans or "plain_id_length" in spans for spans in new)
+        return any(plain in spans or padded in spans for spans in new)
 
     def is_shorter(some: Sequence[Spans], others: Sequence[Spans]) -> bool:
-        plain = (spans["plain_id_length"][0] for spans in some if "plain_id_length" in spans)
-        padded = (spans["padded_id_length"][1] for spans in others if "padded_id_length" in spans)
-        return min(plain, default=inf) < max(padded, default=0)
+        shortest = min((spans[plain][0] for spans in some if plain in spans), default=inf)
+        return shortest < max((spans[padded][1] for spans in others if padded in spans), default=0)
 
     return is_shorter(new, [*old, *new] if len(new) > 1 else old) or is_shorter(old, new)
 

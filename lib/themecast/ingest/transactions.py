@@ -72,6 +72,7 @@ ACCEPTED = pa.schema(
         ("line", pa.int64()),
     ]
 )
+ID_COLUMNS = ("customer_id", "transaction_id")
 WEEK = 7 * DAY
 """In microseconds. The tally names each week that has a row by its number since 1970."""
 _QUARTER_HOUR = DAY // 96
@@ -229,14 +230,15 @@ def _counts(values: np.ndarray) -> Iterator[tuple[int, int]]:
 
 
 def _id_lengths(checked: pa.RecordBatch) -> dict[str, pa.Array]:
-    """The lengths of the numeric customer ids, with and without a leading zero."""
-    ids = checked["customer_id"]
-    lengths, is_number = pc.binary_length(ids), pc.ascii_is_decimal(ids)
-    is_padded = pc.starts_with(ids, "0")
-    return {
-        "padded_id_length": lengths.filter(pc.and_(is_number, is_padded)),
-        "plain_id_length": lengths.filter(pc.and_not(is_number, is_padded)),
-    }
+    """The lengths of the numeric ids, with and without a leading zero."""
+    found = {}
+    for name in ID_COLUMNS:
+        ids = checked[name]
+        lengths, is_number = pc.binary_length(ids), pc.ascii_is_decimal(ids)
+        is_padded = pc.starts_with(ids, "0")
+        found[f"padded {name} length"] = lengths.filter(pc.and_(is_number, is_padded))
+        found[f"plain {name} length"] = lengths.filter(pc.and_not(is_number, is_padded))
+    return found
 
 
 def _completed(checked: pa.RecordBatch) -> pa.RecordBatch:

@@ -1,4 +1,4 @@
-"""Refuses an export whose customer ids have lost their leading zeros, in Spark."""
+"""Refuses an export whose ids have lost their leading zeros, in Spark."""
 
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
@@ -7,18 +7,26 @@ from themecast.errors import ThemecastError
 
 _MANY = 10
 _MANY_AS_A_SHARE = 0.2
+_LOST = (
+    "known ids less their leading zeros, as a spreadsheet leaves them, so nothing was loaded. "
+    "Export the ids as text."
+)
+_GAINED = (
+    "stored without their leading zeros, so nothing was loaded. Take back the export that lost "
+    "them with `themecast ingest --undo FILE`."
+)
 
 
-def check_zeros(incoming: DataFrame, stored: DataFrame) -> None:
+def check_zeros(incoming: DataFrame, stored: DataFrame, column: str) -> None:
     """Raise if many of a file's new ids are other files' ids but for their leading zeros.
 
-    Both frames have `customer_id`, and `incoming` has `file`.
+    Both frames have the column of ids, and `incoming` has `file`.
     """
-    name = F.col("customer_id")
+    name = F.col(column)
     is_number, number = name.rlike("^[0-9]+$"), F.regexp_replace(name, "^0+", "")
     ids = (
-        incoming.select("customer_id", "file")
-        .union(stored.select("customer_id", F.lit(None).cast("string")))
+        incoming.select(column, "file")
+        .union(stored.select(column, F.lit(None).cast("string")))
         .where(is_number)
         .distinct()
         .withColumn("number", number)
@@ -28,8 +36,8 @@ def check_zeros(incoming: DataFrame, stored: DataFrame) -> None:
     same = Window.partitionBy("number")
     judged = ids.select(
         "file",
-        (~F.max(is_stored).over(Window.partitionBy("number", "customer_id"))).alias("is_new"),
-        # A file that has both spellings means two customers by them.
+        (~F.max(is_stored).over(Window.partitionBy("number", column))).alias("is_new"),
+        # A file that has both spellings means two ids by them.
         (F.count("*").over(Window.partitionBy("number", "file")) == 1).alias("is_alone"),
         (length < F.max(length).over(same)).alias("is_shorter"),
         (length > F.min(F.when(is_stored, length)).over(same)).alias("is_longer"),
@@ -45,19 +53,8 @@ def check_zeros(incoming: DataFrame, stored: DataFrame) -> None:
     )
     for file, new, lost, gained in sorted(counts.collect()):
         if max(lost, gained) >= min(_MANY, max(2, _MANY_AS_A_SHARE * new)):
+            ids_are = f"{max(lost, gained):,} of its {new:,} new {column.replace('_', ' ')}s are"
             raise ThemecastError(
-                f"{file}: {_fault(new, lost, gained)} If they are other customers, set "
+                f"{file}: {ids_are} {_LOST if lost >= gained else _GAINED} If they do differ, set "
                 "`transactions.zeros_matter: true`."
             )
-
-
-def _fault(new: int, lost: int, gained: int) -> str:
-    if lost >= gained:
-        return (
-            f"{lost:,} of its {new:,} new customer ids are known ids less their leading zeros, as "
-            "a spreadsheet leaves them, so nothing was loaded. Export the ids as text."
-        )
-    return (
-        f"{gained:,} of its {new:,} new customer ids are stored without their leading zeros, so "
-        "nothing was loaded. Take back the export that lost them with `ingest --undo FILE`."
-    )

@@ -28,7 +28,7 @@ from themecast.ingest.reversals import reverse_by_content, reverse_by_id
 from themecast.ingest.scan import scan, scan_numbered
 from themecast.ingest.survey import Surveyed, merged, total
 from themecast.ingest.text import mask
-from themecast.ingest.transactions import ACCEPTED, WEEK, Feed
+from themecast.ingest.transactions import ACCEPTED, ID_COLUMNS, WEEK, Feed
 from themecast.ingest.zeros import check_zeros
 from themecast.steps.sources.ingest_files import Mending, first_loads
 from themecast.steps.sources.ingest_log import LoadLog
@@ -56,9 +56,10 @@ def find_changes(
     """
     rows, files = _rows(workspace, feed, surveyed, log.next), log.without(mending.taken_back)
     stored = [entry["facts"] for entry in files]
-    if not (feed.source.zeros_matter or mending.is_undo) and may_differ_by_zeros(surveyed, stored):
-        kept = workspace.read(TRANSACTIONS).where(~replacing.is_among(mending.taken_back))
-        check_zeros(rows, kept)
+    for column in () if feed.source.zeros_matter or mending.is_undo else ID_COLUMNS:
+        if may_differ_by_zeros(surveyed, stored, column):
+            kept = workspace.read(TRANSACTIONS).where(~replacing.is_among(mending.taken_back))
+            check_zeros(rows, kept, column)
     if mending.taken_back or mending.first_loads:
         return _mended(
             workspace, feed, workspace.scratch(rows), mending, first_loads(files), only_lines
@@ -66,14 +67,10 @@ def find_changes(
 
     spans = [facts["spans"] for facts in stored]
     lacking_ids = [found for found in surveyed if total([found], "without_id")]
-    near = [
-        f.tally.spans for f in lacking_ids if any(overlap(f.tally.spans, s, TIMES) for s in spans)
-    ]
+    near = _near(lacking_ids, spans, TIMES)
     pairs = combinations((found.tally.spans for found in lacking_ids), 2)
     rows_repeat = near or any(overlap(*pair, TIMES) for pair in pairs)
-    near_ids = [
-        f.tally.spans for f in surveyed if any(overlap(f.tally.spans, s, [ID]) for s in spans)
-    ]
+    near_ids = _near(surveyed, spans, [ID])
     with_id, reverses = total(surveyed, "with_id"), bool(total(surveyed, "reversals"))
     ids_repeat = with_id and _ids_repeat(workspace, [found.plan for found in surveyed], near_ids)
     if not (rows_repeat or ids_repeat):
@@ -99,6 +96,11 @@ def find_changes(
         added.append(identified.where(_IS_COMPLETED))
     found = workspace.scratch(_union(changed)) if changed else None
     return _counted(_union(added) if added else None, found)
+
+
+def _near(new: Sequence[Surveyed], stored: Sequence[Spans], columns: Sequence[str]) -> list[Spans]:
+    spans = (found.tally.spans for found in new)
+    return [own for own in spans if any(overlap(own, other, columns) for other in stored)]
 
 
 def _rows(workspace: Workspace, feed: Feed, surveyed: Sequence[Surveyed], load: int) -> DataFrame:
@@ -138,9 +140,8 @@ def _mended(
         repeats = rows.where(_IS_COMPLETED).withColumn("content", content())
         repeats = repeats.join(shared, "content", "left_semi").select(rows.columns)
         rows = repeats.union(rows.where(f"NOT {_IS_COMPLETED}"))
-    is_old = replacing.lookup({**files, **mending.first_loads}).isNotNull() | (
-        F.col("export") == COPY
-    )
+    is_read_again = replacing.lookup({**files, **mending.first_loads}).isNotNull()
+    is_old = is_read_again | (F.col("export") == COPY)
     floor = F.greatest("known_at", F.when(is_old, F.lit(start).cast("timestamp")))
     rows, back = (part.withColumn("known_at", floor) for part in (rows, back))
     plain, identified = rows.where(f"{ID} IS NULL"), rows.where(f"{ID} IS NOT NULL")

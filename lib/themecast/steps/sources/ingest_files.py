@@ -157,7 +157,9 @@ def first_covered(
             if file == entry["file"] and load >= entry["load"]
         )
         is_within = not own or bool(span and span[0] <= own[0] and own[1] <= span[1])
-        is_edited = bool(own and span) and list(own) == list(span or ())
+        # Two parts of one day, without clock times, have the same span by chance.
+        is_telling = bool(own) and (own[0] < own[1] or good_rows(entry) == rows)
+        is_edited = is_telling and list(own) == list(span or ())
         if not (entry["stamp"] in stamps or is_edited or (is_within and sum(since) <= rows)):
             break
         first, stamps = entry["load"], stamps | {entry["stamp"]} - {None}

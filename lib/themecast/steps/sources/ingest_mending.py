@@ -116,7 +116,8 @@ def load_rejected(workspace: Workspace, feed: Feed, exports: Sequence[Export]) -
     waiting = {
         name: entry
         for name, entry in latest_entries(log.files).items()
-        if entry["rejected"] and entry["facts"].get("settings") != stamp
+        if (entry["rejected"] or entry["facts"].get("is_retry"))
+        and entry["facts"].get("settings") != stamp
     }
     if not waiting:
         return StepResult([], changed=False)
@@ -139,7 +140,9 @@ def load_rejected(workspace: Workspace, feed: Feed, exports: Sequence[Export]) -
         )
     log = LoadLog(workspace, "transactions")
     log.amend(
-        [e for name, e in latest_entries(log.files).items() if name in waiting], settings=stamp
+        [e for name, e in latest_entries(log.files).items() if name in waiting],
+        settings=stamp,
+        is_retry=False,
     )
     return result
 
@@ -170,8 +173,10 @@ def _retry(workspace: Workspace, log: LoadLog, feed: Feed, exports: Sequence[Exp
     for found in load.surveyed:
         was, new = latest[found.plan.export.name]["facts"], facts(found)
         kept = {n: was.get(n) for n in ("columns", "spending", "own_timezone", "settings")}
-        known.append(new | kept | {"first_load": order[found.plan.export.name], "days": {}})
-    # The entries keep the earlier count of rejections, should the list below not be written.
+        known.append(
+            new | kept | {"first_load": order[found.plan.export.name], "days": {}, "is_retry": True}
+        )
+    # The entries keep the earlier settings until the list is written, so a cut-off try is repeated.
     loading.begin(workspace, log, feed.labeller, load.surveyed, known)
     accepted = changes.write(workspace, log)
     log.finish()
