@@ -15,17 +15,15 @@ _MIX = np.uint64(0x9E3779B97F4A7C15)
 
 
 def id_column(plan: Plan, block: Block, chunks: Iterator[Records]) -> Iterator[pa.RecordBatch]:
-    """Every `transaction_id`, of bad rows too; far cheaper than checking the rows."""
-    for records in chunks:
-        if "transaction_id" in records.cells:
-            ids, _ = tidy_ids(records.cells["transaction_id"])
-            yield pa.record_batch({"transaction_id": ids_without_cards(ids.drop_null())})
+    """Every `transaction_id` as stored, of bad rows too; far cheaper than checking the rows."""
+    for ids in _given(chunks):
+        yield pa.record_batch({"transaction_id": ids_without_cards(ids)})
 
 
 def hash_buckets(plan: Plan, block: Block, chunks: Iterator[Records]) -> Iterator[pa.RecordBatch]:
     """The ids' 64-bit hashes, packed into a row per `bucket`."""
-    for batch in id_column(plan, block, chunks):
-        hashes = np.sort(_hashes(batch.column(0)))
+    for ids in _given(chunks):
+        hashes = np.sort(_hashes(ids))
         edges = np.searchsorted(hashes >> np.uint64(56), np.arange(1, _BUCKETS))
         packed = [part.tobytes() for part in np.split(hashes, edges)]
         yield pa.record_batch({"bucket": np.arange(_BUCKETS), "hashes": packed})
@@ -38,6 +36,12 @@ def repeats_in(buckets: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
             hashes = np.sort(np.frombuffer(b"".join(parts.as_py()), np.uint64))
             if (hashes[1:] == hashes[:-1]).any():
                 yield pa.record_batch({"repeats": [True]})
+
+
+def _given(chunks: Iterator[Records]) -> Iterator[pa.Array]:
+    for records in chunks:
+        if "transaction_id" in records.cells:
+            yield tidy_ids(records.cells["transaction_id"])[0].drop_null()
 
 
 def _hashes(ids: pa.Array) -> np.ndarray:

@@ -89,6 +89,8 @@ class Feed:
     """The known-at time of older rows that state none."""
     negative_debits: frozenset[str] = frozenset()
     """The exports that have a direction column and write their debits with a minus."""
+    has_cards_in_ids: bool = True
+    """False once a survey has found none, which spares the next pass the search."""
     with_reversals: bool = False
     """Whether `accepted` also gives the rows that may cancel a purchase, with their `status`."""
 
@@ -97,7 +99,9 @@ class Feed:
         read, tally = self._checked(rows), rows.tally
         checked = _completed(read)
         tally.count_values("sensitive", self.labeller.sensitive_categories(checked["category"]))
-        themes = self.labeller.theme_names(checked["category"], checked["merchant_raw"])
+        merchants = checked["merchant_raw"]
+        merchants = without_cards(merchants) if self.labeller.mode == "merchants" else merchants
+        themes = self.labeller.theme_names(checked["category"], merchants)
         tally.count_values("themes", themes)
         unknown = checked["category"].filter(pc.equal(themes, UNKNOWN))
         tally.count_values("unknown", unknown.fill_null("(blank)"))
@@ -130,9 +134,11 @@ class Feed:
             happened, stated = checked["timestamp"], checked["stated_known_at"]
             known = pc.coalesce(stated, pa.scalar(self.not_before, INSTANT))
             thousandths = pa.array(np.rint(checked["amount"].to_numpy() * 1000).astype(np.int64))
+            merchants = without_cards(checked["merchant_raw"])
             columns = {
                 **dict(zip(checked.schema.names, checked.columns, strict=True)),
-                **self.labeller.labels(checked["category"], checked["merchant_raw"]),
+                **self.labeller.labels(checked["category"], merchants),
+                "merchant_raw": merchants,
                 "known_at": pc.if_else(flags(pc.greater(known, happened)), known, happened),
                 "amount": thousandths.cast(pa.decimal128(19, 0)).view(pa.decimal128(18, 3)),
                 "export": np.full(len(checked), numbers[plan.export.name], np.int32),
@@ -156,7 +162,9 @@ class Feed:
             rows.reject(rounded, "transaction_id was rounded by a spreadsheet; export it as text")
             if placeholders := self.source.placeholder_ids:
                 ids = pc.if_else(pc.is_in(ids, pa.array(placeholders)), NO_TEXT, ids)
-            ids = ids_without_cards(ids)
+            if self.has_cards_in_ids:
+                given, ids = ids, ids_without_cards(ids)
+                rows.tally.counts["rows"]["cards_in_ids"] += not ids.equals(given)
         statuses = read_statuses(rows, self.source.statuses)
         if "known_at" in cells and values["known_at"].null_count:
             # It would come again once posted, and without an id it would then count twice.
@@ -181,7 +189,7 @@ class Feed:
             "currency": currency,
             "converted_from": converted_from,
             "category": by_value(tidy_codes(values["category"]), without_cards),
-            "merchant_raw": without_cards(values["merchant"]),
+            "merchant_raw": values["merchant"],
             "status": statuses,
             "transaction_id": ids,
             "line": rows.records.lines,

@@ -64,7 +64,7 @@ def survey(workspace: Workspace, log: LoadLog, feed: Feed, exports: Sequence[Exp
     turned = [found for found in surveyed if found.plan.export.name in feed.negative_debits]
     if merged(turned, "signs")["negative_credits"]:  # only now are those known to be at odds
         surveyed = log.survey(exports, feed.source, fields, feed.inspect)
-    return Load(feed, surveyed)
+    return Load(replace(feed, has_cards_in_ids=bool(total(surveyed, "cards_in_ids"))), surveyed)
 
 
 def check(conf: Settings, log: LoadLog, load: Load) -> None:
