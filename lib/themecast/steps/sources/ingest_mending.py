@@ -164,10 +164,9 @@ def _retry(workspace: Workspace, log: LoadLog, feed: Feed, exports: Sequence[Exp
     now = scan_rejections(workspace.spark, plans, load.feed.check, log.next)
     still = workspace.scratch(now.join(before, place, "left_semi"))
     mended = workspace.scratch(before.join(still, place, "left_anti"))
-    if not (by_file := dict(mended.groupBy("file").count().collect())):
+    if not (cured := mended.count()):
         return StepResult([], changed=False)
 
-    rejected = dict(still.groupBy("file").count().collect())
     feed, changes = loading.prepare(workspace, log, load, mended)
     known = []
     for found in load.surveyed:
@@ -181,13 +180,14 @@ def _retry(workspace: Workspace, log: LoadLog, feed: Feed, exports: Sequence[Exp
     accepted = changes.write(workspace, log)
     log.finish()
     workspace.replace_where(REJECTED_ROWS, of_files, workspace.if_few(still))
-    tried, left = sum(by_file.values()) + sum(rejected.values()), sum(rejected.values())
+    left = still.count()
+    tried = cured + left
     line = (
         f"Read again the {tried:,} rejected rows of {some([e.name for e in exports])}, under the "
         f"new settings: {accepted:,} accepted, {left:,} rejected."
     )
     counts = {"files": len(exports), "read": tried, "accepted": accepted, "rejected": left}
-    return StepResult([line], counts | {"skipped": tried - left - accepted})
+    return StepResult([line], counts | {"skipped": cured - accepted})
 
 
 def _entries(log: LoadLog, name: str) -> list[Entry]:
