@@ -15,15 +15,13 @@ import numpy as np
 import closed_loop
 import late_feedback
 import slates
-from causal import coverage
 from harness import fastest, measure, report
 from themecast import keyed
 from themecast.bandits.evidence import Examples
 from themecast.bandits.neural import NeuralThompson
 from themecast.bandits.policies import LinUCB, Policy, choose
-from themecast.simulation.responses import INDIFFERENT, USUAL
 
-FEATURES, CUSTOMERS, DAYS = 20, 10_000, 60
+FEATURES = 20
 
 
 def speed(size: int) -> dict[str, Any]:
@@ -63,15 +61,6 @@ def speed(size: int) -> dict[str, Any]:
     }
 
 
-def loop(seeds: int) -> dict[str, Any]:
-    return {
-        name: closed_loop.summary(
-            [closed_loop.play(seed, CUSTOMERS, DAYS, responses) for seed in range(seeds)]
-        )
-        for name, responses in {"usual": USUAL, "indifferent": INDIFFERENT}.items()
-    }
-
-
 def real_nights(days: int) -> dict[str, int]:
     from themecast.workspace.session import start_spark
 
@@ -85,8 +74,6 @@ def main() -> None:
         "late_feedback": lambda seeds: late_feedback.compare(2 * seeds),
         "slates": lambda seeds: slates.compare(2 * seeds, kinds=4),
         "slates_without_context": lambda seeds: slates.compare(seeds, kinds=1),
-        "coverage": lambda seeds: coverage(60 * seeds),
-        "closed_loop": loop,
         "real_nights": real_nights,
     }
     parser = argparse.ArgumentParser(description=__doc__)

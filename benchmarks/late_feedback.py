@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from themecast import keyed
 from themecast.bandits.learning import LOG, learn_from
+from themecast.bandits.policies import draw, with_floor
 from themecast.config.settings import load_settings
 
 RATES = np.array([0.03, 0.04, 0.04, 0.05, 0.07])
@@ -25,7 +26,7 @@ def play(seed: int, delayed: bool, nights: int = NIGHTS, **bandits: object) -> t
             "channels": channels,
             "send_windows": {"day": "08:00-21:00"},
             "allocation": {"seed": seed},
-            "bandits": {"slate": {"placements": []}, **bandits},
+            "bandits": {"policy": "thompson", "floor": 0.05, "slate": {"placements": []}} | bandits,
         }
     )
     width, everything = len(SLOW), np.ones((SENDS, len(RATES)), bool)
@@ -34,7 +35,9 @@ def play(seed: int, delayed: bool, nights: int = NIGHTS, **bandits: object) -> t
         log = _log(sent[:night], won[:night], channels, conf.bandits.memory_days)
         bandit = learn_from(log, conf, _FIRST + timedelta(night)).bandits["timing"]
         keys = keyed.bits(seed, night, np.arange(SENDS))
-        arms, _ = bandit.choose({}, everything, keys, conf.bandits.floor)
+        arms, _ = draw(
+            with_floor(bandit.probabilities({}, everything), everything, conf.bandits.floor), keys
+        )
         converts = keyed.uniform("converts", keys) < RATES[arms]
         lags = np.searchsorted(SLOW.cumsum(), keyed.uniform("lag", keys))
         lags *= delayed & (arms == RATES.argmax())

@@ -18,7 +18,7 @@ def settings(channels="ab", **bandits):
             "workspace": "unused",
             "channels": list(channels),
             "send_windows": {"day": "08:00-21:00"},
-            "bandits": bandits,
+            "bandits": {"policy": "thompson", "slate": {"policy": "neural_thompson"}} | bandits,
         }
     )
 

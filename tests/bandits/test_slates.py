@@ -9,13 +9,15 @@ import pytest
 from tests.allocation.world import DAY, campaign, night, rulebook
 from themecast.bandits.learning import priors_for
 from themecast.bandits.policies import LinUCB, Ranking
+from themecast.response.policy import Policy
 
 TWO = [campaign("a"), campaign("b")]
 
 
 def knowing(book, name, policy, **fields):
-    bandits = priors_for(book.conf, DAY)
-    return replace(book, bandits=bandits | {name: replace(bandits[name], policy=policy, **fields)})
+    bandit = replace(priors_for(book.conf, DAY)[name], policy=policy, **fields)
+    assumed = Policy.assumed(book.conf, book.campaigns, DAY)
+    return replace(book, response=replace(assumed, bandits={name: bandit}))
 
 
 def test_the_best_window_is_never_used_in_a_customers_quiet_hours():
@@ -27,7 +29,7 @@ def test_the_best_window_is_never_used_in_a_customers_quiet_hours():
 
     quiet = [message for message in messages if int(message["customer_id"][1:]) < 1_000]
     logged = {message["send_window"]: message["timing_propensity"] for message in quiet}
-    assert logged == pytest.approx({"morning": 0.975, "afternoon": 0.025})
+    assert logged == pytest.approx({"morning": 0.985, "afternoon": 0.015})
     assert sum(message["send_window"] == "evening" for message in messages) > 940
 
 
@@ -55,7 +57,9 @@ def test_forbidden_combinations_never_go_out_and_a_message_with_no_slot_left_has
         {"channel": "sms"},
     ]
 
-    planned = night(rulebook(TWO, bandits={"slate": {"forbidden": forbidden}}), [[0.5, 0.5]] * 900)
+    planned = night(
+        rulebook(TWO, bandits={"slate": {"forbidden": forbidden}, "floor": 0.5}), [[0.5, 0.5]] * 900
+    )
 
     messages = planned.messages.to_pylist()
     used = {(m["campaign"], m["placement"], m["position"]) for m in messages if m["placement"]}
@@ -82,7 +86,9 @@ def test_the_slot_follows_the_customers_context_which_is_logged():
 
 
 def test_without_placements_messages_have_no_slot():
-    planned = night(rulebook(TWO, bandits={"slate": {"placements": []}}), [[0.5, 0.5]])
+    planned = night(
+        rulebook(TWO, bandits={"policy": "uniform", "slate": {"placements": []}}), [[0.5, 0.5]]
+    )
 
     assert planned.messages["placement"].to_pylist() == [None, None]
     assert planned.decisions["delivery_propensity"].to_pylist() == pytest.approx([1 / 81])

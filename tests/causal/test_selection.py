@@ -21,8 +21,8 @@ def examples(effect, customers=4_000, days=4, seed=0):
     sent = ~held_out & (random.random(len(who)) < scores)
     converted = random.random(len(who)) < scores + sent * effect(kind, scores)
     campaigns = np.repeat(["a", "b"], customers * days)
-    signals, traits = random.random((len(who), 1)), pa.table({"kind": KINDS[kind]})
-    everyone = Examples(who, campaigns, scores, signals, traits, sent, converted)
+    traits = pa.table({"kind": KINDS[kind]})
+    everyone = Examples(who, campaigns, scores, traits, sent, converted)
     return everyone.take(np.flatnonzero(sent | held_out))
 
 
@@ -33,8 +33,7 @@ def by_kind(kind, scores):
 def effects(model, campaigns=("a", "b")):
     """(kinds, campaigns), at each kind's usual score."""
     scores = np.array([[0.2], [0.7], [0.4]]).repeat(len(campaigns), axis=1)
-    signals = np.full((*scores.shape, 1), 0.5)
-    return model.effects(campaigns, scores, signals, pa.table({"kind": KINDS}))
+    return model.effects(campaigns, scores, {"kind": pa.array(KINDS)})
 
 
 @pytest.fixture(scope="module")

@@ -4,16 +4,17 @@ import inspect
 import shutil
 
 import pytest
-from deltalake import DeltaTable
 
 from tests.readers import assert_other_readers_agree
 from tests.sample import bank
 from themecast import Themecast
+from themecast.allocation.rules.catalogue import load_campaigns
 from themecast.allocation.rules.reasons import Reason
+from themecast.allocation.rules.rulebook import Rulebook
 from themecast.config.settings import load_settings
 from themecast.errors import ThemecastError
 from themecast.models.files import from_files
-from themecast.steps.learning.learn import bandits_for
+from themecast.steps.learning.policy import policy_for
 from themecast.steps.models.champion import ModelStore
 from themecast.workspace import Workspace
 from themecast.workspace.runs import FORMAT_VERSION
@@ -29,11 +30,14 @@ def test_every_table_model_and_bandit_is_read(tmp_path):
 
     assert all(stored[name] for name in ("superseded_transactions", "rejected_rows", "uplift"))
     for name in stored:
-        schema = DeltaTable(folder / "tables" / name).to_pyarrow_dataset().schema
-        assert {c.name for c in TABLES[name].columns} <= set(schema.names), name
+        rows = workspace.collect(TABLES[name])
+        assert len(rows) == len(stored[name]), name
+        assert {c.name for c in TABLES[name].columns} <= set(rows.column_names), name
     models = [from_files(store.registry.files(v)) for v in store.history.versions.values()]
     assert {model.card.name for model in models} == {"frequency", "xgboost", "transformer"}
-    learnt, prior = (bandits_for(workspace, day)[0]["timing"] for day in (bank.SECOND, bank.FIRST))
+    conf = workspace.conf
+    books = (Rulebook(conf, load_campaigns(conf), day) for day in (bank.SECOND, bank.FIRST))
+    learnt, prior = (policy_for(workspace, book)[0].bandits["timing"] for book in books)
     assert learnt.to_bytes() != prior.to_bytes()
 
 
@@ -55,6 +59,21 @@ def test_a_further_night_builds_on_it(third_night):
     assert f"rows since {bank.SECOND}" in str(night) and "train" not in night.details
     assert night.counts["learn.sends"] + night.counts["decide.messages"] == len(rows["messages"])
     assert night.counts["decide.messages"] > 0 and night.counts["ingest.corrected"] == 1
+
+
+def test_its_messages_and_holdouts_become_the_response_models_evidence(third_night):
+    rows = bank.tables(third_night[0]["workspace"])
+    old = [row for row in rows["sends"] if row["as_of"] < bank.THIRD and row["customer_id"]]
+    kept_back = {(row["as_of"], row["customer_id"]) for row in rows["decisions"] if row["holdout"]}
+
+    controls = {(row["as_of"], row["customer_id"]) for row in old if not row["message_id"]}
+
+    assert len(controls) > 15 and controls <= kept_back
+    assert {row["message_id"] for row in old} - {None} == {
+        row["message_id"] for row in rows["messages"] if row["as_of"] < bank.THIRD
+    }
+    assert all("age" in dict(row["context"]) for row in old)
+    assert third_night[1].details["learn"]["values"] == "measured"
 
 
 def test_mlflow_finds_the_champion_after_a_move(tmp_path):

@@ -31,7 +31,7 @@ LOG = pa.schema(
         ("context", pa.list_(pa.float32())),  # by `features_of`
     ]
 )
-"""A row for some sends of earlier days that are alike."""
+"""A row for some sends of earlier days that are alike. The same order gives the same bandits."""
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,6 @@ def learn_from(log: pa.Table, conf: Settings, as_of: date) -> Learned:
     """Fit the bandits for a day. Sends by a channel or window that was retired are left out."""
     timings, slots, features = timings_of(conf), slots_of(conf.bandits.slate), features_of(conf)
     log = log.filter(_arms_in(log, "channel", "send_window", timings) >= 0)
-    log = log.sort_by([(name, "ascending") for name in LOG.names[:6]])
     sends = Sends(
         age=pc.days_between(log["sent_on"], pa.scalar(as_of)).to_numpy() - 1,
         campaign=pc.index_in(log["campaign"], pc.unique(log["campaign"])).to_numpy(),
