@@ -118,6 +118,8 @@ def prepare(bank: simulation.Bank, folder: Path) -> None:
 
 def run(bank: simulation.Bank, folder: Path) -> None:
     if not (folder / "prepared").exists():
+        if any(folder.iterdir()):
+            sys.exit(f"{folder} is neither empty nor fully prepared. Give --folder another.")
         with measure("preparing"), ProcessPoolExecutor(1, get_context("spawn")) as pool:
             pool.submit(prepare, bank, folder).result()
     shutil.rmtree(folder / "workspace")
