@@ -169,7 +169,7 @@ def test_where_the_search_loses_a_higher_mandatory_message_the_earlier_plan_stan
         found = solve(population, replace(rules, least=0 * rules.least), effort)
         return replace(found, plan=replace(found.plan, rules=rules))
 
-    monkeypatch.setattr("themecast.allocation.night.solve", careless)
+    monkeypatch.setattr("themecast.allocation.stages.solve", careless)
     top = campaign("top", mandatory=True, never_with=["b", "c"], quota=2)
     book = rulebook([top, *(campaign(name, mandatory=True) for name in "bc")])
 
