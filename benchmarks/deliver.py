@@ -25,7 +25,6 @@ from themecast.config.settings import load_settings
 from themecast.steps.delivery.deliver import deliver
 from themecast.workspace import Workspace
 from themecast.workspace.runs import Run
-from themecast.workspace.session import start_spark
 from themecast.workspace.tables.decisions import CAMPAIGNS, MESSAGES
 
 DAYS = [date(2025, 3, 10) + timedelta(n) for n in range(3)]
@@ -115,7 +114,7 @@ def main(size: int, folder: Path) -> None:
     conf = load_settings({"workspace": folder / "workspace", "campaigns": campaigns, **lists})
     for day in DAYS:
         publish(Workspace(conf), day, customers, size)
-    spark, ours, plain = start_spark({}), [], []
+    spark, ours, plain = Workspace(conf).spark, [], []
     for day in DAYS:
         with measure("deliver") as run:
             result = deliver(Workspace(conf, spark), day, out=folder / "ours" / str(day))

@@ -66,7 +66,8 @@ def test_a_rerun_replaces_its_own_day_and_is_recorded(make_workspace, in_catalog
 def test_a_column_that_is_declared_later_reads_as_null_until_a_write_adds_it(make_workspace, how):
     workspace = make_workspace()
     note(workspace, MONDAY, "first", by_spark=False)
-    wider = replace(NOTES, columns=(*NOTES.columns, Column("pages", "int", "Its length")))
+    reworded = (replace(column, comment="In other words") for column in NOTES.columns)
+    wider = replace(NOTES, columns=(*reworded, Column("pages", "int", "Its length")))
     rows = wider.rows([{"pages": 2}]).drop_columns("as_of")
     if how == "files":
         pq.write_table(rows, (rows := workspace.scratch_dir()) / "0.parquet")

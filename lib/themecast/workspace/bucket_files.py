@@ -49,6 +49,19 @@ def dataset_of(root: str, pruning: Sequence[tuple[str, str, Any]] = ()) -> Datas
     )
 
 
+def mergeable_schema(table: Table, root: str) -> pa.Schema:
+    """The declared columns, with the comments that they were stored with, if they were.
+
+    delta-rs refuses to merge two comments for a column, and a release may reword one.
+    """
+    from deltalake import DeltaTable
+
+    if not DeltaTable.is_deltatable(root):
+        return table.arrow_schema
+    stored = {field.name: field.metadata or {} for field in pa.schema(DeltaTable(root).schema())}
+    return pa.schema(f.with_metadata(stored.get(f.name, f.metadata)) for f in table.arrow_schema)
+
+
 def is_bucket_file(path: str) -> bool:
     return bool(BUCKET_NAME.search(path))
 
@@ -123,7 +136,7 @@ def commit_day(
     if stored is None or pa.unify_schemas([stored, table.arrow_schema]) != stored:
         write_deltalake(
             root,
-            table.rows([]),
+            mergeable_schema(table, root).empty_table(),
             mode="append",
             partition_by="as_of",
             description=table.comment,

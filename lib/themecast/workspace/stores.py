@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from themecast.quoting import quoted
-from themecast.workspace.bucket_files import dataset_of
+from themecast.workspace.bucket_files import dataset_of, mergeable_schema
 from themecast.workspace.remote import frame_of
 from themecast.workspace.tables import Table
 
@@ -215,7 +215,9 @@ class LocalStore(Store):
 
         if not isinstance(rows, pa.Table):
             return super().write(table, rows, mode, where)
-        schema, exists = table.arrow_schema, self.exists(table)
+        exists, replaces_all = self.exists(table), mode == "overwrite" and not where
+        merges = exists and not replaces_all
+        schema = mergeable_schema(table, self.path(table)) if merges else table.arrow_schema
         indexed = None if exists else table.indexed_columns
         write_deltalake(  # type: ignore[call-overload]
             self.path(table),
@@ -225,7 +227,7 @@ class LocalStore(Store):
             configuration={_STATS_COLUMNS: ",".join(indexed)} if indexed else None,
             partition_by=list(table.partition_by),
             description=table.comment,
-            schema_mode="overwrite" if mode == "overwrite" and not where else "merge",
+            schema_mode="overwrite" if replaces_all else "merge",
         )
 
 
