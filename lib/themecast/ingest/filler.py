@@ -19,6 +19,7 @@ _TOTAL = (
     rf"(?i)^[^\pL\pN]*(.* totals?|((sub|grand)[ -]?)?({TOTAL_WORD})( (for|of) .*|[: ]\PL*)?)"
     r"[^\pL\pN]*$"
 )
+_TOTAL_WORD_FIRST = rf"(?i)\W*({TOTAL_WORD})\W*$"
 _HAVE_LINES = ("csv", "excel")
 _DATE = r"\d+[-/. ]\w+[-/., ]+\d+|\d{8}|^\d{4}-\d\d$"
 _DATED = ("time", "date", "month")
@@ -120,6 +121,8 @@ def _mark(
         if is_strict:
             is_blank &= ~flags(pc.match_substring_regex(text, r"[\pL\pN]"))
         is_blank &= is_split | ~flags(pc.match_substring_regex(text, r"\pN"))
+        # Where cells have shifted, a shop called Total may stand in the id's column.
+        is_dated |= ~is_split & flags(pc.match_substring_regex(text, _DATE))
     is_total = matching(_TOTAL, "id") | (matching(_TOTAL) & ~has_id & faulty[suspects])
     filler.skipped[suspects] = is_blank | (is_total & ~is_dated & (not is_strict))
     if any(field.required and field.kind == "time" for field in plan.fields):
@@ -164,7 +167,8 @@ def _trailer(
     if label.isdigit() and (is_in_id or len({x[first : first + 1] for x in layout.sample}) > 2):
         return None
     if is_faulty:
-        if fills_row and (is_dated or not is_in_id):
+        is_dated_total = is_dated and re.match(_TOTAL_WORD_FIRST, label)
+        if is_dated_total or (fills_row and (is_dated or not is_in_id)):
             return None
     elif not first and not is_in_id and _has_record_types(layout):
         is_faulty = True  # its count stands where an id would
