@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from zoneinfo import ZoneInfo
 
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from tests.ingest.helpers import load, rows_of
@@ -140,6 +140,8 @@ def test_a_damaged_line_gives_no_wrong_row_and_loses_none_in_silence(
         merged = f"{cells[at] or ''}{cells[at + 1] or ''}"
         lines[number] = dialect.line([*cells[:at], merged, *cells[at + 2 :]], ends)
     elif damage == "quote":
+        # Before a quoted cell of free text, it only ends up in that text.
+        assume(lines[number][0] != '"' or dialect.order[0] not in ("merchant", "category"))
         lines[number] = f'"{lines[number]}'
     elif damage == "join":
         lines[number : number + 2] = [lines[number] + lines[number + 1]]

@@ -30,6 +30,7 @@ _CODES = {
 _DATE = ("year", "month", "day", "ordinal")
 _SYNONYMS = str.maketrans("BheIklZA", "bbdHHHza")
 _SHORTHANDS = {"%F": "%Y-%m-%d", "%T": "%H:%M:%S", "%D": "%m/%d/%y", "%R": "%H:%M"}
+_PLAIN = re.compile(r"(?i)((%-?[dmy]|dd?|mm?|yy|yyyy)([-/.]|$)){3}")
 _LETTERS = re.compile(
     r"(?i)'[^']*'|AM/PM|[AP]M|HH[12][24]|MONTH|MON|MI|UTC|GMT|TZ[DR]?|tt|([a-z])\1*|.", re.DOTALL
 )
@@ -69,8 +70,12 @@ def is_valid(date_format: str) -> bool:
 
 @cache
 def pattern(date_format: str) -> str | None:
-    """Has a group per part, as in `_CODES`. A time of day that follows the date may be absent."""
-    if date_format.lower() in (*ORDERS, *NUMBERS):
+    """Has a group per part, as in `_CODES`. A time of day that follows the date may be absent.
+
+    None for a format of which the order says all, such as DD/MM/YYYY.
+    """
+    is_plain = field_order(date_format) and _PLAIN.fullmatch(date_format)
+    if is_plain or date_format.lower() in (*ORDERS, *NUMBERS):
         return None
     parts, pieces = _parts(date_format), []
     for at, (name, text) in enumerate(parts):

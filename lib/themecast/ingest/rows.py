@@ -155,6 +155,8 @@ class Rows:
     def _ids(self, name: str, cells: pa.Array) -> pa.Array:
         ids, rounded = tidy_ids(cells)
         self.reject(rounded, f"{name} was rounded by a spreadsheet; export it as text")
+        if (quotes := pc.count_substring(ids, '"').fill_null(0).to_numpy()).any():
+            self.reject(quotes % 2 == 1, f"{name} has a stray quote")
         cards, passed, failed = card_numbers(ids)
         self.tally.counts["long_ids"].update(cards=passed, ids=failed)
         self._note_doubt("long_ids", cards, pa.nulls(self._size))
