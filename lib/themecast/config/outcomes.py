@@ -22,6 +22,8 @@ class Outcomes(Source):
     """Theirs: ours, for kinds of outcome that go by other names."""
     kind_by_file: dict[Name, Kind] = Field(default_factory=dict)
     """Pattern: kind, for files with no column of kinds, such as `{"*Unsub*": unsubscribe}`."""
+    contact_key: Name | None = None
+    """The column of `customers` that the reports hold in place of the customer's id."""
     from_transactions: bool = True
     """A purchase in a campaign's theme is a conversion, with or without a message."""
     window_days: Window = 7

@@ -15,12 +15,14 @@ from themecast.errors import ThemecastError, TryLaterError
 from themecast.ingest.loose_ids import loose, loose_column
 from themecast.steps.decisions import list_checks
 from themecast.steps.decisions.decide_lists import check_list_sizes, contact_lists, record_lists
+from themecast.steps.learning.learn_outcomes import load_reports
 from themecast.steps.learning.unsubscribes import lift
 from themecast.steps.sources.ingest import ingest
 from themecast.steps.upkeep.forget import forget
 from themecast.workspace import Workspace
 from themecast.workspace.tables.decisions import MESSAGES
 from themecast.workspace.tables.lists import UNSUBSCRIBES
+from themecast.workspace.tables.outcomes import REPORTED_OUTCOMES
 
 DAY = date(2025, 3, 10)
 BITS = {"email": 1, "push": 2, "sms": 4, "all": 7}
@@ -147,11 +149,12 @@ def test_the_time_zone_is_that_of_consent_or_else_of_customers(make_workspace, t
 def test_unsubscribes_stop_messages_before_learn_has_run_and_until_they_are_lifted(
     make_workspace, tmp_path
 ):
-    report, everyone = tmp_path / "sender.csv", ["007", "b", "c", "d", "e", "f", "g"]
+    report, everyone = tmp_path / "sender.csv", ["007", "b", "c", "d", "e", "f", "g", "h"]
     report.write_text(
         "customer_id,message_id,event,date\n"
         "7,,Unsubscribed,2025-03-08 10:00\n"
-        ",m-b,spam report,2025-03-08\n"
+        "their-key,m-b,spam report,2025-03-08\n"
+        "h,m-b,unsubscribe,2025-03-08\n"  # two customers in one row
         "c,,Abgemeldet,\n"
         "d,,Pausiert,2025-03-08\n"
         "e,,unsubscribe,2025-03-07 10:00\ne,,lift,2025-03-08 10:00\n"
@@ -160,11 +163,12 @@ def test_unsubscribes_stop_messages_before_learn_has_run_and_until_they_are_lift
         ",theirs,unsubscribe,2025-03-08\n"
     )
     workspace = make_workspace(**PLAIN, outcomes=report)
-    workspace.replace_day(MESSAGES, DAY, MESSAGES.rows([{"message_id": "m-b", "customer_id": "b"}]))
+    sent = [{"message_id": f"m-{name}", "customer_id": name} for name in "bh"]
+    workspace.replace_day(MESSAGES, DAY, MESSAGES.rows(sent))
 
     facts, notes = lists_of(workspace, everyone)
 
-    assert sorted(c for c, row in facts.items() if row["suppressed"]) == ["007", "b", "c", "d", "f"]
+    assert sorted(c for c, row in facts.items() if row["suppressed"]) == ["007", *"bcdfh"]
     assert "'Abgemeldet' (1), 'Pausiert' (1)" in notes and "1 named no customer" in notes
     assert not workspace.exists(UNSUBSCRIBES)  # without the lock, nothing is written
 
@@ -174,7 +178,24 @@ def test_unsubscribes_stop_messages_before_learn_has_run_and_until_they_are_lift
 
     mapped = make_workspace(**PLAIN, outcomes={"path": report, "kinds": kinds})
 
-    assert stopped(mapped, everyone) == ["b", "c", "f"]
+    assert stopped(mapped, everyone) == [*"bcfh"]
+    assert not workspace.has_rows(UNSUBSCRIBES, customer_id="their-key")
+
+
+def test_a_senders_own_key_leads_to_the_customer_and_is_not_stored(make_workspace, tmp_path):
+    (tmp_path / "people.csv").write_text("customer_id,CRM key\n1,K-AA\n2,K-BB\n3,K-CC\n")
+    (tmp_path / "sender.csv").write_text(
+        "customer_id,campaign,kind,date\nk-aa,,unsub,2025-03-08\nK-ZZ,,unsub,2025-03-08\n"
+        "3,,unsub,2025-03-08\nK-BB,stay,click,2025-03-08\nK-ZZ,stay,click,2025-03-08\n"
+    )
+    outcomes = {"path": tmp_path / "sender.csv", "contact_key": "crm_key"}
+    workspace = make_workspace(**PLAIN, customers=tmp_path / "people.csv", outcomes=outcomes)
+
+    with workspace.tracking():
+        load_reports(workspace)
+
+    assert set(workspace.collect(UNSUBSCRIBES)["customer_id"].to_pylist()) == {"1", "3", None}
+    assert workspace.collect(REPORTED_OUTCOMES)["customer_id"].to_pylist() == ["2"]
 
 
 def ids(count, start=0):

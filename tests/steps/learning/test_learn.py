@@ -164,7 +164,7 @@ def test_a_message_that_bounced_or_was_withheld_earns_no_credit(make_workspace, 
     def credited(kind):
         return sorted(row[3] for row in outcomes(workspace) if row[1] == kind and row[3])
 
-    assert "1 name no recent message of ours" in str(learn(workspace, march(15)))
+    assert "1 name no recent message or customer" in str(learn(workspace, march(15)))
     assert credited("bounce") == ["early@11", "gone@11"]
     assert credited("conversion") == ["late@11", "named@11", "retried@11", "withheld@11"]
 

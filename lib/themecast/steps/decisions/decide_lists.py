@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from datetime import date
+from datetime import date, timedelta
 from functools import cache
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, NamedTuple
@@ -32,7 +32,8 @@ from themecast.steps.decisions.list_checks import (
     last_night,
     loss_of,
 )
-from themecast.steps.learning.unsubscribes import has_any_report, unknown_kinds, unsubscribes_now
+from themecast.steps.learning.outcome_files import has_any_report
+from themecast.steps.learning.unsubscribes import unknown_kinds, unsubscribes_now
 from themecast.steps.sources.ingest_log import LoadLog
 from themecast.steps.upkeep.forgotten import forgotten_among
 from themecast.workspace import Workspace
@@ -45,6 +46,7 @@ if TYPE_CHECKING:
 
 _FACTS = ("customer_id", "consent", "quiet", "suppressed", "timezone")
 
+_ALERT_SPAN = timedelta(14)
 _MOST_IN_DOUBT, _FEWEST_IN_DOUBT = 1 / 5, 10
 
 
@@ -102,7 +104,7 @@ def contact_lists(
         for reader, before in zip(readers, befores, strict=True)
     ]
     lists = [_read(workspace, one, before) for one, before in zip(checked, befores, strict=True)]
-    lists += _from_outcomes(workspace)
+    lists += _from_outcomes(workspace, book.as_of)
     unspoken = (forgotten_among(workspace, customers), _addresses(workspace))
     lists += [_List(rows) for rows in unspoken if rows is not None]
     parts, checks = [], [*map(_removed, removed), *_unread_outcomes(workspace, book.as_of)]
@@ -159,14 +161,14 @@ def _read(workspace: Workspace, checked: CheckedList, before: Row | None) -> _Li
     return _List(reader.read(workspace.spark, plans), row, reader.source.min_matched, notes)
 
 
-def _from_outcomes(workspace: Workspace) -> Iterator[_List]:
-    now = unsubscribes_now(workspace)
+def _from_outcomes(workspace: Workspace, as_of: date) -> Iterator[_List]:
+    now = unsubscribes_now(workspace, recent=as_of - _ALERT_SPAN)
     if now and now.rows:
         row: Row = {"list": "unsubscribes", "name": "outcomes", "rows": now.rows}
         if now.unmatched:
             row["alert"] = (
-                f"Of the unsubscribes, {now.unmatched:,} named no customer and no message of ours, "
-                "so stopped nothing. Report such ones with a customer_id."
+                f"Of the recent unsubscribes, {now.unmatched:,} named no customer and no message "
+                "of ours, so stopped nothing. Put those people on a suppression list."
             )
         yield _List(now.stops, row, min_matched=1 / 5)
     if now and now.unknown:

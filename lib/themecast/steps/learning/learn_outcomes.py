@@ -16,14 +16,20 @@ from themecast.allocation.rules.catalogue import load_campaigns
 from themecast.config.outcomes import Outcomes
 from themecast.digests import fingerprint
 from themecast.ingest import unread
-from themecast.ingest.files import Export, named
+from themecast.ingest.files import named
 from themecast.ingest.list_reader import short_name
 from themecast.ingest.survey import Surveyed, merged
 from themecast.outcomes.kinds import Kinds, listed
 from themecast.outcomes.reports import FIELDS, SCHEMA, Reports, is_empty
 from themecast.steps.delivery.sent import sent_messages
 from themecast.steps.features.ledger import changed_since, standing_purchases
-from themecast.steps.learning.unsubscribes import has_any_report, load_unsubscribes, survey_reports
+from themecast.steps.learning.outcome_files import (
+    has_any_report,
+    stamp_of,
+    survey_reports,
+    with_customer_ids,
+)
+from themecast.steps.learning.unsubscribes import load_unsubscribes
 from themecast.steps.sources.ingest import allowed, labelling, latest_load
 from themecast.steps.sources.ingest_log import LoadLog, latest_night_start
 from themecast.workspace import Workspace
@@ -53,7 +59,7 @@ def check_reports(workspace: Workspace, as_of: date) -> None:
     """Refuse a missing file, or a missing column in a new one, before a night's long steps."""
     source = workspace.conf.outcomes
     if source.path and has_reports(workspace, as_of):
-        for export in _new_exports(workspace, LoadLog(workspace, "outcomes")):
+        for export in LoadLog(workspace, "outcomes").new_exports(source, stamp_of(source)):
             is_empty(export, source)
 
 
@@ -64,7 +70,7 @@ def load_reports(workspace: Workspace) -> list[str]:
     """
     source, loads = workspace.conf.outcomes, LoadLog(workspace, "outcomes")
     stops = load_unsubscribes(workspace)
-    if not (exports := _new_exports(workspace, loads)):
+    if not (exports := loads.new_exports(source, stamp_of(source))):
         return stops
     decided = workspace.collect(CAMPAIGNS, ["as_of", "campaign"]).sort_by("as_of")["campaign"]
     names = [*decided.unique().to_pylist(), *(c.name for c in load_campaigns(workspace.conf))]
@@ -81,16 +87,10 @@ def load_reports(workspace: Workspace) -> list[str]:
     return [*_lines(source, surveyed, unmatched), *stops]
 
 
-def _new_exports(workspace: Workspace, loads: LoadLog) -> list[Export]:
-    source = workspace.conf.outcomes
-    words = [source.kinds, source.kind_by_file] if source.kind_by_file else source.kinds
-    return loads.new_exports(source, words)
-
-
 def _unseen(
     workspace: Workspace, loads: LoadLog, surveyed: Sequence[Surveyed], reports: Reports
 ) -> tuple[DataFrame, int]:
-    """The next load's rows, and how many others name neither a message of ours nor a campaign."""
+    """The next load's rows, and how many others cannot be tied to a customer and campaign."""
     from pyspark.sql import functions as F
     from pyspark.sql.pandas.types import from_arrow_schema
 
@@ -99,11 +99,15 @@ def _unseen(
 
     plans, unmatched = [found.plan for found in surveyed], 0
     rows = scan(workspace.spark, plans, reports.read, from_arrow_schema(SCHEMA))
-    if any("message_id" in plan.layout.positions for plan in plans):
+    rows = with_customer_ids(workspace, rows, loosely=False)
+    names_messages = any("message_id" in plan.layout.positions for plan in plans)
+    if names_messages:
         earliest = min(found.tally.spans["timestamp"][0] for found in surveyed)
         first = datetime.fromtimestamp(earliest / 1e6, UTC).date()
         first -= timedelta(workspace.conf.outcomes.longest_window + 2)
-        rows = workspace.scratch(with_messages(rows, sent_messages(workspace, first)))
+        rows = with_messages(rows, sent_messages(workspace, first))
+    if names_messages or workspace.conf.outcomes.contact_key:
+        rows = workspace.scratch(rows)
         is_whole = F.col("customer_id").isNotNull() & F.col("campaign").isNotNull()
         rows, unmatched = rows.where(is_whole), rows.where(~is_whole).count()
     floor = latest_night_start(workspace, ("learn", "decide"))
@@ -118,7 +122,9 @@ def _lines(source: Outcomes, surveyed: Sequence[Surveyed], unmatched: int) -> li
         shown = ", ".join(repr(name[:40]) for name, _ in strange.most_common(3))
         lines.append(f"{strange.total():,} name no campaign of ours, so earn no credit: {shown}.")
     if unmatched:
-        lines.append(f"{unmatched:,} name no recent message of ours, so earn no credit.")
+        lines.append(
+            f"{unmatched:,} name no recent message or customer of ours, so earn no credit."
+        )
     if ignored := merged(surveyed, "ignored"):
         lines.append(f"Of kinds that are not used: {listed(ignored)}.")
     empty = [found.plan.export for found in surveyed if not found.tally.counts["rows"]["read"]]

@@ -10,21 +10,19 @@ import json
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
+from datetime import date
 from typing import TYPE_CHECKING, NamedTuple
 
 import pyarrow as pa
 
 from themecast.ingest.damage import NoFileError
-from themecast.ingest.fields import Field
-from themecast.ingest.files import Export, find_exports
-from themecast.ingest.layout import Layout
+from themecast.ingest.files import Export
 from themecast.ingest.loose_ids import loose_column
-from themecast.ingest.plan import Plan
-from themecast.ingest.survey import Inspect, Surveyed, merged
-from themecast.ingest.tally import Tally
+from themecast.ingest.survey import Surveyed, merged
 from themecast.outcomes.kinds import LIFT, STOPS, UNKNOWN, Kinds, listed
-from themecast.outcomes.reports import STOP_FIELDS, STOP_SCHEMA, Stops, check_columns, is_empty
+from themecast.outcomes.reports import STOP_FIELDS, STOP_SCHEMA, Stops
 from themecast.steps.base import StepResult, step
+from themecast.steps.learning.outcome_files import stamp_of, survey_reports, with_customer_ids
 from themecast.steps.sources.ingest_log import LoadLog
 from themecast.steps.upkeep.forgotten import given_ids
 from themecast.workspace import Workspace
@@ -37,6 +35,7 @@ if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
 _MOST_WORDS = 1_000
+_MOST_BROADCAST = 1_000_000
 
 
 class Unsubscribes(NamedTuple):
@@ -44,21 +43,10 @@ class Unsubscribes(NamedTuple):
     """`customer_id`, with `stopped_at` or `lifted_at` in microseconds."""
     rows: int
     unmatched: int
-    """Of those, the ones that name no customer, and no message of ours."""
+    """The recent ones that name no customer, and no message of ours."""
     held: DataFrame
     """`customer_id` and `stopped`, for each outcome of a kind that is still unknown."""
     unknown: Counter[str]
-
-
-def has_any_report(workspace: Workspace) -> bool:
-    """Whether outcomes were ever loaded, or wait to be."""
-    source = workspace.conf.outcomes
-    if source.table or any(LoadLog(workspace, n).finished for n in ("outcomes", "unsubscribes")):
-        return True
-    try:
-        return bool(find_exports(source))
-    except NoFileError:
-        return False
 
 
 def load_unsubscribes(workspace: Workspace) -> list[str]:
@@ -87,8 +75,12 @@ def unknown_kinds(words: Counter[str]) -> str:
     )
 
 
-def unsubscribes_now(workspace: Workspace) -> Unsubscribes | None:
-    """Those that are stored, and those in new files, which a run with the lock stores first."""
+def unsubscribes_now(workspace: Workspace, recent: date = date.min) -> Unsubscribes | None:
+    """Those that are stored, and those in new files, which a run with the lock stores first.
+
+    Args:
+        recent: The first day whose unmatched ones are counted.
+    """
     new, is_reported = None, workspace.conf.outcomes.is_reported
     if is_reported and workspace.is_locked:
         load_unsubscribes(workspace)
@@ -103,7 +95,8 @@ def unsubscribes_now(workspace: Workspace) -> Unsubscribes | None:
     rows, kinds = workspace.read(UNSUBSCRIBES), Kinds.of(workspace.conf.outcomes)
     rows = rows if new is None else rows.unionByName(workspace.scratch(new))
     word, kind = F.when(F.col("kind") == UNKNOWN, F.col("word")), F.col("kind")
-    groups = rows.groupBy(kind, word.alias("word"), F.col("customer_id").isNull().alias("lost"))
+    is_lost = F.col("customer_id").isNull() & (F.to_date("timestamp") >= str(recent))
+    groups = rows.groupBy(kind, word.alias("word"), is_lost.alias("lost"))
     counted = groups.count().orderBy(kind == UNKNOWN, F.desc("count")).limit(_MOST_WORDS).collect()
 
     # A kind that was unknown when it was read may have been mapped since.
@@ -159,32 +152,13 @@ def lift(workspace: Workspace, customers: Sequence[str]) -> StepResult:
     return StepResult(lines, {"customers": lifted}, changed=bool(lifted))
 
 
-def survey_reports(
-    workspace: Workspace,
-    loads: LoadLog,
-    exports: Sequence[Export],
-    fields: Sequence[Field],
-    inspect: Inspect,
-) -> list[Surveyed]:
-    """Check every row of these files of outcomes, and refuse a bad one. An empty file has none."""
-    source = workspace.conf.outcomes
-    empty = [export for export in exports if is_empty(export, source)]
-    filled = [export for export in exports if export not in empty]
-    surveyed = loads.survey(filled, source, fields, inspect) if filled else []
-    for found in surveyed:
-        check_columns(found.plan, Kinds.of(source))
-        found.refuse_any_rejection()
-    plans = [Plan(export, Layout((), {}), (), source, "UTC") for export in empty]
-    return [*surveyed, *(Surveyed(plan, Tally()) for plan in plans)]
-
-
 def _survey_new(workspace: Workspace, loads: LoadLog) -> list[Surveyed]:
     """A place with no file does not hide the others' unsubscribes; `learn` is what refuses it."""
     source, exports = workspace.conf.outcomes, dict[str, Export]()
     places = [source.model_copy(update={"path": (place,)}) for place in source.path]
     for place in [source] if source.table else places:
         with suppress(NoFileError):
-            found = loads.new_exports(place, [source.kinds, source.kind_by_file, source.columns])
+            found = loads.new_exports(place, [stamp_of(source), source.columns])
             exports |= {export.name: export for export in found}
     stops = Stops(Kinds.of(source))
     return survey_reports(workspace, loads, list(exports.values()), STOP_FIELDS, stops.inspect)
@@ -194,21 +168,39 @@ def _unseen(workspace: Workspace, surveyed: Sequence[Surveyed]) -> DataFrame | N
     """Their rows of `unsubscribes` that are not stored yet; None if they have none."""
     if not (plans := [found.plan for found in surveyed if found.tally.counts["stops"]]):
         return None
-    from pyspark.sql import functions as F
     from pyspark.sql.pandas.types import from_arrow_schema
 
     from themecast.ingest.scan import scan
 
     stops = Stops(Kinds.of(workspace.conf.outcomes))
     rows = scan(workspace.spark, plans, stops.read, from_arrow_schema(STOP_SCHEMA))
+    rows = with_customer_ids(workspace, rows, loosely=True)
     if any("message_id" in plan.layout.positions for plan in plans):
-        tables = (workspace.read(table) for table in (MESSAGES, REPLACED_MESSAGES))
-        sent, replaced = (t.select("message_id", F.col("customer_id").alias("to")) for t in tables)
-        rows = rows.hint("shuffle_hash").join(sent.union(replaced), "message_id", "left")
-        # Where the row and its message name different customers, a no holds for both.
-        stated = F.when(F.col("to").isNull() | (F.col("kind") != LIFT), F.col("customer_id"))
-        rows = rows.withColumn(
-            "customer_id", F.explode_outer(F.array_compact(F.array("to", stated)))
+        rows = _with_receivers(
+            workspace, workspace.scratch(rows), merged(surveyed, "stops").total()
         )
     stored = workspace.read(UNSUBSCRIBES)
     return rows.select(stored.columns).subtract(stored)
+
+
+def _with_receivers(workspace: Workspace, rows: DataFrame, size: int) -> DataFrame:
+    """A row that names a message of ours, however old, gets that message's customer."""
+    from pyspark.sql import functions as F
+
+    def few(frame: DataFrame) -> DataFrame:
+        return F.broadcast(frame) if size <= _MOST_BROADCAST else frame
+
+    published, replaced = (
+        workspace.read(table).select("message_id", F.col("customer_id").alias("to"))
+        for table in (MESSAGES, REPLACED_MESSAGES)
+    )
+    sent = published.union(replaced)
+    named = sent.join(few(rows.select("message_id")), "message_id", "left_semi")
+    rows = workspace.scratch(rows.join(named, "message_id", "left"))
+    # A no that names another customer too holds for both. Any other id is the sender's own key,
+    # which `forget` could not find, so it is not kept.
+    others = rows.where((F.col("customer_id") != F.col("to")) & (F.col("kind") != LIFT))
+    ids = few(others.select(F.col("customer_id").alias("to")))
+    ours = sent.join(ids, "to", "left_semi").select(F.col("to").alias("customer_id"))
+    others = others.join(ours, "customer_id", "left_semi")
+    return rows.withColumn("customer_id", F.coalesce("to", "customer_id")).unionByName(others)
