@@ -143,7 +143,6 @@ def progress(workspace: Workspace) -> dict[str, Any]:
         "transactions": latest_load(workspace) if conf.outcomes.from_transactions else 0,
         "reports": LoadLog(workspace, "outcomes").latest,
         "decides": len(workspace.runs.of("decide")),
-        "delivers": len(workspace.runs.of("deliver")),
     }
 
 
@@ -174,7 +173,8 @@ def update_outcomes(workspace: Workspace, as_of: date) -> dict[str, Any]:
         calendar = _calendar(workspace, running, since, until)
         rows = _outcomes(workspace, calendar, since, until, now, derives)
         workspace.replace_where(OUTCOMES, f"day >= '{since}'", workspace.if_few(rows))
-    return now | {"until": until.isoformat()}
+    # Not part of `progress`, or a night's own `deliver` would make its rerun learn again.
+    return now | {"until": until.isoformat(), "delivers": len(workspace.runs.of("deliver"))}
 
 
 def _earliest_new(
