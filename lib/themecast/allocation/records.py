@@ -17,7 +17,6 @@ from themecast.allocation.rules.facts import Facts
 from themecast.allocation.rules.reasons import Reason
 from themecast.allocation.rules.rulebook import MICROS
 from themecast.allocation.rules.screening import Screening, first_reasons, screen
-from themecast.allocation.rules.values import net_values
 from themecast.allocation.sending import Sends, choose_sends
 from themecast.allocation.solver.problem import Block, count_in
 from themecast.bandits.slates import slots_of
@@ -34,6 +33,8 @@ class Tally:
     """(campaigns, reasons) customers."""
     values: np.ndarray
     """(campaigns,): the messages' expected value, less their costs and rewards."""
+    tolls: np.ndarray
+    """(campaigns,): what the solver took off that value for the fatigue that they cause."""
     costs: np.ndarray
     """(campaigns,) of Decimal."""
     rewards: np.ndarray
@@ -69,16 +70,20 @@ def record(facts: Facts, number: int, night: Night, policy_version: str) -> Reco
     reasons = first_reasons(screening.reasons, _losses(screening.block, choice, sent, night))
     sends = choose_sends(facts, screening.block, choice.chosen, night)
     drawn, campaigns = sends.drawn, book.campaign_of[sends.options]
-    values = net_values(book, drawn.offer, drawn.channel, drawn.base, drawn.added)
+    values = book.net_values(drawn.offer, drawn.channel, drawn.base, drawn.added)
     messages = _messages(facts, screening, choice, sends, values)
     decisions = _decisions(facts, screening, choice, reasons, messages, policy_version)
 
     published = facts.history.where((facts.history.days == 0) & (facts.history.campaigns >= 0))
     kept = published.campaigns[sent[published.customers, published.campaigns]]
     controls = (reasons == Reason.HOLDOUT) | (reasons == Reason.CAMPAIGN_HOLDOUT)
+    valued, worths = (
+        best[sends.rows, campaigns] for best in (screening.best.values, screening.best.worths)
+    )
     tally = Tally(
         reasons=np.array([np.bincount(column, None, len(Reason)) for column in reasons.T]),
         values=np.bincount(campaigns, values, len(book.campaigns)),
+        tolls=np.bincount(campaigns, (valued - worths).clip(0), len(book.campaigns)),
         costs=_sums(messages, "cost", book.names),
         rewards=_sums(messages, "reward", book.names),
         unchanged=np.bincount(kept, None, len(book.campaigns)),

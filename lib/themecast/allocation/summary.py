@@ -62,9 +62,11 @@ def campaign_rows(
 
 def _figures(night: Night, tally: Tally) -> dict[str, Any]:
     """The whole plan's figures. Values leave mandatory messages out."""
-    book, optimum, in_order = night.book, night.optimum, night.priority_order_value
+    book, optimum = night.book, night.optimum
     value = float(tally.values[~book.mandatory].sum())
-    best, bound = night.optimal_value, max(night.bound, value)
+    tolls = float(tally.tolls[~book.mandatory].sum())  # the solver's figures are net of them
+    best, bound = night.optimal_value + tolls, max(night.bound + tolls, value)
+    in_order = night.priority_order_value + tolls
     shared = [name for name, channel in book.conf.channels.items() if channel.capacity is not None]
     counted = ("scored", "eligible", "holdout", "explored", "reached")
     return {
@@ -72,6 +74,7 @@ def _figures(night: Night, tally: Tally) -> dict[str, Any]:
         "currency": book.conf.money_unit,
         "holdout_share": book.conf.holdout,
         "expected_value": value,
+        "fatigue_tolls": tolls,
         "upper_bound": bound,
         "gap": 1 - max(value, 0) / bound if bound else 0.0,
         "solver_gap": max(solution.gap for solution in night.solutions),

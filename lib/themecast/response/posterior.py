@@ -114,7 +114,7 @@ class Design:
                 squares[at], sums[at] = scaled @ scaled.T, scaled @ residuals[span]
             gradient += (members.T @ sums)[level, self._column]
             marks = members.toarray()
-            for at in np.flatnonzero(marks.any(axis=0) & (np.diff(bounds) > 0)):
+            for at in np.flatnonzero(marks.any(axis=0) & (np.diff(bounds) > 0)).tolist():
                 own, cells = slice(bounds[at], bounds[at + 1]), np.flatnonzero(marks[:, at])
                 met = marks[cells].any(axis=0) & (np.arange(marks.shape[1]) >= at)
                 others = np.flatnonzero(met[level])

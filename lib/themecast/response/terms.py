@@ -106,11 +106,23 @@ class Terms:
     ) -> np.ndarray:
         """(cells, draws, columns), from (draws, parameters) values."""
         wanted = [self.of_cell(cell) for cell in cells]
-        levels = np.unique(np.concatenate(wanted)).astype(int)
-        its = np.flatnonzero((self.side == side) & np.isin(self.level, levels))
-        by_level = np.zeros((len(levels), len(values), columns), np.float32)
-        by_level[np.searchsorted(levels, self.level[its]), :, self.column[its]] = values.T[its]
-        return np.array([by_level[np.searchsorted(levels, at)].sum(axis=0) for at in wanted])
+        result = np.zeros((len(cells), columns, len(values)), np.float32)
+        for level in sorted({level for levels in wanted for level in levels}):
+            if (its := self._parameters.get((level, side))) is not None:
+                rows = [[at] for at, levels in enumerate(wanted) if level in levels]
+                result[rows, self.column[its]] += values[:, its].T
+        return result.transpose(0, 2, 1)
+
+    @cached_property
+    def _parameters(self) -> dict[tuple[int, int], slice]:
+        """By level and side, in whose order they lie."""
+        blocks, starts, sizes = np.unique(
+            2 * self.level + self.side, return_index=True, return_counts=True
+        )
+        return {
+            divmod(int(b), 2): slice(at, at + n)
+            for b, at, n in zip(blocks, starts, sizes, strict=True)
+        }
 
     def take(self, keep: np.ndarray) -> Terms:
         return Terms(self.levels, self.level[keep], self.side[keep], self.column[keep])
@@ -171,8 +183,8 @@ def lay_out(
             is_fixed = factor in ("all", "sent") and kinds.count(kind) == 1 and column < len(OWN)
             group = groups.setdefault((side, factor, names[column]), len(groups))
             rows.append((at, side, column, mean, deviation, -1 if is_fixed else group))
-    level, side_of, column_of, means, spread, group_of = map(np.array, zip(*rows, strict=True))
-    return Terms(tuple(levels), level, side_of, column_of), Prior(means * 1.0, spread, group_of)
+    level_of, side_of, column_of, means, spread, group_of = map(np.array, zip(*rows, strict=True))
+    return Terms(tuple(levels), level_of, side_of, column_of), Prior(means * 1.0, spread, group_of)
 
 
 def _family(level: Level) -> tuple[str, str]:

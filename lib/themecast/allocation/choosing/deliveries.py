@@ -95,7 +95,7 @@ def deliveries(
     base = (1 - unconverted[0]) * (is_scored & (book.conf.uplift.allocate is not False))
     offer = offer + book.first_offers[campaigns]
     return Deliveries(
-        offer, channel, window, *chance, place, place_chance, base, effects * is_scored
+        offer, channel, window, chance[0], chance[1], place, place_chance, base, effects * is_scored
     )
 
 
@@ -114,7 +114,7 @@ def _spread(
         return with_floor(bandit.probabilities(context, flat), flat, floor)[:, None]
     spread = with_floor(_arm_shares(audience, at, its, flat), flat, floor).reshape(allowed.shape)
     if bandit:  # it takes the channel and window, and leaves the offer to the model
-        timings = allowed.any(axis=1)
+        timings = np.asarray(allowed.any(axis=1))
         offers = (spread.sum(axis=2, keepdims=True) + 1e-9) * allowed
         spread = offers / np.maximum(offers.sum(axis=1, keepdims=True), 1e-12)
         spread *= with_floor(bandit.probabilities(context, timings), timings, floor)[:, None]

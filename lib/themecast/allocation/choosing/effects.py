@@ -9,6 +9,7 @@ import numpy as np
 
 from themecast import keyed
 from themecast.allocation.choosing.audience import Audience
+from themecast.allocation.rules.rulebook import Rulebook
 from themecast.response.model import DRAWN, MODE, added
 from themecast.response.policy import arms_of, label_of
 
@@ -44,7 +45,7 @@ def chances(facts: Facts, windows: np.ndarray) -> Chances:
     effects = np.zeros((len(book.offer_names), len(book.channels), len(facts)), np.float32)
     on_trial = np.zeros(effects.shape, bool)
     closed = np.where(windows.T, np.float32(0), np.float32(-np.inf))
-    for at in np.flatnonzero(book.running):
+    for at in np.flatnonzero(book.running).tolist():
         campaign, offers = book.campaigns[at], np.flatnonzero(book.offer_campaign == at)
         found, is_scored = audience.predict(at), facts.scores[:, at] > 0
         unconverted = found.unconverted(label_of(campaign), mode)[:, 0]
@@ -56,8 +57,16 @@ def chances(facts: Facts, windows: np.ndarray) -> Chances:
         lift = (lift.reshape(len(offers), len(book.channels), *closed.shape) + closed).max(axis=2)
         lift += audience.best_slots(at)
         effects[offers] = added(unconverted, lift) * is_scored
-        rows, pays = _trial(audience, at, offers, lift)
-        on_trial[np.ix_(offers, range(len(book.channels)), rows)] = pays
+        share = max(_TRIAL_CUSTOMERS / audience.everyone, _TRIAL_SHARE)
+        rows = np.flatnonzero(
+            is_scored & (keyed.uniform("trial", label_of(campaign), facts.keys) < share)
+        )
+        values = _values(book, offers, base[at, rows], effects[offers][:, :, rows])
+        if (rows := rows[(values <= 0).any(axis=(0, 1))]).size:
+            hoped = _values(
+                book, offers, base[at, rows], _hopes(audience, at, rows, lift[:, :, rows])
+            )
+            on_trial[np.ix_(offers, np.arange(len(book.channels)), rows)] = hoped > 0
     tolls = np.zeros_like(base) if stated is not None else _tolls(audience, base, effects)
     return Chances(base.T, effects.transpose(2, 0, 1), on_trial.transpose(2, 0, 1), tolls.T)
 
@@ -74,14 +83,10 @@ def _tolls(audience: Audience, base: np.ndarray, effects: np.ndarray) -> np.ndar
     is_open, coming = ~(facts.listed("fails") | facts.listed("suppressed")).T, np.zeros_like(base)
     for at in np.flatnonzero(book.running & ~book.mandatory):
         offers, channels = (
-            book.offer_campaign == at,
+            np.flatnonzero(book.offer_campaign == at),
             np.isin(book.channels, book.campaigns[at].channels),
         )
-        values = (
-            effects[offers] * book.offer_margins[offers, None, None]
-            - book.offer_costs[offers, :, None]
-        )
-        values -= base[at] * book.offer_rewards[offers, None, None]
+        values = _values(book, offers, base[at], effects[offers])
         values = (values.max(axis=0) * facts.consent.T)[channels].max(axis=0).clip(0) * is_open[at]
         period = book.cooldowns[at] + 1
         reached = min(min(book.quotas[at], book.affordable[at]) / audience.everyone * period, 1)
@@ -92,28 +97,24 @@ def _tolls(audience: Audience, base: np.ndarray, effects: np.ndarray) -> np.ndar
     return (fatigue * room * (coming.sum(axis=0) - coming)).astype(np.float32)
 
 
-def _trial(
-    audience: Audience, at: int, offers: np.ndarray, lift: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Today's few customers for a campaign's trial, and (offers, channels, those) what may pay.
+def _hopes(audience: Audience, at: int, rows: np.ndarray, lift: np.ndarray) -> np.ndarray:
+    """(offers, channels, rows): what a campaign's message may well add for the day's trial.
 
-    Without it, a campaign that is wrongly thought to lose money would never learn otherwise.
+    Without a trial, a campaign that is wrongly thought to lose money would never learn otherwise.
     """
-    facts, book, model = audience.facts, audience.facts.book, audience.policy.model
-    name, share = (
-        label_of(book.campaigns[at]),
-        max(_TRIAL_CUSTOMERS / audience.everyone, _TRIAL_SHARE),
-    )
-    is_drawn = keyed.uniform("trial", name, facts.keys) < share
-    rows = np.flatnonzero(is_drawn & (facts.scores[:, at] > 0))
-    found, windows = audience.predict(at, rows), len(book.conf.send_windows)
-    unconverted = found.unconverted(name, model.values)
+    book, model = audience.facts.book, audience.policy.model
+    name, found = label_of(book.campaigns[at]), audience.predict(at, rows)
+    unconverted, windows = found.unconverted(name, model.values), len(book.conf.send_windows)
     drawn = found.lift(arms_of(book.campaigns[at], book.conf)[::windows], model.values)
     drawn = (drawn - drawn[:, MODE]).reshape(*lift.shape[:2], *drawn.shape[1:])
-    effects = added(unconverted, lift[:, :, None, rows] + drawn)[:, :, DRAWN]
+    effects = added(unconverted, lift[:, :, None] + drawn)[:, :, DRAWN]
     hoped = np.sort(effects, axis=2)[:, :, int(_HOPE * effects.shape[2])]
-    if model.evidence.get(name, [0])[0] < _FIRST_SENDS:
-        hoped = np.maximum(hoped, _FIRST_HOPE * unconverted[0, 0])
-    rewards = book.offer_rewards[offers, None, None]
-    earned = hoped * (book.each("value")[at] - rewards) - (1 - unconverted[0, 0]) * rewards
-    return rows, earned > book.offer_costs[offers, :, None]
+    is_new = model.evidence.get(name, [0])[0] < _FIRST_SENDS
+    return np.maximum(hoped, _FIRST_HOPE * unconverted[0, 0]) if is_new else hoped
+
+
+def _values(book: Rulebook, offers: np.ndarray, base: np.ndarray, added: np.ndarray) -> np.ndarray:
+    """(offers, channels, rows) net values, from effects of that shape."""
+    return book.net_values(
+        offers[:, None, None], np.arange(len(book.channels))[:, None], base, added
+    )

@@ -142,6 +142,18 @@ class Rulebook:
         """Messages further than this many days from today bear on no rule."""
         return int(max(7, self.cooldowns.max(), self.spacing.max()))
 
+    def net_values(
+        self, offers: np.ndarray, channels: np.ndarray, base: np.ndarray, added: np.ndarray
+    ) -> np.ndarray:
+        """What messages add, less their cost and their rewards, which sure things collect too.
+
+        Args:
+            base: The chance of converting without the message. All arguments broadcast together.
+            added: What the message adds to that chance.
+        """
+        earned = added * self.offer_margins[offers] - base * self.offer_rewards[offers]
+        return earned - self.offer_costs[offers, channels]
+
     def budget_left(self, campaign: Campaign) -> Decimal | None:
         if campaign.budget is None:
             return None

@@ -9,19 +9,8 @@ from themecast.allocation.rules.rulebook import MICROS, Rulebook
 
 _TOKEN = 1e-5
 """Of a conversion's value."""
-
-
-def net_values(
-    book: Rulebook, offers: np.ndarray, channels: np.ndarray, base: np.ndarray, added: np.ndarray
-) -> np.ndarray:
-    """What messages add, less their cost and their rewards, which sure things collect too.
-
-    Args:
-        base: The chance of converting without the message. All arguments broadcast together.
-        added: What the message adds to that chance.
-    """
-    earned = added * book.offer_margins[offers] - base * book.offer_rewards[offers]
-    return earned - book.offer_costs[offers, channels]
+_HIGHEST_TOLL = 0.99
+"""Of a message's value: fatigue reorders customers, and stops no message that pays."""
 
 
 def expected_rewards(
@@ -36,7 +25,7 @@ class BestArms:
     """(customers, options) each, for each option's best consented arm."""
 
     worths: np.ndarray
-    """What the solver maximises: the net value, or a token for a message on trial."""
+    """What the solver maximises: the net value less its toll, or a token for one on trial."""
     values: np.ndarray
     """The net value. It and the worth are -inf without a consented arm."""
     uplifts: np.ndarray
@@ -51,8 +40,9 @@ class BestArms:
                 chances.base[:, book.campaign_of[option]],
                 chances.added[:, offer, channel],
             )
-            value = net_values(book, offer, channel, base, added).astype(np.float32)
-            worth = _worths(book, offer, value, chances.on_trial[:, offer, channel])
+            value = book.net_values(offer, channel, base, added).astype(np.float32)
+            toll = chances.tolls[:, book.campaign_of[option]]
+            worth = _worths(book, offer, value, toll, chances.on_trial[:, offer, channel])
             better = consent[channel] & (worth > worths[option])
             for best, found in ((worths, worth), (values, value), (uplifts, added)):
                 best[option] = np.where(better, found, best[option])
@@ -70,9 +60,11 @@ class BestArms:
 
 
 def _worths(
-    book: Rulebook, offers: np.ndarray, values: np.ndarray, on_trial: np.ndarray
+    book: Rulebook, offers: np.ndarray, values: np.ndarray, tolls: np.ndarray, on_trial: np.ndarray
 ) -> np.ndarray:
     """A message on trial is worth next to nothing, so it takes only what others leave."""
+    if tolls.any():
+        values = values - np.minimum(tolls, _HIGHEST_TOLL * np.maximum(values, 0))
     if not (tried := on_trial & (values <= 0)).any():
         return values
     scale = np.maximum(book.offer_margins[offers], 1e-6).astype(np.float32)
@@ -87,8 +79,9 @@ def budgeted_arms(facts: Facts) -> np.ndarray:
     book, chances = facts.book, facts.chances
     _, offers, channels = book.priced_arms.T
     base, added = chances.base[:, book.offer_campaign[offers]], chances.added[:, offers, channels]
-    values = net_values(book, offers, channels, base, added)
-    values = _worths(book, offers, values, chances.on_trial[:, offers, channels])
+    values = book.net_values(offers, channels, base, added)
+    tolls = chances.tolls[:, book.offer_campaign[offers]]
+    values = _worths(book, offers, values, tolls, chances.on_trial[:, offers, channels])
     costs = np.rint(book.offer_costs[offers, channels] * MICROS)
     spends = costs + expected_rewards(book, offers, base, added)
     return np.stack([np.where(facts.consent[:, channels], values, -np.inf), spends], axis=2)

@@ -110,4 +110,6 @@ def _because(reason: Reason, figures: Row, campaign: Row, message: Row | None) -
     is_below = reason in (Reason.EXCLUSION, Reason.CAP) and value < campaign["price"]
     if is_below or reason in (Reason.QUOTA, Reason.BUDGET):
         words += f"; its price was {in_currency(campaign['price'], night)}"
+        if night.get("fatigue_tolls") and value > campaign["price"]:
+            words += ", and it would have weakened the customer's other messages"
     return f" ({words})"

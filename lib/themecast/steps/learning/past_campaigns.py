@@ -151,7 +151,7 @@ def _plan(
     sides = {(key(group["campaign"]), group["group"]) for group in groups}
     ours = {key(name): c for c in campaigns for name in c.all_names}
     themes = {key(name): name for name in theme_names(workspace)[1:]}
-    plan, left_out = [], dict[str, set[str]]()
+    plan, left_out = list[dict[str, Any]](), dict[str, set[str]]()
     for group in groups:
         name, campaign = key(group["campaign"]), ours.get(key(group["campaign"]))
         theme = themes.get(key(group["theme"] or (campaign and campaign.theme) or ""))

@@ -30,7 +30,7 @@ def compare_learners(workspace: Workspace, as_of: date, known: date) -> StepResu
     examples = Examples.of(trials.where(is_complete).observed())
     earlier = _latest(workspace, date.fromordinal(as_of.toordinal() - 1))
     selection = select(examples, in_force=bool(earlier and earlier["learner"]))
-    curves = []
+    curves: list[dict[str, Any]] = []
     for name, ranking in selection.rankings.items():
         curves.append({"ranking": name, "shares": SHARES, "gains": ranking.curve})
         for column, found in (("qini", ranking.qini), ("gain", ranking.gain)):
