@@ -1,5 +1,6 @@
 """Runs one command for a terminal or a scheduler: its log, its result and its exit code."""
 
+import io
 import logging
 import sys
 import traceback
@@ -24,6 +25,8 @@ class Exit(IntEnum):
 def run_command(name: str, run: Callable[[], object], log_format: LogFormat, verbose: bool) -> Exit:
     """Print what `run` returns, or why it failed. With JSON logs, either is one object."""
     logs.configure(log_format, verbose)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the locale lacks must not fail a run
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with full_disk_named():
             result = _with_spark_named(run)

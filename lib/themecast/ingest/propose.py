@@ -113,9 +113,14 @@ def propose(export: Export, source: Source) -> Proposal:
     layout = measured(max(candidates, key=_likeness), candidates)
     header = list(dict.fromkeys(name for name in layout.header if key(name)))
     cells = head_cells(Plan(export, layout, (), source, "UTC"), header)
+    clocks = [name for name in header if _is_clock(name, words_in(cells.get(name)))]
+    matched = _match([name for name in header if name not in clocks], cells)
+    if (dates := cells.get(matched.get("timestamp", ""))) is not None:
+        # Blank rows, totals and repeats of the header must not pass for words.
+        is_dated = pc.match_substring_regex(tidy(dates), r"\d")
+        cells = {name: column.filter(is_dated) for name, column in cells.items()}
     proposal = Proposal(header, words={name: words_in(cells.get(name)) for name in header})
-    clocks = [name for name in header if _is_clock(name, proposal.words[name])]
-    for ours, theirs in _match([name for name in header if name not in clocks], cells).items():
+    for ours, theirs in matched.items():
         proposal.take(ours, theirs)
     _add_clocks(proposal, clocks)
     suspects: dict[str | None, list[str]] = {}

@@ -44,7 +44,10 @@ _MEASURE = re.compile("(amount|amt|betrag|rate|fee|date|time|datum)$|(amount|amt
 _CHANNELS = re.compile(
     "online|chip|pin|swipe|pos|contactless|ecom|instore|atm|moto|mobile|recurring|present|manual"
 )
-_BILLED = "bill|home|base|account|acct|settle|posted|converted|charged|statement|domestic|abrech"
+_REFUND = re.compile(r"(?i)refund|chargeback|gutschrift|erstattung|rembours|devoluci")
+_BILLED = (
+    "bill|home|base(cur|ccy)|account|acct|settle|posted|converted|charged|statement|domestic|abrech"
+)
 _FOREIGN = "foreign|orig|source|fx|merchant|fremd|ursprung"
 _CURRENCIES = re.compile(
     "AED|ARS|AUD|BDT|BGN|BHD|BRL|CAD|CHF|CLP|CNY|COP|CZK|DKK|EGP|EUR|GBP|GHS|HKD|HUF|IDR|ILS|INR"
@@ -116,7 +119,10 @@ def role_of(name: str, words: Counter[str]) -> str | None:
     if role := next((role for role in ROLES if _has_values_of(role, filled)), None):
         return role
     is_channel = bool(filled) and all(_CHANNELS.search(key(word)) for word in filled)
-    return "direction" if is_named_as_kind(name) and not is_channel else None
+    has_codes = len(filled) > 1 and all(len(word) <= 3 for word in filled)
+    is_kind = is_named_as_kind(name) or (key(name) == "type" and has_codes)
+    names_refunds = len(filled) <= _MOST_WORDS and any(map(_REFUND.search, filled))
+    return "direction" if names_refunds or (is_kind and not is_channel) else None
 
 
 def is_named_as(role: str, name: str) -> bool:

@@ -116,6 +116,8 @@ def test_what_is_sure_is_mapped(tmp_path, header, rows, expected):
     [
         ("amount,Type", ["5,Debit", "6,Debit", "7,Credit"], ["[]"], [5, 6, 7]),
         ("amount,Card type", ["5,Credit"], ["[]"], [5]),
+        ("amount,Type", ["5,P", "6,R"], ["[]"], [5, 6]),
+        ("amount,Entry", ["5,Card purchase", "6,Card refund"], ["[]"], [5, 6]),
         ("amount,Response code", ["5,00", "6,51"], ["[]"], [5, 6]),
         ("amount,Status", ["5,Posted", "6,Held back"], ["pending"], [5]),
         ("amount,Type", ["5,Sale", "6,Sale", "90,Payment", "2,Return"], ["ignore"], [5, 6, -2]),
@@ -165,3 +167,10 @@ def test_in_a_folder_that_cannot_hold_tables_it_asks_for_another(tmp_path):
     source, said = proposed(folder, "amount", "5", answers=["/elsewhere"])
 
     assert "holds [ ]" in said and amounts(source) == [5]
+
+
+def test_blank_rows_and_totals_raise_no_question(tmp_path):
+    lines = ["client,date,mcc,amount,Status", "c,2024-03-15,5411,5,Posted", ",,,,", "Total,,,5,"]
+    (tmp_path / "a.csv").write_text("\n".join(lines) + "\n\n")
+    init(tmp_path, tmp_path / "a.csv")
+    assert amounts(load_settings(tmp_path / "themecast.yaml").transactions) == [5]
