@@ -69,7 +69,8 @@ def test_masked_ids_stay_distinct_and_are_not_masked_again():
 def test_uuids_and_hashes_are_never_taken_for_cards():
     rng = random.Random(0)
     ids = [str(uuid.UUID(int=rng.getrandbits(128), version=4)) for _ in range(20_000)]
-    ids = pa.array(ids + [hashlib.sha256(name.encode()).hexdigest() for name in ids[:5000]])
+    hashes = [hashlib.sha256(name.encode()).hexdigest() for name in ids]
+    ids = pa.array(ids + hashes[:5000] + [digest[:24] for digest in hashes] + [f"{AMEX}e"])
 
     assert ids_without_cards(ids) == ids and card_numbers(ids)[1:] == (0, 0)
 

@@ -27,7 +27,7 @@ class _TextLoader(yaml.SafeLoader):
     """Leaves every value but null as it was typed, for its field to read: see `scalars`."""
 
     def resolve(self, kind: Any, value: Any, implicit: Any) -> Any:
-        tag = super().resolve(kind, value, implicit)  # type: ignore[no-untyped-call]
+        tag = super().resolve(kind, value, implicit)
         is_guess = kind is yaml.ScalarNode and not tag.endswith((":null", ":merge"))
         return _TEXT if is_guess else tag
 

@@ -158,7 +158,7 @@ def kept_out_lines(classes: Mapping[str, Mapping[str, int]]) -> list[str]:
     """What a summary says of `kept_out`."""
     lines = []
     for sensitive, categories in classes.items():
-        named = [f"{name[:60]!r} ({rows:,})" for name, rows in categories.items()]
+        named = [f"{name[:120]!r} ({rows:,})" for name, rows in categories.items()]
         more = f", and {len(named) - _MOST_NAMED:,} more" if len(named) > _MOST_NAMED else ""
         total = sum(categories.values())
         lines.append(

@@ -12,7 +12,7 @@ from themecast.config.sources import Source
 from themecast.ingest.clocks import holds_clocks
 from themecast.ingest.files import Export
 from themecast.ingest.layout import Layout, measured, possible_headers
-from themecast.ingest.meanings import DIRECTIONS, STATUSES, word_key
+from themecast.ingest.meanings import DIRECTIONS, STATUSES, is_word, meanings_of, word_key
 from themecast.ingest.numbers import parse_numbers
 from themecast.ingest.plan import Plan
 from themecast.ingest.text import NO_VALUE, flags, key, mask, tidy
@@ -229,8 +229,8 @@ def _is_direction(proposal: Proposal, name: str, cells: dict[str, pa.Array]) -> 
     if not (rows["credit"] and proposal.columns.get("amount") in cells):
         return False
     signs = np.sign(_amounts(cells[proposal.columns["amount"]]))
-    sides = [DIRECTIONS.get(word_key(word or "")) for word in tidy(cells[name]).to_pylist()]
-    debits, credits = ({*signs[np.equal(sides, side)]} - {0} for side in ("debit", "credit"))
+    sides = meanings_of(tidy(cells[name]), DIRECTIONS, {})
+    debits, credits = ({*signs[is_word(sides, side)]} - {0} for side in ("debit", "credit"))
     return not debits & credits
 
 

@@ -25,6 +25,7 @@ _CARD = r"^(?:[3-6]\d{12,18}|(?:2[2-7]|8[12])\d{14,17})$"
 """The lengths and first digits that card networks issue."""
 _DIGEST = r"(?i)[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{32,}"
 """A UUID or a hash, whose digits fall together by chance."""
+_SHORT_DIGEST = "^(?:[0-9a-f]{4}){4,7}$"
 _LONG_NUMBER = re.compile(rf"\d(?:[ -]?\d){{12,}}|{_PRINTED}")
 _EACH_PRINTED = re.compile(rf"(?<!\d)(?=({_PRINTED})({_GAP}\d{{1,3}})?(?!\d))", re.ASCII)
 _TOO_MANY_FOR_CHANCE = 5
@@ -120,11 +121,14 @@ def card_numbers(ids: pa.Array) -> tuple[np.ndarray, int, int]:
     """
     if not _may_hold_cards(ids):
         return np.zeros(len(ids), bool), 0, 0
-    distinct = pc.unique(ids).drop_null()
+    distinct = pc.unique(ids)
+    distinct = distinct.filter(pc.match_substring_regex(distinct, rf"\d(?:(?:{_GAP})?\d){{12}}"))
     is_number = pc.match_substring_regex(distinct, rf"^\W*(?:\d(?:{_GAP})?){{13,19}}\W*$")
-    joined = pc.if_else(is_number, pc.replace_substring_regex(distinct, r"\D", ""), distinct)
+    joined = pc.replace_with_mask(
+        distinct, is_number, pc.replace_substring_regex(distinct.filter(is_number), r"\D", "")
+    )
     has_form, passes = np.zeros((2, len(distinct)), bool)
-    for spelling in (distinct, joined):
+    for spelling in (distinct,) if joined.equals(distinct) else (distinct, joined):
         rows, numbers = _long_numbers(spelling)
         is_form, is_valid = _judged(numbers)
         has_form[rows[is_form]] = passes[rows[is_valid]] = True
@@ -162,8 +166,13 @@ def _may_hold_cards(text: pa.Array) -> bool:
 
 def _long_numbers(text: pa.Array) -> tuple[np.ndarray, pa.Array]:
     """Each run of 13 digits or more and each number in a card's groups: its row, and its text."""
-    rows = np.flatnonzero(flags(pc.match_substring_regex(text, rf"\d{{13}}|{_PRINTED}")))
-    cells = pc.replace_substring_regex(text.take(rows), _DIGEST, "x")
+    rows = _with_many_digits(text)
+    rows = rows[flags(pc.match_substring_regex(text.take(rows), rf"\d{{13}}|{_PRINTED}"))]
+    cells = text.take(rows)
+    is_digest = pc.and_not(
+        pc.match_substring_regex(cells, _SHORT_DIGEST), pc.ascii_is_decimal(cells)
+    )
+    cells = pc.replace_substring_regex(pc.if_else(is_digest, "x", cells), _DIGEST, "x")
     parts = pc.split_pattern_regex(cells, r"\D+")
     runs = pc.ascii_ltrim(parts.flatten().cast(pa.string()), "0")
     is_long = flags(pc.greater_equal(pc.binary_length(runs), 13))
@@ -177,6 +186,15 @@ def _long_numbers(text: pa.Array) -> tuple[np.ndarray, pa.Array]:
     places = [rows[parts.value_parent_indices().to_numpy()[is_long]], [row for row, _ in printed]]
     numbers = [runs.filter(is_long), pa.array([number for _, number in printed], pa.string())]
     return np.concatenate(places).astype(np.intp), pa.concat_arrays(numbers)
+
+
+def _with_many_digits(text: pa.Array) -> np.ndarray:
+    """The rows with 13 digits or more. Where digits are rare, this beats a pattern by far."""
+    text = text.cast(pa.string())
+    _, offsets, data = text.buffers()
+    edges = np.frombuffer(offsets, np.int32)[text.offset : text.offset + len(text) + 1]
+    is_digit = np.frombuffer(data or b"", np.uint8)[edges[0] : edges[-1]] - ord("0") < 10
+    return np.flatnonzero(np.diff(np.searchsorted(np.flatnonzero(is_digit), edges - edges[0])) > 12)
 
 
 def _judged(numbers: pa.Array) -> tuple[np.ndarray, np.ndarray]:

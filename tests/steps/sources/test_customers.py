@@ -4,7 +4,7 @@ import pytest
 
 from tests.steps.sources.test_ingest import COFFEE, as_in_a_new_process, finish_night, save
 from themecast.errors import ThemecastError
-from themecast.steps.sources.customers import attribute_versions
+from themecast.steps.sources.customers import attribute_versions, usable_attributes
 from themecast.steps.sources.ingest import ingest
 
 
@@ -79,3 +79,14 @@ def test_protected_attributes_and_card_numbers_stay_out(make_workspace, files):
     stored = attribute_versions(workspace).columns[3:]
     assert stored == ["income", "key", "note"]
     assert "as protected: faith, group." in str(ingest(workspace))
+
+
+def test_features_of_earlier_days_hide_protected_attributes(make_workspace, files, spark):
+    features = spark.sql("SELECT named_struct('age', 30, 'religion', 'x') AS attributes")
+
+    def usable(customers):
+        workspace = make_workspace(customers=customers)
+        return features.select(usable_attributes(workspace, features)).columns
+
+    assert usable(files[1]) == ["age"]
+    assert usable({"path": files[1], "attributes": ["age", "Religion"]}) == ["age", "religion"]

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from themecast.config.customers import CustomerSource
+from themecast.ingest import unread
 from themecast.ingest.customers import (
     KEY_FIELDS,
     TIME_ZONES,
@@ -107,6 +108,7 @@ def load(workspace: Workspace, new: NewCustomers) -> StepResult:
         f"{stored:,} new or changed, {counts['rejected']:,} rejected. "
         f"Attributes: {', '.join(kinds) or 'none'}."
     ]
+    lines += unread.notes(surveyed[0].plan.source, surveyed)
     if new.left_out:
         lines.append(f"Left out, as empty or too particular: {', '.join(new.left_out)}.")
     if new.protected:
