@@ -34,6 +34,9 @@ class Market:
         familiar: (customers, themes) Boolean: who had bought there before the first message.
     """
 
+    _open: np.ndarray
+    """The purchases that were not known when messages began, as the messages have changed them."""
+
     def __init__(
         self,
         bank: Bank | RecordedBank,
@@ -178,7 +181,7 @@ class Market:
         return _during(pa.concat_tables(self._reports), "known_at", first, stop)
 
     def _forget_messages(self) -> None:
-        self._open: np.ndarray = self._organic
+        self._open = self._organic
         self._sent: dict[date, np.ndarray] = {}
         self._reports: list[pa.Table] = []
 
