@@ -224,7 +224,7 @@ def _lists(items: pa.Array, sizes: np.ndarray) -> pa.Array:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--size", type=int, default=600, help="The number of seeds.")
+    parser.add_argument("--size", type=int, default=400, help="The number of seeds.")
     seeds = parser.parse_args().size
     result: dict[str, object] = {
         name: misses(each for seed in range(3 * seeds) for each in skewed_intervals(case, seed))

@@ -156,7 +156,7 @@ def test_bundles_that_the_logged_rules_gave_no_chance_are_counted(spark):
     )
     nothing, windows = spark.createDataFrame([], CONVERSIONS), {"stay": 7, "sleep": 7, "new": 7}
 
-    results = with_results(spark.createDataFrame(MESSAGES.rows([])), nothing)
+    results = with_results(spark.createDataFrame([], MESSAGES.ddl), nothing)
     names = {day(0): ["stay", "sleep"]}
 
     rows = replayed_rows(messages, decided, nothing, results, names, windows, ["notice"])

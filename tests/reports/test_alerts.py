@@ -47,6 +47,7 @@ from themecast.reports.page import sections
             tonight(notes=["ALERT: the night was missed. Look.", "Calm"]),
             "The night was missed Look.",
         ),
+        (tonight(notes=["ALERT: Once."]) | {"notes": ["ALERT: Once."]}, "Once"),
         ({"loads": [load(3)], "rejected": {"no amount": 3}}, "3 of 100 rows rejected Why: no am"),
         ({"uncategorised": 6}, "6 transactions uncategorised"),
         ({"drift": [shift("amounts", [800, 200])]}, "Drift: purchase amounts"),

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
-from itertools import combinations, takewhile
+from itertools import takewhile
 from typing import Any
 
 from themecast.allocation.rules.reasons import Reason
@@ -156,12 +156,13 @@ def periods(log: Sequence[CampaignDay], outcomes: Outcomes, known_before: date) 
 
 def families(spans: Sequence[Period]) -> list[int]:
     """A number for each period, the same for those that one purchase could convert together."""
-    numbers = list(range(len(spans)))
-    subjects = [{*span.latest.themes, span.latest.theme} for span in spans]
-    for one, other in combinations(range(len(spans)), 2):
-        if subjects[one] & subjects[other]:
-            numbers = [numbers[one] if n == numbers[other] else n for n in numbers]
-    return numbers
+    joined: list[set[str | None]] = []
+    for span in spans:
+        own = {*span.latest.themes, span.latest.theme}
+        apart = [subjects for subjects in joined if not subjects & own]
+        joined = [*apart, own.union(*(subjects for subjects in joined if subjects & own))]
+    numbers = {subject: at for at, subjects in enumerate(joined) for subject in subjects}
+    return [numbers[span.latest.theme] for span in spans]
 
 
 def scored_before(span: Period, log: Sequence[CampaignDay], start: date) -> CampaignDay | None:

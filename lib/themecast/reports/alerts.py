@@ -47,7 +47,7 @@ def _campaigns(facts: Facts) -> Iterator[Alert]:
     if facts.night.get("timed_out"):
         text = "The plan keeps every rule, but a better one may exist."
         yield Alert("tonight", "The solver ran out of time", text)
-    for note in facts.night.get("notes", ()):
+    for note in dict.fromkeys([*facts.night.get("notes", ()), *facts.notes]):
         if note.startswith(tonight.ALERT):
             title, _, text = note.removeprefix(tonight.ALERT).partition(". ")
             yield Alert("tonight", re.sub("^the ", "The ", title.rstrip(".")), text, True)

@@ -36,6 +36,8 @@ class Facts:
     """The size of effect that its `days_to_detect` are for."""
     values: str | None = None
     """Whether the response model's values are assumed or measured, if there was one."""
+    notes: list[str] = field(default_factory=list)
+    """Lines on missed nights and cut-off deliveries, in the form of the night's own notes."""
     realised_accuracy: list[Row] = field(default_factory=list)
     drift: list[Shift] = field(default_factory=list)
     model_moves: list[Row] = field(default_factory=list)

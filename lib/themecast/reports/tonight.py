@@ -47,7 +47,8 @@ def figures(facts: Facts) -> list[Figure]:
     model = f"by version {facts.model_version} ({facts.model})"
     shown = [Figure("Customers scored", f"{facts.customers:,}", model)]
     if facts.campaigns:
-        basis = f"; effects are {facts.values}" if facts.values else ""
+        values = "assumed" if facts.conf.uplift.allocate is False else facts.values
+        basis = f"; effects are {values}" if values else ""
         expected = money(facts.night["expected_value"], facts.unit)
         shown.append(Figure("Expected value tonight", expected, f"a forecast, after costs{basis}"))
     if not facts.predicts_themes:
@@ -146,9 +147,9 @@ def _campaigns(facts: Facts) -> Panel:
     night = facts.night
     channels = ", ".join(f"{n:,} by {name}" for name, n in night["channels"].items() if n)
     text = (
-        f"Messages: {channels}. Planning all campaigns together gains "
-        f"{'about ' * night['gain_is_estimated']}{night['gain_over_priority_order']:.1%} over "
-        "filling them one by one."
+        f"Messages: {channels}. Planning all campaigns together is expected to earn "
+        f"{'about ' * night['gain_is_estimated']}{night['gain_over_priority_order']:.1%} more "
+        "than filling them one by one."
     )
     view = View(channels and text, grid=Grid("campaigns", columns, rows))
     how = (

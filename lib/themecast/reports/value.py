@@ -37,9 +37,10 @@ def _net_values(facts: Facts) -> Panel:
     dots = charts.whiskers(nets, colours, texts)
     chart = charts.by_row(names, [dots], charts.axis(caption, rangemode="tozero"))
     amounts = ("Value added", "Cost", "Rewards", "Net value", "Low", "High")
-    columns = {"Campaign": "", "Messages": ",", "Bounced": ",", "Withheld": ","}
+    lost = [name for name in ("bounced", "withheld") if any(row.get(name) for row in rows)]
+    columns = {"Campaign": "", "Messages": ","} | {name.capitalize(): "," for name in lost}
     columns |= {"Extra conversions": "z,.0f"} | {titled(name, unit): "z,.0f" for name in amounts}
-    kept = ("messages", "bounced", "withheld", "incremental_conversions", "incremental_value")
+    kept = ("messages", *lost, "incremental_conversions", "incremental_value")
     cells = [
         [name_of(row), *map(row.get, (*kept, "cost", "rewards")), *net_value(row)] for row in rows
     ]
@@ -106,7 +107,7 @@ def _waits(facts: Facts) -> Panel | None:
         ]
         for row in rows
     ]
-    text = f"{name_of(rows[0])}: {wording.power(rows[0], facts.effect)}."
+    text = f"{wording.power(rows[0], facts.effect)} ({rows[0]['campaign'] or 'all campaigns'})."
     how = (
         "An effect is in extra conversions per 100 messages, and shows when four holdouts in five "
         "would find it. A larger holdout, more messages or a narrower audience shorten the wait."

@@ -167,6 +167,8 @@ def test_mistakes_are_named(folder, spark):
         cast.report(NIGHT, customer="nobody")
     with pytest.raises(ThemecastError, match="is no HTML file"):
         cast.report(NIGHT, out=export)
+    with pytest.raises(ThemecastError, match="this is an HTML page"):
+        cast.report(NIGHT, out=folder / "new.csv")
     assert export.read_text() == "mine"
 
 

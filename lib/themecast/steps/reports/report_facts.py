@@ -9,7 +9,10 @@ import pyarrow.compute as pc
 
 from themecast.errors import ThemecastError
 from themecast.reports.facts import Facts, Row
+from themecast.reports.tonight import ALERT
 from themecast.steps.decisions.decide_record import published
+from themecast.steps.delivery.batches import batches
+from themecast.steps.nights import missed_alert
 from themecast.steps.products.products_month import month_run
 from themecast.steps.reports.report_figures import by_day
 from themecast.workspace import Workspace
@@ -71,6 +74,7 @@ def recorded(workspace: Workspace, as_of: date) -> Facts:
         holdout_faults=measured.get("faults", []),
         effect=measured.get("effect"),
         values=learned.get("values"),
+        notes=[*missed_alert(workspace, as_of), *_cut_off(workspace, as_of)],
         model_moves=moves.to_pylist(),
         failed_training=failed if failed > trained else None,
         arms=rows(ARMS, "learn"),
@@ -81,6 +85,14 @@ def recorded(workspace: Workspace, as_of: date) -> Facts:
         seconds=seconds,
         products=ranked.details | ranked.counts if ranked else None,
     )
+
+
+def _cut_off(workspace: Workspace, as_of: date) -> list[str]:
+    days = {b.as_of for b in batches(workspace) if b.state != "finished" and b.as_of <= as_of}
+    return [
+        f"{ALERT}the delivery of {day} was cut off. Run “themecast deliver --as-of {day}”."
+        for day in sorted(days)
+    ]
 
 
 def _ingests(workspace: Workspace) -> dict[date, list[Run]]:

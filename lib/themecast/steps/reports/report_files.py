@@ -29,11 +29,11 @@ def page_path(
                 "The workspace has no local folder. Set `report.folder`, or give --out."
             )
         out = folder / f"report-{as_of}{_OF_A_CUSTOMER * names_a_customer}.html"
-    if Path(out).name.lower().endswith((".csv", ".tsv", ".gz", ".parquet")):
-        raise ThemecastError(f"--out is {out}, but this is an HTML page. End it in .html.")
     check_out(out)
     if Path(out).exists() and Path(out).suffix.lower() not in (".html", ".htm"):
         raise ThemecastError(f"{out} exists and is no HTML file. Choose another --out.")
+    if Path(out).name.lower().endswith((".csv", ".tsv", ".gz", ".parquet")):
+        raise ThemecastError(f"--out is {out}, but this is an HTML page. End it in .html.")
     return Path(out).absolute()
 
 
