@@ -97,7 +97,7 @@ def split_outranked(
 
 
 def replacing(new: DataFrame, old: DataFrame, start: datetime | None) -> DataFrame:
-    """The new rows and the ended old ones. A row that is in both keeps its known-at time.
+    """The new rows and the ended old ones. One that a night sees alike keeps its known-at time.
 
     Returns:
         Their columns, with `is_unchanged` on both of such a pair.
@@ -105,7 +105,8 @@ def replacing(new: DataFrame, old: DataFrame, start: datetime | None) -> DataFra
     floor = F.lit(start).cast("timestamp")
     stands = F.col("superseded_at").isNull()
     rows = new.withColumn("is_old", F.lit(False)).union(old.withColumn("is_old", F.lit(True)))
-    rows = rows.withColumn("key", F.xxhash64(content(), "amount", "currency", ID, stands))
+    seen = "customer_id", "timestamp", "amount", "theme_id", "sensitive", "merchant_id"
+    rows = rows.withColumn("key", F.xxhash64(*seen, stands))
     copies = Window.partitionBy("key", "is_old").orderBy("known_at")
     pair = Window.partitionBy("key", "copy")
     known = [
