@@ -136,3 +136,14 @@ def test_card_numbers_are_masked_and_ids_stay_distinct(read):
     loaded = read(*lines, header=f"{HEADER},transaction_id")
     assert not any(card[:10] in str(loaded.rows) for card in cards)
     assert len(set(loaded["transaction_id"])) == 2
+
+
+@pytest.mark.parametrize(
+    ("column", "usual", "odd"), [("Response Code", "00", "51"), ("Is Refund", "", "Y")]
+)
+def test_an_unread_column_of_unknown_codes_stops_a_load_where_they_differ(
+    amounts, column, usual, odd
+):
+    assert amounts(column, [(1, usual), (2, usual)]) == [1, 2]
+    with pytest.raises(ThemecastError, match=f"{column!r} is not read, but tells rows apart"):
+        amounts(column, [(1, usual), (2, odd)])

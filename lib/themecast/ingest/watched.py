@@ -1,6 +1,7 @@
 """Refuses a load where a column that the settings leave unread would change its money. No Spark."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -10,13 +11,13 @@ import pyarrow as pa
 from themecast.config.transactions import TransactionSource
 from themecast.errors import ThemecastError
 from themecast.ingest.fields import Field
-from themecast.ingest.meanings import DIRECTIONS, is_word, meanings_of, statuses_of
+from themecast.ingest.meanings import DIRECTIONS, is_word, meanings_of, statuses_of, word_key
 from themecast.ingest.numbers import currency_code, same_currency
 from themecast.ingest.plan import Plan
 from themecast.ingest.rows import Rows
 from themecast.ingest.survey import Surveyed, merged
-from themecast.ingest.text import flags, key, mask
-from themecast.ingest.unused import is_billed, suspects
+from themecast.ingest.text import key, mask
+from themecast.ingest.unused import is_billed, is_named_as, suspects
 
 WATCHED = "unread "
 """A watched field is named `unread KIND COLUMN`."""
@@ -41,41 +42,64 @@ def unwatched(plan: Plan) -> Plan:
 
 
 def watch(rows: Rows, amounts: np.ndarray, source: TransactionSource) -> None:
-    """Tally the watched columns' words that are at odds with how their rows are read."""
+    """Tally the watched columns' words, in the rows whose amounts they could change."""
     for name in rows.records.cells:
         kind = name.split(" ")[1] if name.startswith(WATCHED) else None
         if not kind or (kind != "status" and kind in rows.records.cells):
             continue
-        words, matters = rows.values[name], rows.good
-        if kind == "status":
-            statuses = statuses_of(words, source.statuses)
-            matters &= flags(statuses.is_valid()) & ~is_word(statuses, "completed")
-        elif kind == "direction":
-            sides = meanings_of(words, DIRECTIONS, source.directions)
-            matters &= is_word(sides, "credit") & (amounts > 0)
-        elif is_billed(rows.plan.layout.columns["amount"]):
+        if kind == "currency" and is_billed(rows.plan.layout.columns["amount"]):
             continue
-        rows.tally.count_values(name, words.filter(pa.array(matters)))
+        matters = rows.good if kind == "currency" else rows.good & (amounts > 0)
+        if "status" in rows.records.cells:
+            matters &= is_word(statuses_of(rows.values["status"], source.statuses), "completed")
+        rows.tally.count_values(name, rows.values[name].fill_null("").filter(pa.array(matters)))
 
 
 def check_watched(surveyed: Sequence[Surveyed], source: TransactionSource) -> None:
     for found in surveyed:
         for name in (name for name in found.plan.layout.positions if name.startswith(WATCHED)):
             _, kind, column = name.split(" ", 2)
-            words = found.tally.counts[name]
+            if not (words := found.tally.counts[name]):
+                continue
             if kind == "currency":
-                codes = sorted({currency_code(word) for word in merged(surveyed, name)})
-                codes = [code for code in codes if re.fullmatch(r"[A-Z]{3}|\d{3}|\W", code)]
-                home = source.currency or next(iter(codes), "")
-                is_wrong = bool(words) and not all(same_currency(code, home) for code in codes)
-                fault = f"names the currencies {', '.join(codes[:5])}, which would be added up"
+                fault = _other_currencies(merged(surveyed, name), source)
             else:
-                shown = ", ".join(repr(mask(word)[:30]) for word, _ in words.most_common(3))
-                is_wrong = bool(words)
-                fault = f"marks {words.total():,} rows as {shown}, which would count as purchases"
-            if is_wrong:
+                is_the_one = kind not in found.plan.layout.positions and is_named_as(kind, column)
+                fault = _other_than_purchases(words, kind, is_the_one, source)
+            if fault:
                 raise ThemecastError(
                     f"{found.plan.export.name}: the column {column!r} is not read, but {fault}, so "
                     f"nothing was loaded. Under `transactions.columns`, add `{kind}: {column!r}`, "
                     f"or `{kind}: []` if it is not the {kind} of the amounts."
                 )
+
+
+def _other_currencies(words: Counter[str], source: TransactionSource) -> str | None:
+    codes = sorted({currency_code(word) for word in words})
+    codes = [code for code in codes if re.fullmatch(r"[A-Z]{3}|\d{3}|\W", code)]
+    if all(same_currency(code, source.currency or codes[0]) for code in codes):
+        return None
+    return f"names the currencies {', '.join(codes[:5])}, which would be added up unconverted"
+
+
+def _other_than_purchases(
+    words: Counter[str], kind: str, is_the_one: bool, source: TransactionSource
+) -> str | None:
+    """Known words that are no purchase; or, in a column named for the role, codes that differ."""
+    theirs = [word for word, _ in words.most_common()]
+    if kind == "status":
+        ours = statuses_of(pa.array(theirs), source.statuses).to_pylist()
+    else:
+        ours = meanings_of(pa.array(theirs), DIRECTIONS, source.directions).to_pylist()
+    meanings = dict(zip(theirs, ours, strict=True))
+    odd = [word for word in theirs if meanings[word] not in (None, "completed", "debit")]
+    if odd:
+        rows = sum(words[word] for word in odd)
+        return f"marks {rows:,} rows as {_shown(odd)}, which would count as purchases"
+    if is_the_one and len({meanings[word] or word_key(word) for word in theirs}) > 1:
+        return f"tells rows apart as {_shown(theirs)}, which would all count as purchases"
+    return None
+
+
+def _shown(words: Sequence[str]) -> str:
+    return ", ".join(repr(mask(word)[:30]) for word in words[:3])

@@ -21,6 +21,7 @@ def test_a_purchase_that_goes_loses_its_conversion_and_finished_nights_stay(spar
         "workspace": tmp_path / "workspace",
         "transactions": exports,
         "training": {"models": ["frequency"]},
+        "consent": "everyone",
         "report": {"nightly": False},
         "campaigns": [{"name": "stay", "theme": "Hotels", "value": 10}],
     }
