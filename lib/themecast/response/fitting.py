@@ -55,7 +55,8 @@ def fit_model(trials: Trials, recipe: Recipe, random: np.random.Generator) -> Re
             return ResponseModel(inputs, terms, values), data, None
         clicks = _clicks(trials, data, terms, prior, noise[1])
         for its, _ in clicks.values():
-            prior = replace(prior, deviation=np.where(its, _UNEXPLAINED, 1) * prior.deviation)
+            shrunk = np.where(its & (prior.group >= 0), _UNEXPLAINED, 1)
+            prior = replace(prior, deviation=shrunk * prior.deviation)
         found = posterior.fit(data, terms, prior)
         values = _with_draws(found.mode, found.root @ noise[0])
         for column, (its, effects) in clicks.items():
@@ -108,7 +109,8 @@ def _clicks(
     """Fit the same terms to clicks, and fill in the two columns that say what clicks predict.
 
     Conversions then decide how much those columns count, so clicks that lead nowhere count for
-    nothing. Returns, for each column, its parameters and their (draws, parameters) values.
+    nothing. Returns, for each column, its parameters and their (draws, parameters) departures
+    from the prior.
     """
     clicked = trials["clicked"]
     if (clicked >= 0).sum() < _FEWEST_CLICKS:
@@ -118,7 +120,6 @@ def _clicks(
     keep = ((terms.side == LIFT) & ~is_own) | is_level
     # Past campaigns carry no clicks, which is not to say that they had none.
     has_clicks = data.sent & np.asarray(trials.rows["send_window"].is_valid())
-    flat = np.where(is_level & (terms.side == LIFT), prior.mean, 0)
     found = posterior.fit(
         replace(
             data,
@@ -128,10 +129,10 @@ def _clicks(
             curves=(data.curves[LIFT], data.curves[LIFT]),
         ),
         terms.take(keep),
-        replace(prior, mean=flat).take(keep),
+        prior.take(keep),
     )
     values = np.zeros((DRAWS + 1, len(keep)), np.float32)
-    values[:, keep] = _with_draws(found.mode, found.root @ noise[keep])
+    values[:, keep] = _with_draws(found.mode - prior.mean[keep], found.root @ noise[keep])
     is_how = terms.of_factors(*_HOW) | (terms.column == OWN.index("position"))
     parts, design = {}, Design(data, terms)
     for column, its in {"clicks of who": ~is_how, "clicks of how": is_how}.items():
