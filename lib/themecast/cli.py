@@ -74,9 +74,15 @@ def simulate(
     policy: Annotated[
         list[str] | None, Option(metavar="FILE", help="Settings to compare. May be repeated.")
     ] = None,
+    world: Annotated[str, Option(help="usual, indifferent, habit, channels or rewards.")] = "usual",
+    histories: Annotated[
+        str | None, Option(metavar="FILE", help="Real purchases, for the habit world.")
+    ] = None,
 ) -> object:
     """Run real nights against simulated customers, and compare what policies truly earn."""
-    return themecast.Themecast.simulate(workspace, days, customers, seed, policy or ())
+    return themecast.Themecast.simulate(
+        workspace, days, customers, seed, policy or (), world=world, histories=histories
+    )
 
 
 @command

@@ -61,11 +61,15 @@ class Themecast:
         customers: int = 10_000,
         seed: int = 0,
         policies: Sequence[str | Path] = (),
+        *,
+        world: str = "usual",
+        histories: str | Path | None = None,
     ) -> StepResult:
         """Run real nights against simulated customers, and compare what policies truly earn."""
         from themecast.steps.simulate import simulate
 
-        return simulate(Path(workspace), days, customers, seed, [Path(p) for p in policies])
+        files, real = [Path(p) for p in policies], Path(histories) if histories else None
+        return simulate(Path(workspace), days, customers, seed, files, world=world, histories=real)
 
     def nightly(
         self,
