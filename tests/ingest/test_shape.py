@@ -95,6 +95,7 @@ def test_a_purchase_at_a_shop_called_total_is_no_total(read):
 TRAILERS = [
     *("TRL,000003", "TRL000003", "T,3,25.75", "TRAILER,2024-03-18,3,35.75", "EOF|3", "3 rows"),
     *("(3 rows affected)", "Record count: 3", "Total,,25.75,,", "TOTAL,3,25.75,,", "T,3,2575"),
+    *("TRL,20240318,3,25.75,", "Total,2024-03-18,25.75,,", "9,3,25.75", "Total amount,25.75"),
     *("Rows: 3,Total: 25.75", "TRL,20240318,0003,0001", "Grand Total,,$25.75,16233,"),
 ]
 
@@ -136,7 +137,7 @@ def test_a_total_may_be_net_of_a_direction_column(read):
 def test_a_record_type_column_tells_the_trailer(read):
     lines = [f"01,{row}" for row in ROWS]
     assert read(*lines, "99,3,25.75,,,", header=f"type,{HEADER}").counts["good"] == 3
-    assert read(*ROWS, "99,2024", max_rejected=1).counts["rejected"] == 1
+    assert read(*ROWS, "99,2024-03-15", max_rejected=1).counts["rejected"] == 1
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-be"])

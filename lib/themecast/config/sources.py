@@ -87,6 +87,8 @@ class Source(Section):
     @field_validator("date_format")
     @classmethod
     def _gives_a_date(cls, date_format: str | None) -> str | None:
+        if date_format == "%s":
+            return "unix"
         if date_format and not date_formats.is_valid(date_format):
             raise ValueError(
                 "write it like DD/MM/YYYY, MM/DD/YYYY, YY-MM-DD HH:mm or %d.%m.%Y %H:%M."

@@ -20,6 +20,9 @@ _TOTAL = (
     r"[^\pL\pN]*$"
 )
 _TOTAL_WORD_FIRST = rf"(?i)\W*({TOTAL_WORD})\W*$"
+_ONE_WORD_ID = r"[^\s:=]*\d[^\s:=]*"
+_SURE_LABELS = ("TRL", "TRLR", "TLR", "TRAILER", "Trailer", "FOOTER", "EOF")
+_LABELS = pa.array([*_SURE_LABELS, "Total", "TOTAL", "Grand Total"])
 _HAVE_LINES = ("csv", "excel")
 _DATE = r"\d+[-/. ]\w+[-/., ]+\d+|\d{8}|^\d{4}-\d\d$"
 _DATED = ("time", "date", "month")
@@ -46,12 +49,14 @@ def find_filler(
     filler = Filler(np.zeros(size, bool), np.zeros(size, bool), np.zeros(size, bool), {})
     if plan.source.unread_rows:
         filler.skipped[:] = flags(pc.match_substring_regex(text, unread_pattern(plan.source)))
-    # Where every row needs a time, filler cannot pass for a row.
+    # Where every row needs a time, only a trailer with a date can pass for a row.
     needs_time = any(field.required and field.kind == "time" for field in plan.fields)
     nulls = [flags(values[name].is_null()) for name in records.cells if name in values]
     is_suspect = faulty | np.all(nulls, axis=0)
     if not needs_time:
         is_suspect |= _may_be_filler(records, plan, text)
+    elif "customer_id" in values:
+        is_suspect |= flags(pc.is_in(values["customer_id"], _LABELS))
     suspects = np.flatnonzero(is_suspect & ~filler.skipped)
     if len(suspects):
         _mark(filler, suspects, records, plan, faulty, text)
@@ -161,26 +166,36 @@ def _trailer(
     layout, kinds = plan.layout, {field.name: field.kind for field in plan.fields}
     kind_at = {at: kinds.get(name, "time") for name, at in layout.positions.items()}
     first, label = next(((at, cell) for at, cell in enumerate(row) if cell), (0, ""))
-    is_in_id, is_aligned = kind_at.get(first) == "id", len(row) == layout.row_width
-    fills_row = is_aligned and sum(map(bool, row)) > max(len(row) / 2 + 1, len(row) - 2)
-    # 9 or 99 marks a trailer only in a column of record types.
-    if label.isdigit() and (is_in_id or len({x[first : first + 1] for x in layout.sample}) > 2):
-        return None
-    if is_faulty:
-        is_dated_total = is_dated and re.match(_TOTAL_WORD_FIRST, label)
-        if is_dated_total or (fills_row and (is_dated or not is_in_id)):
-            return None
-    elif not first and not is_in_id and _has_record_types(layout):
-        is_faulty = True  # its count stands where an id would
-    elif not is_in_id or re.fullmatch(r"[^\s:=]*\d[^\s:=]*", label):  # an id, as TRL-001 is
+    is_faulty = is_faulty or (not first and _has_record_types(layout))
+    if _may_be_data(row, first, layout, kind_at.get(first) == "id", is_faulty, is_dated):
         return None
     trailer = read_trailer(
         row,
         line,
         [kind_at.get(at, "") for at in range(len(row))],
-        is_aligned=is_aligned and not plan.source.STRICT,
+        is_aligned=len(row) == layout.row_width and not plan.source.STRICT,
         has_money="money" in kind_at.values(),
     )
+    if trailer is None or (is_faulty and not label.isdigit()):
+        return trailer
     # A customer named `End` may have a 0 or a 1 beside the name.
-    counts_rows = trailer and any(max(readings) > 1 for readings in trailer.counts)
-    return trailer if is_faulty or counts_rows else None
+    has_figures = trailer.totals or any(max(readings) > 1 for readings in trailer.counts)
+    return trailer if has_figures else None
+
+
+def _may_be_data(
+    row: list[str], first: int, layout: Layout, is_in_id: bool, is_faulty: bool, is_dated: bool
+) -> bool:
+    """Whether the label, in the cell `first`, may be a customer, a shop or a row's number."""
+    label, is_aligned = row[first], len(row) == layout.row_width
+    fills_row = is_aligned and sum(map(bool, row)) > max(len(row) / 2 + 1, len(row) - 2)
+    if is_in_id and label in _SURE_LABELS:
+        return False
+    if label.isdigit() and is_in_id:
+        return is_aligned or is_dated
+    if label.isdigit() and len({other[first : first + 1] for other in layout.sample}) > 2:
+        return True  # the column holds no record types
+    if not is_faulty:
+        return not is_in_id or (is_dated and fills_row) or bool(re.fullmatch(_ONE_WORD_ID, label))
+    is_shop = is_dated and not is_aligned and bool(re.match(_TOTAL_WORD_FIRST, label))
+    return is_shop or (fills_row and (is_dated or not is_in_id))

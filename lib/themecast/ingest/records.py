@@ -80,9 +80,13 @@ def from_sheet(rows: Iterator[list[str]], layout: Layout) -> Iterator[Records]:
 def from_rows_above(layout: Layout) -> Records:
     """The lines above the header, for a source in which none may be taken for a title."""
     lines, rows = zip(*layout.above, strict=True)
-    if len(layout.positions) == 1:  # a title's commas part no cells
-        rows = tuple(row if len(layout.header) > 1 else (" ".join(row),) for row in rows)
+    if len(layout.header) == 1:  # a title's commas part no cells
+        rows = tuple((", ".join(row),) if _is_prose(row) else row for row in rows)
     return replace(_from_rows(rows, np.array(lines), 0, layout), above_header=True)
+
+
+def _is_prose(row: Sequence[str]) -> bool:
+    return " " in row[0] or not re.search(r"\d", "".join(row))
 
 
 def _from_rows(

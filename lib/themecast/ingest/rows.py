@@ -157,6 +157,9 @@ class Rows:
         self.reject(rounded, f"{name} was rounded by a spreadsheet; export it as text")
         if (quotes := pc.count_substring(ids, '"').fill_null(0).to_numpy()).any():
             self.reject(quotes % 2 == 1, f"{name} has a stray quote")
+        if self.plan.source.STRICT and not self.records.above_header:
+            holds_more = flags(pc.match_substring_regex(ids, r"[;\t\n]"))
+            self.reject(holds_more, f"{name} holds several cells or rows", name)
         cards, passed, failed = card_numbers(ids)
         self.tally.counts["long_ids"].update(cards=passed, ids=failed)
         self._note_doubt("long_ids", cards, pa.nulls(self._size))

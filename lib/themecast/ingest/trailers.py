@@ -12,15 +12,16 @@ import pyarrow as pa
 from themecast.ingest.numbers import readings_of
 
 TOTAL_WORD = "totals?|sum|summe|gesamt|totaal|totale"
+_SUM_WORDS = f"((grand|control|file) )?({TOTAL_WORD})([ _](amount|value))?"
 _RECORD_WORD = "trl|trlr|tlr|trailer|trailer record|footer|ftr|eof|end of (file|report|data|list)"
-_SHORT_WORD = "t|tr|z|end|9|99|999"
+_SHORT_WORD = "t|tr|z+|end|9|99|999"
 _ROWS = r"(rows?|row\(s\)|records?|recs|lines|transactions|entries|customers|zeilen|datensätze)"
 _COUNT_WORDS = (
     rf"((total|number of|no\.? of|anzahl)[ _]?)?{_ROWS}([ _]?(count|exported|total))?"
     rf"|(total )?count|anzahl|\d[\d.,]* {_ROWS}( (affected|selected|exported|returned|in total))?"
 )
 MAY_BE_TRAILER = (
-    rf"(?i)^[^\pL\pN]*((grand )?({TOTAL_WORD})|{_RECORD_WORD}|{_COUNT_WORDS}|"
+    rf"(?i)^[^\pL\pN]*({_SUM_WORDS}|{_RECORD_WORD}|{_COUNT_WORDS}|"
     rf'({_SHORT_WORD})[ "]*([,;|\t]|$))'
 )
 """For a whole row's text, in Arrow; `read_trailer` decides."""
@@ -28,7 +29,7 @@ MAY_BE_TRAILER = (
 _FIGURES = rf"(\W+(\d.*|{_ROWS}\b.*))?\W*"
 _RECORD = re.compile(rf"(?i)\W*(({_RECORD_WORD})(\d+|\W.*)?|({_COUNT_WORDS}){_FIGURES})")
 _SHORT = re.compile(rf"(?i)\W*({_SHORT_WORD})\W*")
-_TOTAL = re.compile(rf"(?i)\W*(grand )?({TOTAL_WORD})(\W*|\s*[:=(]\s*\d.*|\W+[\d.,]+ {_ROWS}\W*)")
+_TOTAL = re.compile(rf"(?i)\W*{_SUM_WORDS}(\W*|\s*[:=(]\s*\d.*|\W+[\d.,]+ {_ROWS}\W*)")
 _DATE_OR_TIME = re.compile(
     r"\d+[-/]\w+[-/]\d+(T\S*)?|\d\d?\.\d\d?\.\d{2,4}\b(?![.,]\d)|\d+:\d\d[\d:.]*"
     r"|\b20\d\d[01]\d[0-3]\d(\d{6})?\b(?![.,]\d)|\b\d\d? [A-Za-z]{3,9} \d{4}\b"

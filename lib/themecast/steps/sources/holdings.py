@@ -15,6 +15,7 @@ import pyarrow as pa
 
 from themecast.config.products import HoldingsSource
 from themecast.ingest import holdings as reading
+from themecast.ingest import unread
 from themecast.ingest.files import named
 from themecast.ingest.holdings import NewHoldings
 from themecast.ingest.survey import total
@@ -118,6 +119,7 @@ def load(workspace: Workspace, new: NewHoldings) -> StepResult:
         f"{len(months):,} new or changed months{span}, {counts['rejected']:,} rejected.",
         f"{len(products)} products: {', '.join(products[:24])}{', ...' * (len(products) > 24)}.",
         *[fault for found in surveyed for fault in found.rejections()][:3],
+        *unread.notes(source, surveyed),
     ]
     if new.left_out:
         lines.append(f"Left out, as neither products nor `attributes`: {', '.join(new.left_out)}.")
