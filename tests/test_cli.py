@@ -93,7 +93,7 @@ def test_each_kind_of_failure_has_its_exit_code(
     tmp_path, capsys, monkeypatch, error, code, log_format
 ):
     @step("ingest")
-    def failing(workspace):
+    def failing(workspace, **_):
         raise error("two\nlines")
 
     monkeypatch.setattr("themecast.steps.sources.ingest.ingest", failing)

@@ -24,13 +24,13 @@ ALL = ("all", "")
 _TRAITS, _BUMPS, _SHAPE = "traits", "traits (shape)", "score (shape)"
 # The prior deviation of each term's coefficients, by the kind of column.
 _DEVIATIONS: dict[tuple[int, str], dict[str, float]] = {
-    (BASE, "all"): {"one": 0.3, "score": 0.15, _SHAPE: 0.1, "drift": 0.1, "day": 0.15}
-    | {_TRAITS: 0.04, _BUMPS: 0.02},
+    (BASE, "all"): {"one": 0.3, "score": 0.3, _SHAPE: 0.1, "drift": 0.1, "day": 0.15}
+    | {_TRAITS: 0.03, _BUMPS: 0.015},
     (BASE, "scored_by"): {"one": 0.2, "score": 0.1, "drift": 0.05},
     # A message can also scale the customer's own rate, which is how it does harm.
     (BASE, "sent"): {"one": 0.1, _TRAITS: 0.03},
-    (LIFT, "all"): {"one": 1.2, "score": 0.3, _SHAPE: 0.12, "position": 0.08, "drift": 0.15}
-    | {"clicks of who": 0.4, "clicks of how": 0.4, _TRAITS: 0.17, _BUMPS: 0.12},
+    (LIFT, "all"): {"one": 1.2, "score": 0.35, _SHAPE: 0.12, "position": 0.08, "drift": 0.15}
+    | {"clicks of who": 0.4, "clicks of how": 0.4, _TRAITS: 0.3, _BUMPS: 0.2},
     (LIFT, "campaign"): {"one": 0.3, "score": 0.1, "drift": 0.08, _SHAPE: 0.1, _TRAITS: 0.05},
     (LIFT, "offer"): {"one": 0.5, "score": 0.1, "drift": 0.08, _TRAITS: 0.08},
     (LIFT, "channel"): {"one": 0.4, "score": 0.05, "drift": 0.12, "pending": 0.9}
@@ -40,9 +40,9 @@ _DEVIATIONS: dict[tuple[int, str], dict[str, float]] = {
     (LIFT, "timing"): {"one": 0.07},
     (LIFT, "route"): {"one": 0.07},
 }
-# With no evidence, a message adds a fifth to a typical chance, in proportion to the root of the
-# customer's own rate. It adds less further down a carousel, and more where clicks are many.
-_MEANS = {"one": -3.5, "score": 0.6, "position": -0.05, "clicks of who": 0.7, "clicks of how": 0.8}
+# With no evidence, a message adds a fifth to a typical chance, and its rate grows more slowly
+# than the customer's own. It adds less further down a carousel, and more where clicks are many.
+_MEANS = {"one": -3.5, "score": 0.65, "position": -0.05, "clicks of who": 0.7, "clicks of how": 0.8}
 _FATIGUE = -0.1
 _WIDE_BUDGET = 400
 """The parameters that a factor may spend on traits. Levels with the most evidence get them."""
