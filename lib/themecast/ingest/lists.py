@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
 from themecast.config.sources import Source
+from themecast.ingest import unread
 from themecast.ingest.fields import Field
 from themecast.ingest.files import find_exports
 from themecast.ingest.plan import Block, Plan, plan_for
@@ -17,6 +19,8 @@ from themecast.ingest.survey import Inspect
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
+
+logger = logging.getLogger(__name__)
 
 
 def check_source(source: Source, fields: Sequence[Field]) -> set[str]:
@@ -45,6 +49,8 @@ def read_list(
     surveyed = survey_exports(spark, plans, inspect)
     for found in surveyed:
         found.refuse_any_rejection()
+    for note in unread.notes(source, surveyed):
+        logger.warning(note)
     schema = from_arrow_schema(pa.schema([(field.name, TYPES[field.kind]) for field in fields]))
     return scan(spark, [found.plan for found in surveyed], _good_rows, schema)
 

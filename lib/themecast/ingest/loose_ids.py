@@ -24,4 +24,7 @@ def loose_column(name: str) -> Column:
     """`loose` in Spark, so that a join on it needs no Python worker."""
     from pyspark.sql import functions as F
 
-    return F.ltrim(F.upper(F.translate(name, _IGNORED, "")), F.lit("0"))
+    ignored = "".join(f"\\u{ord(letter):04x}" for letter in _IGNORED)
+    key = F.ltrim(F.upper(F.regexp_replace(name, f"[{ignored}]", "")), F.lit("0"))
+    # No id becomes a space. Spark computes a join key twice if it may be null.
+    return F.coalesce(key, F.lit(" "))
