@@ -16,7 +16,7 @@ from themecast.allocation.rules.rulebook import Rulebook
 from themecast.allocation.spark.planning import Planned
 from themecast.ingest.text import key
 from themecast.steps.decisions.decide_spend import budget_totals, expected_spend
-from themecast.steps.delivery.sent import sent_messages
+from themecast.steps.delivery.sent import VERSION, sent_messages
 from themecast.workspace import Workspace
 from themecast.workspace.remote import frame_of
 from themecast.workspace.tables.decisions import MESSAGES
@@ -24,9 +24,6 @@ from themecast.workspace.tables.delivery import DELIVERIES, DELIVERY_BATCHES, RE
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
-
-_VERSION = ["message_id", "channel", "offer"]
-"""Two plans' messages that agree in these are the same message."""
 
 
 @dataclass(frozen=True)
@@ -74,7 +71,7 @@ def beside(
     Where a budget cannot pay for both plans, its campaign is closed to new customers.
     """
     result, wanted = _compared(workspace, book, old, free), messages_of(workspace, free)
-    if not result.removed_count or wanted.join(old, _VERSION, "left_anti").isEmpty():
+    if not result.removed_count or wanted.join(old, VERSION, "left_anti").isEmpty():
         return result
     closed = frozenset[str]()
     while True:
@@ -123,7 +120,7 @@ def _compared(
 ) -> Replacement:
     from pyspark.sql import functions as F
 
-    removed = old.join(messages_of(workspace, planned), _VERSION, "left_anti")
+    removed = old.join(messages_of(workspace, planned), VERSION, "left_anti")
     sums = removed.groupBy("campaign").agg(
         F.count("*").alias("count"), F.sum(expected_spend()).alias("spend")
     )

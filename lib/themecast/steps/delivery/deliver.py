@@ -31,6 +31,7 @@ from themecast.steps.delivery.columns import (
 from themecast.steps.delivery.contacts import check_contacts
 from themecast.steps.delivery.destinations import Destination, Folder, SenderTable
 from themecast.steps.delivery.drafting import Drafted, Drafter
+from themecast.steps.delivery.sent import sent_messages
 from themecast.steps.delivery.withholding import with_reasons
 from themecast.workspace import Workspace
 from themecast.workspace.tables import Table
@@ -152,9 +153,9 @@ class _Handing:
         return self._without(rows, DELIVERIES, WITHHELD_MESSAGES)
 
     def _recorded(self, batch: Batch) -> DataFrame:
-        rows = self.workspace.read_day(DELIVERIES, batch.as_of)
-        rows = rows.where(rows["batch"] == batch.batch).select(MESSAGES.arrow_schema.names)
-        return self._without(rows, WITHHELD_MESSAGES)
+        handed = self.workspace.read_day(DELIVERIES, batch.as_of).where(f"batch = '{batch.batch}'")
+        sent = sent_messages(self.workspace, batch.as_of, batch.as_of)
+        return sent.join(handed, "message_id", "left_semi")
 
     def _draft(self, batch: Batch, rows_of: Callable[[Batch], DataFrame]) -> Drafted:
         workspace, csv, rows = self.workspace, self.destination.begin(batch), rows_of(batch)

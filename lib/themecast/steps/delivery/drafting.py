@@ -69,7 +69,15 @@ class Drafter:
 
     def draft(self, messages: DataFrame) -> Drafted:
         """From rows of `messages` with a `reason` and the columns' `held_in`."""
-        found = messages.mapInArrow(self._task, "report string").collect()
+        needed = {*DELIVERIES.arrow_schema.names, "reason"} - {"as_of"}
+        needed |= {column.held_in for column in self.columns}
+        # Each cell that crosses to Python costs, and amounts most of all.
+        cells = [
+            name if name in needed else f"IF(reason IS NULL, NULL, {name}) AS {name}"
+            for name in messages.columns
+            if name in needed or (name in WITHHELD_MESSAGES.arrow_schema.names and name != "as_of")
+        ]
+        found = messages.selectExpr(*cells).mapInArrow(self._task, "report string").collect()
         reports = [json.loads(row.report) for row in found]
         kept = {name for report in reports for name in report["parts"]}
         for path in list(self.folder.glob("*/*")):

@@ -14,6 +14,8 @@ from themecast.workspace.tables.delivery import DELIVERIES, REPLACED_MESSAGES, W
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
+VERSION = ["message_id", "channel", "offer"]
+"""Two plans' messages that agree in these are the same message."""
 _EARLIEST, _LATEST = date(1970, 1, 1), date(2999, 1, 1)
 
 
@@ -35,7 +37,7 @@ def sent_messages(workspace: Workspace, first: date = _EARLIEST, last: date = _L
 
 
 def unsent(workspace: Workspace, first: date = _EARLIEST, last: date = _LATEST) -> DataFrame:
-    """A row of `messages` for each published message of these days that did not go out."""
+    """The rows of `withheld_messages`: these days' published messages that did not go out."""
     return _days(workspace, WITHHELD_MESSAGES, first, last)
 
 
@@ -55,9 +57,9 @@ def replaced_days(workspace: Workspace) -> list[date]:
 
 
 def _as_handed_over(replaced: DataFrame, handed: DataFrame) -> DataFrame:
-    """A changed message keeps its id, and `deliveries` says which version the sender got."""
-    known = handed.join(replaced, "message_id", "left_semi")
-    return replaced.join(handed, "message_id", "left_anti").unionByName(known)
+    """A changed message keeps its id. Its old version is dropped if the sender got the new one."""
+    never_handed = replaced.join(handed, "message_id", "left_anti")
+    return never_handed.unionByName(replaced.join(handed, VERSION, "left_semi"))
 
 
 def _has_rows(workspace: Workspace, table: Table, first: date, last: date) -> bool:
@@ -66,4 +68,4 @@ def _has_rows(workspace: Workspace, table: Table, first: date, last: date) -> bo
 
 def _days(workspace: Workspace, table: Table, first: date, last: date) -> DataFrame:
     rows = workspace.read(table).where(f"as_of BETWEEN '{first}' AND '{last}'")
-    return rows.select(MESSAGES.arrow_schema.names)
+    return rows.select(table.arrow_schema.names)

@@ -3,13 +3,24 @@
 from themecast.workspace.tables.decisions import MESSAGES
 from themecast.workspace.tables.schema import Column, Table
 
-_AS_OF, *_OF_MESSAGE = MESSAGES.columns
+
+def _of_messages(*names: str) -> list[Column]:
+    return [column for column in MESSAGES.columns if column.name in names]
+
+
+[_AS_OF] = _of_messages("as_of")
+_MESSAGE = ("message_id", "customer_id", "campaign", "offer", "channel")
 _BATCH = Column("batch", "string", "The day and the number of the run of `deliver`")
 
 DELIVERIES = Table(
     "deliveries",
     "One row per message that was handed to the sender. Only `forget` removes rows.",
-    (_AS_OF, _BATCH, Column("handed_at", "timestamp", "When that run began"), *_OF_MESSAGE),
+    (
+        _AS_OF,
+        *_of_messages(*_MESSAGE, "send_at", "expires_at"),
+        _BATCH,
+        Column("handed_at", "timestamp", "When that run began"),
+    ),
     partition_by=("as_of",),
 )
 
@@ -18,9 +29,9 @@ WITHHELD_MESSAGES = Table(
     "One row per message of a day's current plan that `deliver` kept from the sender.",
     (
         _AS_OF,
+        *_of_messages(*_MESSAGE, "cost", "reward"),
         Column("reason", "string", "What forbade it by then, such as consent or suppression"),
         Column("withheld_at", "timestamp", "When that was found"),
-        *_OF_MESSAGE,
     ),
     partition_by=("as_of",),
 )
