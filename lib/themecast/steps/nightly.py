@@ -44,8 +44,9 @@ def nightly(
     check_not_ahead(workspace, as_of)
     if conf.campaigns:
         is_new = replace or as_of > max(finished_days(workspace, "decide"), default=date.min)
-        lenient = allow_shorter_lists or not is_new  # `decide` looks again if it does plan
-        campaigns = check_before_night(workspace, as_of, allow_shorter_lists=lenient)
+        campaigns = check_before_night(
+            workspace, as_of, will_plan=is_new, allow_shorter_lists=allow_shorter_lists
+        )
         if conf.deliver.nightly:
             check_delivery(workspace, list(campaigns))
     with exclusive(workspace):

@@ -205,7 +205,8 @@ class LocalStore(Store):
         """Read from the log, as delta-rs finds no history under a path that holds # or ?."""
         last = max(Path(self.path(table), "_delta_log").glob("[0-9]" * 20 + ".json"))
         with last.open("rb") as actions:
-            said = next(filter(None, (json.loads(line).get("commitInfo") for line in actions)), {})
+            infos = (json.loads(line).get("commitInfo") for line in actions)
+            said: dict[str, Any] = next(filter(None, infos), {})
         return _commit(said | {"version": int(last.stem)})
 
     def write(

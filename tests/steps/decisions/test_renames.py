@@ -71,4 +71,5 @@ def test_a_new_campaign_is_no_rename(decided, first, then):
 
     names, _, notes = decided(*then)
 
-    assert names[0] == ("new",) and not notes
+    assert names[0] == ("new",) and not any("ALERT" in note for note in notes)
+    assert bool(notes) == (first[0]["end"] == DAY)

@@ -31,6 +31,7 @@ from themecast.steps.decisions.decide_spend import spent
 from themecast.steps.nights import missed_alert
 from themecast.steps.upkeep.forget_quotes import without_forgotten
 from themecast.workspace import Workspace
+from themecast.workspace.tables.delivery import DELIVERIES
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -66,8 +67,9 @@ def decide(
     if is_checked:
         campaigns = check_settings(workspace.conf)
     else:
-        lenient = allow_shorter_lists or is_frozen
-        campaigns = check_before_night(workspace, as_of, allow_shorter_lists=lenient)
+        campaigns = check_before_night(
+            workspace, as_of, will_plan=not is_frozen, allow_shorter_lists=allow_shorter_lists
+        )
     version = _policy_version(workspace.conf, [campaign.model_dump() for campaign in campaigns])
     if is_frozen:
         return _as_published(as_of, before, version)
@@ -87,7 +89,8 @@ def decide(
     old = decide_replace.may_have_left(workspace, as_of, unsent=unsent) if before else None
     if old is not None:
         new = decide_replace.beside(workspace, book, old, free, lambda *given: plan(*given)[0])
-        notes += _replacement_lines(new, is_applied=replace)
+        is_sure = unsent or workspace.has_rows(DELIVERIES, as_of=as_of)
+        notes += _replacement_lines(new, is_applied=replace, is_sure=is_sure)
         new = new if replace else Replacement(free)
     rows = campaign_rows(new.planned.night, new.planned.tally, version, notes)
     rows = without_forgotten(workspace, [_less_removed(row, new) for row in rows])
@@ -128,19 +131,20 @@ def replay_day(workspace: Workspace, as_of: date) -> Planned:
     return plan_day(workspace, book, "replay", before=as_of, allow_shorter_lists=True)[0]
 
 
-def _replacement_lines(new: Replacement, *, is_applied: bool) -> list[str]:
+def _replacement_lines(new: Replacement, *, is_applied: bool, is_sure: bool) -> list[str]:
     if not (new.removed_count or new.blocked):
         return []
-    fix = "If no sender has read them, add --unsent."
+    gone = "were handed over" if is_sure else "may have gone out"
+    fix = "" if is_sure else " If no sender has read them, add --unsent."
     if not is_applied:
         return [
-            f"With --replace, {new.blocked:,} of these messages would be blocked by the published "
-            f"ones, which may have gone out. {fix}"
+            f"With --replace, {new.blocked:,} of these messages would be blocked by the day's "
+            f"earlier ones, which {gone}.{fix}"
         ]
     return [
-        f"{new.blocked:,} messages are blocked by the day's earlier ones, which may have gone out. "
+        f"{new.blocked:,} messages are blocked by the day's earlier ones, which {gone}. "
         f"{new.removed_count:,} of those are no longer planned, and still count toward caps, "
-        f"cool-downs and budgets. {fix}"
+        f"cool-downs and budgets.{fix}"
     ]
 
 

@@ -51,10 +51,11 @@ def check_settings(conf: Settings) -> tuple[Campaign, ...]:
 
 
 def check_before_night(
-    workspace: Workspace, as_of: date, *, allow_shorter_lists: bool
+    workspace: Workspace, as_of: date, *, will_plan: bool, allow_shorter_lists: bool
 ) -> tuple[Campaign, ...]:
     """Refuse what can be refused before any long step. Returns the campaigns."""
-    check_list_sizes(workspace, allow_shorter=allow_shorter_lists)
+    if will_plan:
+        check_list_sizes(workspace, allow_shorter=allow_shorter_lists)
     campaigns = check_settings(workspace.conf)
     check_reports(workspace, as_of)
     return campaigns

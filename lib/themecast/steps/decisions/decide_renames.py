@@ -16,8 +16,7 @@ from themecast.workspace.tables.decisions import CAMPAIGNS
 Rules = Mapping[str, Any]
 
 _IDENTIFYING = ("theme", "merchant", "product", "offer")
-_FORGOTTEN_DAYS = 31
-"""A campaign that has been off the list for longer than this and its cool-down has ended."""
+_REMEMBERED_DAYS = 31
 
 
 class Named(NamedTuple):
@@ -63,19 +62,28 @@ def with_former_names(workspace: Workspace, as_of: date, campaigns: Sequence[Cam
     new = [at for at, c in enumerate(named) if latest not in _days_of(c, days)]
     for name in gone if new else ():
         rules = last_rules(name)
-        if name in claimed or not _was_running(workspace, rules, max(days[name]), as_of):
+        end = rules.get("end") and date.fromisoformat(rules["end"])
+        last_run = end or max(days[name])
+        if name in claimed or (as_of - last_run).days > _days_remembered(workspace, rules):
             continue
         heirs = [at for at in new if not _days_of(named[at], days) & days[name]]
         likeness = {at: _likeness(rules, named[at]) for at in heirs}
-        if heirs := [at for at in heirs if likeness[at]]:
-            at = max(heirs, key=lambda at: (named[at].formerly == (), likeness[at]))
-            named[at] = complete(named[at], [rules["name"]])
-            claimed |= set(map(key, named[at].all_names))
+        if not (heirs := [at for at in heirs if likeness[at]]):
+            continue
+        at = max(heirs, key=lambda at: (named[at].formerly == (), likeness[at]))
+        if end and end < as_of:
             notes.append(
-                f"ALERT: {named[at].name} is taken for {rules['name']} under a new name, so its "
-                f"cool-downs, spend and holdout carry over. If it is a new campaign, keep "
-                f"{rules['name']} in the list with an `end` in the past."
+                f"{named[at].name} starts afresh, as {rules['name']} has ended. If it is that "
+                f"campaign under a new name, give it `formerly: {rules['name']}`."
             )
+            continue
+        named[at] = complete(named[at], [rules["name"]])
+        claimed |= set(map(key, named[at].all_names))
+        notes.append(
+            f"ALERT: {named[at].name} is taken for {rules['name']} under a new name, so its "
+            f"cool-downs, spend and holdout carry over. If it is a new campaign, keep "
+            f"{rules['name']} in the list with an `end` in the past."
+        )
     return Named(tuple(named), notes)
 
 
@@ -83,12 +91,9 @@ def _days_of(campaign: Campaign, days: Mapping[str, set[date]]) -> set[date]:
     return {day for name in campaign.all_names for day in days.get(key(name), ())}
 
 
-def _was_running(workspace: Workspace, rules: Rules, last_listed: date, as_of: date) -> bool:
-    """Whether it would still run, had it kept its name."""
-    if rules.get("end"):
-        return date.fromisoformat(rules["end"]) >= as_of
-    cooldown = max(rules.get("cooldown_days") or 0, workspace.conf.caps.cooldown_days)
-    return (as_of - last_listed).days <= max(cooldown, _FORGOTTEN_DAYS)
+def _days_remembered(workspace: Workspace, rules: Rules) -> int:
+    """For how long after its end, or with none its last night, a campaign may return renamed."""
+    return max(rules.get("cooldown_days") or 0, workspace.conf.caps.cooldown_days, _REMEMBERED_DAYS)
 
 
 def _likeness(rules: Rules, campaign: Campaign) -> int:

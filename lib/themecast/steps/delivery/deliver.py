@@ -86,6 +86,8 @@ def deliver(
     )
     done = [handing.resume(batch) for batch in earlier if batch.state != "finished"]
     done += handing.new_batch(latest, is_first=not earlier)
+    if latest:
+        handing.notes.append(f"Any message after {latest:%Y-%m-%d %H:%M} waits for another run.")
     return _result(workspace, as_of, done, handing.notes, is_whole=latest is None)
 
 

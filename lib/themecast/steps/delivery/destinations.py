@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Protocol
 
-from themecast.errors import ThemecastError
+from themecast.errors import ThemecastError, full_disk_named
 from themecast.ingest.files import bare, filesystem
 from themecast.quoting import quoted
 from themecast.redaction import secrets_withheld
@@ -134,7 +134,8 @@ class Folder:
     def _writing(self) -> Iterator[None]:
         with secrets_withheld():
             try:
-                yield
+                with full_disk_named():
+                    yield
             except (OSError, NotImplementedError) as error:
                 cause = getattr(error, "strerror", None) or str(error) or "it is read-only"
                 raise ThemecastError(
