@@ -39,6 +39,12 @@ def test_a_day_after_tomorrow_is_refused(workspace, command):
         command(workspace, today(workspace) + timedelta(2))
 
 
+@pytest.mark.parametrize("command", [nightly, decide])
+def test_unsent_needs_replace(workspace, command):
+    with pytest.raises(ThemecastError, match="goes with --replace"):
+        command(workspace, DAY, unsent=True)
+
+
 def test_a_skipped_day_is_a_backfill(workspace):
     run_night(workspace, DAY)
     run_night(workspace, after(2))

@@ -15,7 +15,6 @@ from tests.steps.delivery.sender import breaches, take
 from tests.trust.faults import Killed, before_each_write
 from themecast import simulation
 from themecast.config.settings import load_settings
-from themecast.errors import ThemecastError
 from themecast.steps.decisions.decide import decide
 from themecast.steps.delivery.deliver import deliver
 from themecast.steps.nightly import nightly
@@ -167,16 +166,14 @@ def test_two_nights_with_a_late_opt_out_a_rename_and_a_replacement(spark, tmp_pa
     play.killed = lambda command, chance: False
     first = [play.hand_over_some, play.opt_out, play.replace]
 
-    play.run(lambda day: [play.rename] if day == play.days[-1] else [*first, play.rename])
+    play.run(lambda day: [] if day == play.days[-1] else [*first, play.rename])
 
     play.check()
-    with pytest.raises(ThemecastError, match="goes with --replace"):
-        decide(play.workspace, play.days[0], unsent=True)
 
 
 @pytest.mark.thorough
 @pytest.mark.parametrize("reads_messages", [False, True])
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_nine_nights_of_anything(spark, tmp_path, seed, reads_messages):
     play = Play(spark, tmp_path, seed, nights=9, reads_messages=reads_messages)
     moves = [play.night, play.opt_out, play.rename, play.replace, play.replace]

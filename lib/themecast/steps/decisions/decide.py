@@ -141,11 +141,13 @@ def _replacement_lines(new: Replacement, *, is_applied: bool, is_sure: bool) -> 
             f"With --replace, {new.blocked:,} of these messages would be blocked by the day's "
             f"earlier ones, which {gone}.{fix}"
         ]
-    return [
-        f"{new.blocked:,} messages are blocked by the day's earlier ones, which {gone}. "
-        f"{new.removed_count:,} of those are no longer planned, and still count toward caps, "
-        f"cool-downs and budgets.{fix}"
-    ]
+    line = f"{new.blocked:,} messages are blocked by the day's earlier ones, which {gone}."
+    if new.removed_count:
+        line += (
+            f" {new.removed_count:,} of those are no longer planned, and still count toward caps, "
+            "cool-downs and budgets."
+        )
+    return [line + fix]
 
 
 def _less_removed(row: dict[str, Any], new: Replacement) -> dict[str, Any]:
