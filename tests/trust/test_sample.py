@@ -14,6 +14,7 @@ from themecast.allocation.rules.rulebook import Rulebook
 from themecast.config.settings import load_settings
 from themecast.errors import ThemecastError
 from themecast.models.files import from_files
+from themecast.response.model import ResponseModel
 from themecast.steps.learning.policy import policy_for
 from themecast.steps.models.champion import ModelStore
 from themecast.workspace import Workspace
@@ -73,7 +74,9 @@ def test_its_messages_and_holdouts_become_the_response_models_evidence(third_nig
         row["message_id"] for row in rows["messages"] if row["as_of"] < bank.THIRD
     }
     assert all("age" in dict(row["context"]) for row in old)
-    assert third_night[1].details["learn"]["values"] == "measured"
+    [stored] = [row["model"] for row in rows["bandit_models"] if row["bandit"] == "response"]
+    evidence = ResponseModel.from_bytes(stored).evidence
+    assert sum(held for _, held, _ in evidence.values()) == sum(not r["message_id"] for r in old)
 
 
 def test_mlflow_finds_the_champion_after_a_move(tmp_path):

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from tests.readers import assert_other_readers_agree
 from themecast import Themecast, simulation
 from themecast.config.settings import load_settings
 from themecast.errors import ThemecastError
@@ -70,6 +71,7 @@ def test_the_first_night_already_goes_to_those_whom_a_past_experiment_moved(bank
     assert messages["uplift"].mean() == pytest.approx(0.48, abs=0.12)
     assert past["converted"][past["customer_id"].isin(moved)].all()
     assert "incremental and measured" in str(night)
+    assert_other_readers_agree(spark, conf["workspace"], "past_campaigns")
 
 
 def test_what_was_not_randomised_or_had_no_holdout_is_named_and_proves_nothing(bank, spark):
