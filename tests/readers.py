@@ -16,9 +16,11 @@ _WRITTEN_BY = {
     "embeddings": {"customer_embeddings", "theme_embeddings"},
     "merchants": {"merchant_recommendations"},
     "products": {name for name in TABLES if name.startswith(("holdings", "product_"))},
-    "uplift": {"uplift", "qini_curves", "uplift_models"},
+    "uplift": {"uplift", "offer_results", "qini_curves", "uplift_models"},
     "report": {"realised_accuracy", "drift", "report_labs"},
     "deliver": {"deliveries", "withheld_messages", "delivery_batches"},
+    "lists": {"contact_lists", "unsubscribes"},
+    "past_campaigns": {"past_sends"},
     "replace": {"replaced_messages"},
     "forget": {"forgotten_customers", "transactions"},
 }

@@ -83,6 +83,7 @@ def test_every_command_runs(quick_start, make_conf, over_connect, tmp_path, plac
         f"features --as-of {last}",
         f"train --as-of {last} --model transformer",
         *(f"{name} --as-of {last}" for name in ("score", "products", "learn", "uplift", "decide")),
+        f"deliver --as-of {last} --out outbox",
         *(f"{name} {about}" for name in ("explain", "why", "similar", "report")),
         *(f"{name} --as-of {last}" for name in ("embeddings", "merchants")),
         f"nightly --from {second} --to {skipped}",

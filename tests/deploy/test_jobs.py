@@ -23,6 +23,7 @@ def test_every_job_runs_from_the_wheel_on_two_executor_processes(
     commands = [
         "ingest",
         *(f"{name} --as-of {day}" for name in (*steps, "decide", "report", "nightly")),
+        f"deliver --as-of {day} --out outbox",
         f"explain --as-of {day} --customer {customer}",
         f"forget --customer {customer}",
         "maintain",
@@ -58,5 +59,6 @@ def test_every_job_runs_from_the_wheel_on_two_executor_processes(
     sent = results["decide"]["counts"]["messages"]
     assert results["score"]["counts"]["customers"] == quick_start["bank"].customers
     assert results["nightly"]["counts"]["decide.messages"] == sent > 0
+    assert results["deliver"]["counts"]["messages"] == sent
     kept = Themecast(conf, spark).table("messages", day).count()
     assert kept == sent - results["explain"]["counts"]["messages"]

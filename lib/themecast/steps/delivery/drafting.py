@@ -84,11 +84,11 @@ class Drafter:
             if path.name not in kept:  # a task's failed attempt
                 path.unlink()
         files = [file for report in reports for file in report["files"]]
-        totals = (
+        by_channel, withheld, blanks = (
             sum((Counter(report[name]) for report in reports), Counter[str]())
             for name in ("by_channel", "withheld", "blanks")
         )
-        return Drafted(files, *totals, folder=self.folder)  # type: ignore[misc]
+        return Drafted(files, by_channel, withheld, blanks, self.folder)
 
     def _task(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         by_channel, withheld, blanks = Counter[str](), Counter[str](), Counter[str]()
