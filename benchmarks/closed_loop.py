@@ -2,7 +2,7 @@
 
 The allocator, its audit, the sample, the response model and the bandits are the night's own code.
 What Spark does for them is done here in NumPy: joining facts, and joining the sample with its
-outcomes. The scores are the simulator's decayed frequencies. `check` holds this against real nights.
+outcomes. The scores are the simulator's decayed frequencies. `check` holds this to real nights.
 """
 
 from datetime import date, timedelta
@@ -46,7 +46,7 @@ class Nights:
     def run(self, day: date, scores: np.ndarray) -> pa.Table:
         """Learn, decide and deliver. Returns the day's messages."""
         conf, trials, bandits = self.conf, self._trials(day), {}
-        model = learn_response(trials.observed(), conf, self.campaigns, day)
+        model = learn_response(trials, conf, self.campaigns, day)
         if set(conf.bandits.policies.values()) != {"response"}:
             bandits = selected(learn_from(bandit_log(trials, conf, day), conf, day).bandits, conf)
         self.policy = Policy(model, bandits, None, len(self.ids), [*self.numbers], [*self.texts])

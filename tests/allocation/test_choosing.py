@@ -132,3 +132,15 @@ def test_a_held_out_customer_is_a_trial_once_in_each_window():
 
     held_out = np.array(planned.decisions["customer_id"])[planned.decisions["holdout"].to_numpy()]
     assert seen == dict.fromkeys(held_out, 1)
+
+
+def test_a_campaign_of_one_day_keeps_all_its_holdouts_as_trials():
+    planned = night(book_of([campaign("a", start=DAY, end=DAY)], holdout=0.5), [0.3] * 200)
+
+    assert len(planned.tally.sends) == 200
+
+
+def test_the_first_trials_end_though_the_campaigns_conversions_are_never_seen():
+    unseen = [part.with_columns(is_observed=[False] * len(part)) for part in results(email=0)]
+
+    assert not len(night(book_of([campaign("a", cost=3)], *unseen), [SCORE] * 3_000).messages)

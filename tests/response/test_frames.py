@@ -122,3 +122,11 @@ def test_a_column_that_was_learnt_from_must_be_given_in_the_same_kind():
         fitted.effects(rows.drop(columns="kind"))
     with pytest.raises(ThemecastError, match="'kind' was learnt as text"):
         fitted.effects(rows.assign(kind=1))
+
+
+def test_a_number_that_is_mostly_zero_and_otherwise_skewed_is_read():
+    random = np.random.default_rng(0)
+    spend = (random.random(30_000) < 0.015) * random.lognormal(3, 2, 30_000)
+    rows = experiment(lambda rows: 0.3 * (spend > 0), 30_000).assign(spend=spend)
+
+    assert fit_response(rows).effects(rows)[spend > 0].mean() == pytest.approx(0.3, abs=0.1)

@@ -11,7 +11,7 @@ from themecast.bandits.learning import Learned
 _PARTS = {"timing": ("channel", "send_window"), "slate": ("placement", "position")}
 ARM_NAMES = {"timing": "{channel}, {send_window}", "slate": "{placement}, position {position}"}
 _ENDS = (0.025, 0.975)
-_SURE = 0.95
+_SURE, _REACH = 0.95, 2.0
 
 
 def arm_rows(
@@ -31,11 +31,13 @@ def arm_rows(
             np.random.default_rng(0).beta(*counts.beta(), (DRAWS, len(arms))),
             counts.rates,
         )
+        low, high = np.quantile(draws, _ENDS, axis=0)
+        is_best = _is_surely_best(draws)
         if by_model and name in by_model:
             draws, shares = by_model[name]
             rates = np.median(draws, axis=0)
-        low, high = np.quantile(draws, _ENDS, axis=0)
-        is_best = np.bincount(draws.argmax(axis=1), None, len(arms)) >= _SURE * len(draws)
+            low, high = rates + np.outer([-_REACH, _REACH], draws.std(axis=0))
+            is_best &= _is_surely_best(draws)  # the model's word alone may rest on clicks
         figures = {
             "sends": fitted.sends.astype(int),
             "trials": counts.trials.mean(axis=0),
@@ -52,6 +54,10 @@ def arm_rows(
             for at, arm in enumerate(arms)
         ]
     return rows
+
+
+def _is_surely_best(draws: np.ndarray) -> np.ndarray:
+    return np.bincount(draws.argmax(axis=1), None, draws.shape[1]) >= _SURE * len(draws)
 
 
 def lag_rows(learned: Learned) -> list[dict[str, Any]]:

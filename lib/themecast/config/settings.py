@@ -136,10 +136,14 @@ class Settings(Section):
 
     @model_validator(mode="after")
     def _keeps_what_is_read(self) -> Self:
-        if (kept := self.retention.decision_days) and kept < self.days_judged:
+        wait = self.outcomes.longest_window + self.outcomes.late_days
+        needed = max(
+            self.uplift.history_days + wait, self.days_judged, self.bandits.memory_days + 1
+        )
+        if (kept := self.retention.decision_days) and kept < needed:
             raise ValueError(
-                f"`retention.decision_days` is {kept}, but the report and `evaluate-policy` read "
-                f"{self.days_judged} days. Raise it."
+                f"`retention.decision_days` is {kept}, but learning reads {needed} days. Raise it, "
+                "or lower `uplift.history_days` and `bandits.half_life_days`."
             )
         return self
 

@@ -18,7 +18,7 @@ from themecast.response.traits import Traits
 DRAWS = 64
 MODE, DRAWN = slice(0, 1), slice(1, None)
 """Rows of `ResponseModel.values`."""
-_TEMPER = 0.3
+TEMPER = 0.3
 _TIRING = 3.0
 _FEWEST = 30
 _HIGHEST_LOG_RATE = 4.0
@@ -32,6 +32,8 @@ class ResponseModel:
     """(1 + DRAWS, parameters): the posterior's mode, and then draws from it."""
     evidence: Mapping[str, Sequence[int]] = field(default_factory=dict)
     """By campaign: its trials that were sent, were held out, and converted."""
+    tried: Mapping[str, int] = field(default_factory=dict)
+    """By campaign: its sends, also where their conversions cannot be seen."""
 
     @property
     def is_measured(self) -> bool:
@@ -39,10 +41,14 @@ class ResponseModel:
         totals = np.sum([[0, 0, 0], *self.evidence.values()], axis=0)
         return bool((totals >= _FEWEST).all())
 
+    def has_measured(self, campaign: str) -> bool:
+        """Likewise, for a campaign's own trials. It may have had no conversion."""
+        return min(self.evidence.get(campaign, [0])[:2]) >= _FEWEST
+
     @property
     def tempered(self) -> np.ndarray:
         """The draws that choose arms. Whole draws of so many terms would explore for months."""
-        return self.values[MODE] + _TEMPER * (self.values[DRAWN] - self.values[MODE])
+        return self.values[MODE] + TEMPER * (self.values[DRAWN] - self.values[MODE])
 
     def fatigue(self) -> float:
         """The share of its effect that a message loses to one more in the week before.
@@ -81,7 +87,7 @@ class ResponseModel:
 
     def to_bytes(self) -> bytes:
         """JSON and plain arrays, never a pickle."""
-        card = json.dumps([asdict(self.inputs), self.terms.levels, self.evidence])
+        card = json.dumps([asdict(self.inputs), self.terms.levels, self.evidence, self.tried])
         terms, archive = self.terms, BytesIO()
         places = np.array([terms.level, terms.side, terms.column], np.int32)
         np.savez(archive, card=card, places=places, values=self.values)
@@ -90,9 +96,9 @@ class ResponseModel:
     @classmethod
     def from_bytes(cls, stored: bytes) -> ResponseModel:
         with np.load(BytesIO(stored), allow_pickle=False) as archive:
-            inputs, levels, evidence = json.loads(str(archive["card"]))
+            inputs, levels, *counts = json.loads(str(archive["card"]))
             terms = Terms(tuple(map(tuple, levels)), *archive["places"])
-            return cls(Inputs.from_card(inputs), terms, archive["values"], evidence)
+            return cls(Inputs.from_card(inputs), terms, archive["values"], *counts)
 
 
 @dataclass(frozen=True)

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date
 from itertools import product
 from typing import Protocol
 
 import numpy as np
+import pyarrow.compute as pc
 
 from themecast import keyed
 from themecast.bandits.bandit import Bandit
@@ -58,7 +59,7 @@ def selected(bandits: Mapping[str, Bandit], conf: Settings) -> dict[str, Bandit]
 
 def label(first_name: str, subject: str | None) -> str:
     """A campaign as the models know it: the same after a rename, and new in a new theme."""
-    return f"{key(first_name)}: {subject or ''}"
+    return f"{key(first_name)}: {key(subject or '')}"
 
 
 def label_of(campaign: Campaign) -> str:
@@ -79,7 +80,9 @@ def learn_response(
     open_cells += [arm for campaign in campaigns for arm in arms_of(campaign, conf)]
     recipe = Recipe(conf.bandits.half_life_days, conf.outcomes.late_days, open_cells, _seeds(conf))
     random = np.random.default_rng(keyed.bits("response", conf.allocation.seed, as_of.toordinal()))
-    return fit_model(trials, recipe, random)
+    sent = pc.value_counts(trials.rows["campaign"].filter(trials["sent"])).to_pylist()
+    tried = dict(sorted((row["values"], row["counts"]) for row in sent))
+    return replace(fit_model(trials.observed(), recipe, random), tried=tried)
 
 
 def _seeds(conf: Settings) -> dict[Level, float]:

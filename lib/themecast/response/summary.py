@@ -9,7 +9,7 @@ from themecast.bandits.slates import slots_of
 from themecast.config.campaigns import Campaign
 from themecast.config.settings import Settings
 from themecast.response.inputs import TYPICAL
-from themecast.response.model import DRAWN, ResponseModel, added, thompson_shares
+from themecast.response.model import TEMPER, ResponseModel, added, thompson_shares
 from themecast.response.policy import label_of
 from themecast.response.terms import Cell
 from themecast.response.trials import Trials
@@ -27,7 +27,7 @@ def arm_figures(
     recent = np.flatnonzero(trials["sent"] & (trials["age"] < trials["age"].min(initial=10**6) + 7))
     some = trials.take(recent[:: len(recent) // _SHOWN_ROWS + 1])
     scores = some["score"] if len(some) else -np.expm1(-np.exp([TYPICAL]))
-    customers, values = model.encode(some.traits, len(scores)), model.values[DRAWN]
+    customers, values = model.encode(some.traits, len(scores)), model.tempered
     found, slots = model.predict(customers, scores), slots_of(conf.bandits.slate)
     timings = found.lift([Cell("", True, "", "", *arm) for arm in timings_of(conf)], values)
     lifts = {"timing": timings}
@@ -37,11 +37,17 @@ def arm_figures(
     unconverted = found.unconverted("", values)
     return {
         name: (
-            added(unconverted, lift).mean(axis=2).T,
+            _untempered(added(unconverted, lift).mean(axis=2).T),
             thompson_shares(lift, np.ones((len(scores), len(lift)), bool)).mean(axis=0),
         )
         for name, lift in lifts.items()
     }
+
+
+def _untempered(effects: np.ndarray) -> np.ndarray:
+    """The delta method: whole draws would skew upwards, since a caused rate is never negative."""
+    centre = np.median(effects, axis=0)
+    return centre + (effects - centre) / TEMPER
 
 
 def _at_best(lifts: np.ndarray) -> np.ndarray:
@@ -54,10 +60,10 @@ def basis_line(model: ResponseModel, campaigns: Sequence[Campaign]) -> str:
     if not model.is_measured:
         return (
             "Values are incremental and assumed: until enough messages and holdouts have "
-            "outcomes, a message is taken to have a modest effect"
+            "outcomes, they rest on the score and on a modest common effect"
         )
     sent, held, _ = np.sum(list(model.evidence.values()), axis=0)
     line = f"Values are incremental and measured, on {sent:,} messages and {held:,} kept back"
-    new = [c.name for c in campaigns if c.subject and label_of(c) not in model.evidence]
+    new = [c.name for c in campaigns if c.subject and not model.has_measured(label_of(c))]
     more = f" and {len(new) - _SHOWN_NAMES} more" if len(new) > _SHOWN_NAMES else ""
     return f"{line}; assumed for {', '.join(new[:_SHOWN_NAMES])}{more}" if new else line

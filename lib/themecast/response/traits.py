@@ -42,8 +42,7 @@ class Trait:
             values = values[~np.isnan(values)]
             knots = np.unique(values)
             if len(knots) > _FEW_VALUES:
-                middle = np.unique(np.quantile(values, _QUANTILES, method="nearest"))
-                knots = middle if len(middle) > 1 else knots[[0, -1]]
+                knots = _knots(values)
             trait = cls(name, knots=tuple(knots.tolist()) if len(values) >= MIN_ROWS else ())
         if not (trait.levels or len(trait.knots) > 1):
             return None
@@ -78,6 +77,16 @@ class Trait:
 def bumps(place: np.ndarray, count: int) -> np.ndarray:
     """(count, rows): the hat functions around 0, 1, … count - 1."""
     return np.maximum(1 - np.abs(place - np.arange(count, dtype=np.float32)[:, None]), 0)
+
+
+def _knots(values: np.ndarray) -> np.ndarray:
+    """Quantiles. Where one value takes several, as 0 may, the other values have their own."""
+    knots, counts = np.unique(np.quantile(values, _QUANTILES, method="nearest"), return_counts=True)
+    if counts.max() > 2:
+        usual = knots[counts.argmax()]
+        others = np.quantile(values[values != usual], _QUANTILES[::2], method="nearest")
+        return np.unique([usual, *others])
+    return knots
 
 
 def _is_text(column: pa.Array) -> bool:

@@ -33,7 +33,9 @@ def test_unmasked_rows_are_masked_and_still_repeats_and_classes_follow_the_rules
     assert "2 rows are kept out" in said and "as health" in said and "'Drug sundries' (1)" in said
     masked = stored(workspace, "transaction_id")
 
-    as_stored_earlier(workspace, lambda row: {"transaction_id": f"{CARD}-{row['timestamp'].day - 14}"})
+    as_stored_earlier(
+        workspace, lambda row: {"transaction_id": f"{CARD}-{row['timestamp'].day - 14}"}
+    )
     save(tmp_path / "b.csv", *ROWS, header=WITH_IDS)
 
     assert fates(ingest(workspace)) == [2, 0, 0, 2, 0]

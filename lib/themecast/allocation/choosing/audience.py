@@ -86,11 +86,17 @@ class Audience:
         """(channels, rows): the most of `by_slot` that the campaign may have."""
         return np.array([self._best_slots[row.tobytes()] for row in self.permitted[campaign]])
 
+    @cached_property
+    def _spans(self) -> np.ndarray:
+        """(campaigns,): each one's window, over the scoring window."""
+        book = self.facts.book
+        return (
+            np.array([*map(book.conf.outcomes.window, book.names)]) / book.conf.models.window_days
+        )
+
     def predict(self, campaign: int, some: np.ndarray | slice = slice(None)) -> Prediction:
         """For some of `rows`, by their positions."""
-        conf = self.facts.book.conf
-        span = conf.outcomes.window(self.facts.book.names[campaign]) / conf.models.window_days
-        scores = in_window(self.facts.scores[self.rows[some], campaign], span)
+        scores = in_window(self.facts.scores[self.rows[some], campaign], self._spans[campaign])
         return self.policy.model.predict(self.encoded[:, some], scores)
 
     def stated_effects(self) -> np.ndarray | None:
@@ -99,6 +105,8 @@ class Audience:
         if learner:
             labels = [label_of(campaign) for campaign in book.campaigns]
             return learner.effects(
-                labels, self.facts.scores[self.rows], {**self.numbers, **self.texts}
+                labels,
+                in_window(self.facts.scores[self.rows], self._spans),
+                {**self.numbers, **self.texts},
             )
         return self.facts.scores[self.rows] if book.conf.uplift.allocate is False else None

@@ -45,6 +45,7 @@ def chances(facts: Facts, windows: np.ndarray) -> Chances:
     effects = np.zeros((len(book.offer_names), len(book.channels), len(facts)), np.float32)
     on_trial = np.zeros(effects.shape, bool)
     closed = np.where(windows.T, np.float32(0), np.float32(-np.inf))
+    places = keyed.uniform("trial", facts.keys) * audience.everyone  # in the day's random order
     for at in np.flatnonzero(book.running).tolist():
         campaign, offers = book.campaigns[at], np.flatnonzero(book.offer_campaign == at)
         found, is_scored = audience.predict(at), facts.scores[:, at] > 0
@@ -57,15 +58,14 @@ def chances(facts: Facts, windows: np.ndarray) -> Chances:
         lift = (lift.reshape(len(offers), len(book.channels), *closed.shape) + closed).max(axis=2)
         lift += audience.best_slots(at)
         effects[offers] = added(unconverted, lift) * is_scored
-        share = max(_TRIAL_CUSTOMERS / audience.everyone, _TRIAL_SHARE)
-        rows = np.flatnonzero(
-            is_scored & (keyed.uniform("trial", label_of(campaign), facts.keys) < share)
-        )
+        is_new = audience.policy.model.tried.get(label_of(campaign), 0) < _FIRST_SENDS
+        size = max(_TRIAL_CUSTOMERS, _TRIAL_SHARE * audience.everyone)
+        rows = np.flatnonzero(is_scored & (places < (min(size, _FIRST_SENDS) if is_new else size)))
         values = _values(book, offers, base[at, rows], effects[offers][:, :, rows])
         if (rows := rows[(values <= 0).any(axis=(0, 1))]).size:
-            hoped = _values(
-                book, offers, base[at, rows], _hopes(audience, at, rows, lift[:, :, rows])
-            )
+            hopes = _hopes(audience, at, rows, lift[:, :, rows])
+            hopes = np.maximum(hopes, is_new * _FIRST_HOPE * (1 - base[at, rows]))
+            hoped = _values(book, offers, base[at, rows], hopes)
             on_trial[np.ix_(offers, np.arange(len(book.channels)), rows)] = hoped > 0
     tolls = np.zeros_like(base) if stated is not None else _tolls(audience, base, effects)
     return Chances(base.T, effects.transpose(2, 0, 1), on_trial.transpose(2, 0, 1), tolls.T)
@@ -108,9 +108,7 @@ def _hopes(audience: Audience, at: int, rows: np.ndarray, lift: np.ndarray) -> n
     drawn = found.lift(arms_of(book.campaigns[at], book.conf)[::windows], model.values)
     drawn = (drawn - drawn[:, MODE]).reshape(*lift.shape[:2], *drawn.shape[1:])
     effects = added(unconverted, lift[:, :, None] + drawn)[:, :, DRAWN]
-    hoped = np.sort(effects, axis=2)[:, :, int(_HOPE * effects.shape[2])]
-    is_new = model.evidence.get(name, [0])[0] < _FIRST_SENDS
-    return np.maximum(hoped, _FIRST_HOPE * unconverted[0, 0]) if is_new else hoped
+    return np.sort(effects, axis=2)[:, :, int(_HOPE * effects.shape[2])]
 
 
 def _values(book: Rulebook, offers: np.ndarray, base: np.ndarray, added: np.ndarray) -> np.ndarray:

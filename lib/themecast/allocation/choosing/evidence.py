@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from themecast import keyed
 from themecast.allocation.choosing.audience import Audience
+from themecast.config.campaigns import Campaign
 from themecast.response.sample import as_map, draws_of
 
 if TYPE_CHECKING:
@@ -31,7 +32,7 @@ def evidence(
     book, everyone = facts.book, Audience(facts, rows).everyone
     names = keyed.text_keys(campaign.all_names[0] for campaign in book.campaigns)
     # A held-out customer is a trial once in each window, so that no purchase is counted twice.
-    periods = np.array([book.conf.outcomes.window(name) + 1 for name in book.names])
+    periods = np.array([_period(c, book.conf.outcomes.window(c.name)) for c in book.campaigns])
     held, of_held = np.nonzero(controls)
     phase = keyed.bits("phase", names[of_held], facts.table["identity"].to_numpy()[held]) >> 1
     is_due = (phase.astype(int) - book.as_of.toordinal()) % periods[of_held] == 0
@@ -46,7 +47,7 @@ def evidence(
     rows, campaigns = rows[kept], campaigns[kept]
 
     audience, message = Audience(facts, rows), pa.array(kept, mask=kept >= len(messages))
-    numbers = {"score": pa.array(facts.scores[rows, campaigns]), **audience.numbers}
+    numbers = {**audience.numbers, "score": pa.array(facts.scores[rows, campaigns])}
     return pa.table(
         {name: messages[name].take(message) for name in _OF_MESSAGE}
         | {
@@ -58,3 +59,10 @@ def evidence(
             "draw": draws[kept],
         }
     )
+
+
+def _period(campaign: Campaign, window: int) -> int:
+    """The days between a held-out customer's trials. A short campaign still gets one of each."""
+    if campaign.start and campaign.end:
+        return min(window, (campaign.end - campaign.start).days) + 1
+    return window + 1

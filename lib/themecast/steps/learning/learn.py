@@ -13,6 +13,7 @@ from themecast.response.sample import MAX_TRIALS, bandit_log
 from themecast.response.summary import arm_figures
 from themecast.response.trials import Trials
 from themecast.steps.base import StepResult, step
+from themecast.steps.decisions.decide_renames import with_former_names
 from themecast.steps.learning import learn_outcomes, past_campaigns
 from themecast.steps.learning.learn_trials import read_trials
 from themecast.steps.learning.upgrade import upgrade_sends
@@ -27,7 +28,7 @@ def learn(workspace: Workspace, as_of: date) -> StepResult:
     """Update `outcomes`, and write the day's `lag_curves`, `arms` and `bandit_models`."""
     conf = workspace.conf
     check_names(conf)
-    campaigns = load_campaigns(conf)
+    campaigns = with_former_names(workspace, as_of, load_campaigns(conf)).campaigns
     has_reports = learn_outcomes.has_reports(workspace, as_of)
     loaded = learn_outcomes.load_reports(workspace) if has_reports else []
     loaded += past_campaigns.load(workspace, campaigns, as_of)
@@ -35,6 +36,7 @@ def learn(workspace: Workspace, as_of: date) -> StepResult:
     sources = learn_outcomes.progress(workspace) | {"decides": len(decided)}
     settings = conf.model_dump(include=_SETTINGS, exclude={"outcomes": {"path"}})
     menu = [(label_of(c), [offer.name for offer in c.all_offers]) for c in campaigns]
+    settings |= {"policies": conf.bandits.policies, "window": conf.models.window_days}
     basis = fingerprint([sources, settings, menu, past_campaigns.version(workspace)])
     done, last = workspace.runs.latest("learn", as_of), workspace.runs.latest("learn")
     same_rules = last and last.details["progress"]["rules"] == sources["rules"]
@@ -45,7 +47,7 @@ def learn(workspace: Workspace, as_of: date) -> StepResult:
     progress = learn_outcomes.update_outcomes(workspace, as_of)
     trials = read_trials(workspace, as_of, conf.bandits.memory_days, MAX_TRIALS)
     past = past_campaigns.trials(workspace, campaigns, as_of)
-    model = learn_response(Trials.join(trials, past).observed(), conf, campaigns, as_of)
+    model = learn_response(Trials.join(trials, past), conf, campaigns, as_of)
     log = bandit_log(trials, conf, as_of)
     learned = learn_from(log, conf, as_of)
     bandits = selected(learned.bandits, conf)

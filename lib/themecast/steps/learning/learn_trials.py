@@ -20,6 +20,7 @@ from themecast.response.policy import label
 from themecast.response.sample import trials_of
 from themecast.response.trials import Trials
 from themecast.steps.decisions.decide_record import half_replaced
+from themecast.steps.decisions.decide_renames import with_former_names
 from themecast.steps.delivery.sent import has_unsent, unsent
 from themecast.workspace import Workspace
 from themecast.workspace.tables.decisions import CAMPAIGNS
@@ -79,7 +80,8 @@ def read_trials(workspace: Workspace, as_of: date, days: int, most: int) -> Tria
 def _campaign_days(workspace: Workspace, first: date, stop: date) -> pa.Table:
     """A row for each day and campaign that may be learned from, under today's name."""
     conf = workspace.conf
-    today = {key(name): c for c in load_campaigns(conf) for name in c.all_names}
+    campaigns = with_former_names(workspace, stop, load_campaigns(conf)).campaigns
+    today = {key(name): c for c in campaigns for name in c.all_names}
     columns = ["as_of", "campaign", "rules", "night"]
     rows = workspace.collect(CAMPAIGNS, columns, as_of=slice(first, stop)).to_pylist()
     unsure = {day for day, row in {r["as_of"]: r for r in rows}.items() if half_replaced(row)}

@@ -13,12 +13,13 @@ import pyarrow.compute as pc
 from themecast.config.campaigns import Campaign
 from themecast.config.past_campaigns import PastCampaigns
 from themecast.errors import ThemecastError, did_you_mean
-from themecast.ingest.files import find_exports, named
+from themecast.ingest.files import named
 from themecast.ingest.past_campaigns import FIELDS, SCHEMA, PastRows
 from themecast.ingest.text import key, mask
 from themecast.response.policy import label, label_of
 from themecast.response.sample import trials_of
 from themecast.response.trials import Trials
+from themecast.steps.sources.customers import latest_customer_load
 from themecast.steps.sources.ingest import latest_load, theme_names
 from themecast.steps.sources.ingest_log import LoadLog
 from themecast.workspace import Workspace
@@ -34,6 +35,7 @@ MAX_CAMPAIGNS = 500
 _AGE = 21
 """However old, they count at first as sends of this many days ago, and fade from then on."""
 _SOURCE = "past_campaigns"
+_WINDOWS = {"window_days", "windows", "late_days"}
 _PLAN = pa.schema(
     {
         "campaign": "string",
@@ -53,12 +55,19 @@ def load(workspace: Workspace, campaigns: Sequence[Campaign], as_of: date) -> li
         return []
     loads, settings = LoadLog(workspace, _SOURCE), source.model_dump(exclude={"path"})
     facts = loads.finished[-1]["facts"] if loads.finished else {}
-    exports, until = find_exports(source), as_of - timedelta(conf.outcomes.late_days)
+    until = as_of - timedelta(conf.outcomes.late_days)
     is_due = facts.get("until", "") < min(facts.get("complete_on", ""), until.isoformat())
-    stamp = [settings, sorted(map(label_of, campaigns)), bool(latest_load(workspace))]
-    changed = loads.new_exports(source, stamp)
-    if not (changed or is_due or facts.get("files") != len(exports)):
-        return []
+    stamp: list[object] = [settings, sorted(map(label_of, campaigns)), bool(latest_load(workspace))]
+    stamp += [
+        conf.outcomes.model_dump(include=_WINDOWS),
+        conf.customers and conf.customers.attributes,
+    ]
+    stamp += [bool(latest_customer_load(workspace))]
+    exports = loads.exports(source, stamp)
+    if not exports or not (
+        loads.new_among(exports) or is_due or facts.get("files") != len(exports)
+    ):
+        return []  # with every file archived, what was loaded stays
     from pyspark.sql import functions as F
     from pyspark.sql.pandas.types import from_arrow_schema
 
@@ -66,7 +75,7 @@ def load(workspace: Workspace, campaigns: Sequence[Campaign], as_of: date) -> li
     from themecast.steps.learning.past_trials import described
 
     reader = PastRows(source)
-    surveyed = loads.survey(loads.exports(source, stamp), source, FIELDS, reader.inspect)
+    surveyed = loads.survey(exports, source, FIELDS, reader.inspect)
     for found in surveyed:
         found.refuse_any_rejection()
     rows = scan(workspace.spark, [f.plan for f in surveyed], reader.read, from_arrow_schema(SCHEMA))

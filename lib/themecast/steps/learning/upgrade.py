@@ -32,6 +32,7 @@ def upgrade_sends(workspace: Workspace, as_of: date) -> None:
     if not (decided and workspace.exists(SENDS)):
         return
     campaigns = frame_of(workspace.spark, pa.Table.from_pylist(decided))
+    from pyspark.sql import Window
     from pyspark.sql import functions as F
 
     from themecast.steps.learning.past_trials import with_attributes
@@ -66,6 +67,10 @@ def upgrade_sends(workspace: Workspace, as_of: date) -> None:
     )
     stored = workspace.read(SENDS).where(F.col("as_of").isin(days))
     stored = stored.where(F.col("message_id").isNotNull() | F.col("sends").isNotNull())
+    # Format 1 drew on another scale, on which its sends would crowd out all later ones.
+    in_turn = Window.partitionBy("as_of", "campaign").orderBy("draw", "message_id")
+    place = F.count("message_id").over(in_turn.rowsBetween(Window.unboundedPreceding, 0))
+    stored = stored.withColumn("draw", (place * 2**32 / DAILY_SAMPLE).cast("long"))
     both = with_attributes(workspace, stored.unionByName(controls, allowMissingColumns=True))
     listed = ", ".join(f"'{day}'" for day in days)
     workspace.replace_where(SENDS, f"as_of IN ({listed})", workspace.if_few(both))

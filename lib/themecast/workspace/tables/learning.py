@@ -24,6 +24,7 @@ SENDS = Table(
         Column("attributes", "map<string,string>", "The customer's attributes that are text"),
     ),
     partition_by=("as_of",),
+    expires="decision_days",
 )
 
 PAST_SENDS = Table(
