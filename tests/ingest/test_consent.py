@@ -186,3 +186,14 @@ def test_a_part_of_bare_ids_is_no_yes_beside_parts_with_answers(tmp_path):
 
     with pytest.raises(ThemecastError, match=r"left\.csv has no column .* another part"):
         said(folder(tmp_path, files, files="parts"))
+
+
+@pytest.mark.parametrize("folders", [["consent=no"], ["dnc=0", "dnc=1"]])
+def test_a_column_in_the_folders_of_csv_parts_is_refused(tmp_path, folders):
+    part = f"part-00000-{'a' * 36}.c000.csv"
+    texts = {f"day=2025-01-31/{name}/{part}": f"customer_id\n{name[-1]}\n" for name in folders}
+    column = folders[0].partition("=")[0]
+
+    with pytest.raises(ThemecastError, match=f"column '{column}' in its folders' names"):
+        said(folder(tmp_path, texts))
+    assert len(said(folder(tmp_path, texts, other_columns=column))) == len(folders)

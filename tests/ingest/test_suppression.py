@@ -5,6 +5,7 @@ from tests.allocation.world import bundles, campaign, night, rulebook
 from tests.ingest.said import CHANNELS, said
 from themecast.config.lists import SuppressionSource
 from themecast.errors import ThemecastError
+from themecast.ingest.loose_ids import loose
 from themecast.ingest.suppression import CampaignCells, SuppressionReader, known_names
 
 NAMES = ["hotel-cashback", "all-inclusive", "eat, drink"]
@@ -89,3 +90,9 @@ def test_a_column_of_flags_is_refused_until_the_settings_say_what_it_is(stop):
     assert said(stop(text, opt_outs={"push": "no_mail"}), "stopped", "refused") == [
         (c, False, 0b010 * (c == "a")) for c in "abc"
     ]
+
+
+def test_what_comes_along_unseen_with_a_pasted_id_does_not_defeat_it(stop):
+    rows = said(stop("customer_id\n\u202a0701\u202c\n07\u200701\n\u20600701\n07\xad01\n"))
+
+    assert [loose(name) for (name,) in rows] == ["701"] * 4

@@ -5,6 +5,7 @@ column for each channel. A blank is a no.
 """
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from datetime import date
 from pathlib import PurePosixPath
@@ -27,6 +28,7 @@ from themecast.ingest.text import flags, key
 _SAYS_YES = ("consented", "has consent", "marketing consent", "opt in", "opted in")
 _QUIET = ("quiet_start", "quiet_end")
 _CLOCK = re.compile(r"([01]?\d|2[0-4])(?::([0-5]\d)(?::00(?:\.0+)?)?)?")
+_PARTITION = re.compile(r"/([^/=]+)=([^/]*)(?=/)")
 _HALF_HOUR, _DAY = 30, 24 * 60
 _DATE_AND_TIME = re.compile(
     r"(?<!\d)(20\d\d)[-_./]?(\d\d)[-_./]?(\d\d)(?:[T_ -]?(\d\d[-_.:]?\d\d(?:[-_.:]?\d\d)?))?(?!\d)"
@@ -95,6 +97,7 @@ class ConsentReader(ListReader):
             if sum(column in found for column in _QUIET) == 1:
                 raise ThemecastError(f"{name} needs both quiet_start and quiet_end, or neither.")
             self.require_opt_outs([plan])
+            self._refuse_partitions(plan)
             if self._has_answers(plan) or self.source.listed_means_yes:
                 continue
             if is_answered or self.unread(plan):
@@ -127,6 +130,21 @@ class ConsentReader(ListReader):
             "quiet": _quiet_slots(rows) if _QUIET[0] in present else np.zeros(size, np.int64),
             "timezone": _zones(rows) if "timezone" in present else pa.nulls(size, pa.string()),
         }
+
+    def _refuse_partitions(self, plan: Plan) -> None:
+        """Spark's `partitionBy` moves a column into folders' names, and only Parquet's are read."""
+        if plan.export.format == "parquet":
+            return
+        folders = {found for path in plan.export.paths for found in _PARTITION.findall(bare(path))}
+        ours = {spelt for field in self.fields for spelt in field.keys}
+        for name, values in sorted(Counter(name for name, _ in folders).items()):
+            if (values > 1 or key(name) in ours) and key(name) not in self.waived():
+                raise ThemecastError(
+                    f"{plan.export.name} has the column {name!r} in its folders' names, where it "
+                    "would not be read. Write the list as Parquet, or without partitions; or, if "
+                    "that column cannot hold a no, write\n  "
+                    f"{self.pasted(other_columns=[*self.source.other_columns, name])}"
+                )
 
     def _has_answers(self, plan: Plan) -> bool:
         return bool({"consent", *self.channels} & set(plan.layout.positions))

@@ -7,7 +7,11 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from pyspark.sql import Column
 
-_IGNORED = "'’‘`´\"“”= \t\r\n\xa0\u2009\u200b\u200e\u200f\u202f\u3000\ufeff"
+_UNSEEN = "".join(
+    map(chr, [*range(0x2000, 0x2010), *range(0x2028, 0x2030), *range(0x205F, 0x206A)])
+)
+"""Unicode's spaces, joiners and marks of direction, which come along when an id is pasted."""
+_IGNORED = "'’‘`´\"“”= \t\r\n\xa0\xad\u3000\ufeff" + _UNSEEN
 _WITHOUT_IGNORED = str.maketrans("", "", _IGNORED)
 
 
