@@ -1,8 +1,9 @@
 """`deliver` for a million messages, beside a plain Spark script that does the same.
 
-Both read a consent list of every customer and a suppression list, record what they hand over and
-what they withhold in Delta, and write CSV files by channel. The script checks no row of the lists,
-matches ids exactly, and hands messages over twice if it is cut off and run again.
+Both run in the session that `deliver` starts. They read a consent list of every customer and a
+suppression list, record what they hand over and what they withhold in Delta, and write CSV files by
+channel. The script checks no row of the lists, matches ids exactly, and hands messages over twice
+if it is cut off and run again.
 """
 
 import argparse
@@ -16,11 +17,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
+import pyarrow.parquet as pq
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from harness import measure, report
 from themecast.allocation.rules.catalogue import load_campaigns
+from themecast.allocation.spark.population import BLOCK_SIZE
 from themecast.config.settings import load_settings
 from themecast.steps.delivery.deliver import deliver
 from themecast.workspace import Workspace
@@ -30,6 +33,8 @@ from themecast.workspace.tables.decisions import CAMPAIGNS, MESSAGES
 DAYS = [date(2025, 3, 10) + timedelta(n) for n in range(3)]
 CHANNELS = ["email", "push", "sms"]
 NAMES = [f"campaign-{n}" for n in range(20)]
+FILE_ROWS = BLOCK_SIZE * 3 // 2
+"""As `decide` writes them: a file for each block of customers."""
 
 
 def write_lists(folder: Path, customers: pa.Array) -> None:
@@ -66,9 +71,12 @@ def publish(workspace: Workspace, day: date, customers: pa.Array, size: int) -> 
         "mandatory": pa.repeat(False, size),
         "explored": pa.array(random.random(size) < 0.1),
     }
-    schema = MESSAGES.arrow_schema
+    schema = pa.schema(field for field in MESSAGES.arrow_schema if field.name != "as_of")
     columns = [known.get(f.name, pa.nulls(size)).cast(f.type, safe=False) for f in schema]
-    workspace.replace_day(MESSAGES, day, pa.table(columns, schema=schema))
+    rows, files = pa.table(columns, schema=schema), workspace.scratch_dir()
+    for start in range(0, size, FILE_ROWS):
+        pq.write_table(rows[start : start + FILE_ROWS], files / f"{start}.parquet")
+    workspace.replace_day(MESSAGES, day, files)
     plans = [
         {"campaign": c.name, "position": at, "rules": c.model_dump_json(), "night": "{}"}
         | {"sent": pc.sum(pc.equal(names, c.name)).as_py(), "policy_version": "benchmark"}
@@ -83,6 +91,8 @@ def plain_spark(spark: SparkSession, folder: Path, day: date) -> None:
     def listed(name: str) -> DataFrame:
         return spark.read.csv(str(folder / name), header=True)
 
+    columns = ["message_id", "customer_id", "campaign", "offer", "channel", "send_at", "expires_at"]
+    columns += ["send_window", "placement", "position"]
     messages = spark.read.format("delta").load(str(folder / "workspace/tables/messages"))
     suppressed = listed("suppression.csv").distinct().withColumn("suppressed", F.lit(True))
     rows = (
@@ -90,14 +100,14 @@ def plain_spark(spark: SparkSession, folder: Path, day: date) -> None:
         .join(listed("consent.csv"), "customer_id", "left")
         .join(F.broadcast(suppressed), "customer_id", "left")
         .withColumn("withheld", F.expr("NOT consent <=> 'yes' OR suppressed IS NOT NULL"))
-        .drop("consent", "suppressed")
+        .select("as_of", *columns, "withheld")
     )
     record = str(folder / "plain-record")
     rows.write.format("delta").mode("append").partitionBy("as_of").save(record)
     handed = spark.read.format("delta").load(record).where(f"as_of = '{day}' AND NOT withheld")
-    columns = ["message_id", "customer_id", "campaign", "offer", "channel", "send_at", "expires_at"]
-    writer = handed.select(*columns, "send_window", "placement", "position").write
-    writer.partitionBy("channel").csv(str(folder / "plain" / str(day)), header=True)
+    handed.select(columns).write.partitionBy("channel").csv(
+        str(folder / "plain" / str(day)), header=True
+    )
 
 
 def ids_in(folder: Path) -> pa.ChunkedArray:
