@@ -40,6 +40,11 @@ def holds_clocks(name: str, cells: Sequence[str]) -> bool:
     return is_named and with_colon + sum(bool(_BARE.fullmatch(x)) for x in texts) >= len(texts) / 2
 
 
+def holds_hours(name: str) -> bool:
+    """Whether 9 in a column of this name is nine o'clock, and not 0009."""
+    return bool(re.search("(hour|hr|stunde)(ofday)?(utc|local)?$", key(name)))
+
+
 def read_clocks(cells: pa.Array, form: str) -> Clocks:
     """Cells that are no time of day stay as they are, and so give no time."""
     if pa.types.is_duration(cells.type):
@@ -47,6 +52,9 @@ def read_clocks(cells: pa.Array, form: str) -> Clocks:
     coded = tidy(cells).dictionary_encode()
     text = pc.replace_substring_regex(coded.dictionary, _ON_DAY_ZERO, "")
     is_usual = flags(pc.match_substring_regex(text, r"^\d\d:\d\d"))
+    is_usual &= ~flags(pc.ends_with(text, " uhr", ignore_case=True))
+    if form == "hours" and flags(pc.match_substring_regex(text, r"^\d{3,4}$")).any():
+        form = "hhmm"
     others = [_with_colons(cell, form) for cell in text.filter(~is_usual).to_pylist()]
     spelt = pc.replace_with_mask(text, pa.array(~is_usual), pa.array(others, pa.string()))
     unsure = pc.match_substring_regex(text, r"^(\d{1,4}|0[.,]\d\d?)$").take(coded.indices)
@@ -59,6 +67,8 @@ def read_clocks(cells: pa.Array, form: str) -> Clocks:
 def _with_colons(cell: str, form: str) -> str | None:
     if cell.lower() in NO_VALUE:
         return None
+    if form == "hours" and re.fullmatch(r"\d\d?", cell, re.ASCII):
+        return f"{cell:0>2}:00"
     if re.fullmatch(r"\d{1,6}", cell, re.ASCII):
         digits = cell.zfill(6) if form == "hhmmss" or len(cell) > 4 else f"{cell:0>4}00"
         return f"{digits[:2]}:{digits[2:4]}:{digits[4:]}"

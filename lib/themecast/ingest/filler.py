@@ -16,8 +16,8 @@ from themecast.ingest.text import flags, key, tidy
 from themecast.ingest.trailers import MAY_BE_TRAILER, TOTAL_WORD, Trailer, read_trailer
 
 _TOTAL = (
-    rf"(?i)^[^\pL\pN]*(.* totals?|((sub|grand)[ -]?)?({TOTAL_WORD})( (for|of) .*|[: ]\PL*)?)"
-    r"[^\pL\pN]*$"
+    rf"(?i)^[^\pL\pN]*(.* totals?|((sub|grand)[ -]?)?({TOTAL_WORD})( (for|of) .*|[: ]\PL*"
+    r"| (debits?|credits?|purchases|refunds))?)[^\pL\pN]*$"
 )
 _TOTAL_WORD_FIRST = rf"(?i)\W*({TOTAL_WORD})\W*$"
 _ONE_WORD_ID = r"[^\s:=]*\d[^\s:=]*"
@@ -25,6 +25,10 @@ _SURE_LABELS = ("TRL", "TRLR", "TLR", "TRAILER", "Trailer", "FOOTER", "EOF")
 _LABELS = pa.array([*_SURE_LABELS, "Total", "TOTAL", "Grand Total"])
 _HAVE_LINES = ("csv", "excel")
 _DATE = r"\d+[-/. ]\w+[-/., ]+\d+|\d{8}|^\d{4}-\d\d$"
+_HEADINGS = (
+    re.compile(r"(?i)date|time|datum|fecha"),
+    re.compile(r"(?i)amount|amt|value|betrag|montant|importe|bedrag|debit"),
+)
 _DATED = ("time", "date", "month")
 
 
@@ -137,6 +141,11 @@ def _mark(
     for at in np.flatnonzero(_may_be_header(cells, plan, text)):
         row = split_row(text[at].as_py().lstrip("\ufeff"), plan.layout.delimiter)
         _mark_header(filler, suspects[at], row, plan)
+    if {"timestamp", "amount"} <= set(cells):
+        is_open = ~filler.skipped[suspects] & ~flags(pc.match_substring_regex(text, r"\d"))
+        for at in np.flatnonzero(is_open):
+            row = split_row(text[at].as_py(), plan.layout.delimiter)
+            filler.other_headers[suspects[at]] |= _is_other_header(row, plan.layout)
     for at in np.flatnonzero(flags(pc.match_substring_regex(text, MAY_BE_TRAILER))):
         row, place = split_row(text[at].as_py(), plan.layout.delimiter), int(suspects[at])
         line, is_faulty = int(records.lines[place]), bool(faulty[place])
@@ -153,6 +162,15 @@ def _mark_header(filler: Filler, at: int, row: list[str], plan: Plan) -> None:
         same_places = positions == layout.positions and len(row) == len(layout.header)
         is_repeat = same_places and not plan.source.STRICT
         (filler.skipped if is_repeat else filler.other_headers)[at] = True
+
+
+def _is_other_header(row: list[str], layout: Layout) -> bool:
+    """Whether a row without digits names a date and an amount, in other columns than ours."""
+    places = [[at for at, cell in enumerate(row) if word.search(cell)] for word in _HEADINGS]
+    ours = (layout.positions["timestamp"], layout.positions["amount"])
+    is_wide = sum(map(bool, row)) > len(_HEADINGS) and len({*places[0], *places[1]}) > 1
+    has_moved = any(at not in found for at, found in zip(ours, places, strict=True))
+    return is_wide and all(places) and has_moved
 
 
 def _headings(row: list[str] | tuple[str, ...]) -> set[tuple[int, str]]:

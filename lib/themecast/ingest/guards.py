@@ -60,6 +60,9 @@ def _check_blank_currencies(surveyed: Sequence[Surveyed], source: TransactionSou
     """Some exports name a currency only where it is foreign."""
     for found in () if source.currency else surveyed:
         named, blank = found.tally.counts["currencies"], total([found], "without_currency")
+        bare = total([found], "good") - named.total()
+        if 0 < total([found], "with_unit") <= bare:
+            blank = bare
         if named and blank >= _MANY_BLANK * named.total():
             raise ThemecastError(
                 f"{found.plan.export.name}: {named.total():,} amounts are in "

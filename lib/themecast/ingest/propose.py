@@ -53,12 +53,13 @@ _WORDINGS = {
         ".*(date|time|posted|booked|buchung).*",
     ),
     "known_at": ("knownat", f"({_LATER}).*"),
-    "credit": (_SIDE.format("credits?|deposits?|paidin|moneyin|haben|gutschrift"),),
+    "credit": (_SIDE.format("credits?|refunds?|deposits?|paidin|moneyin|haben|gutschrift"),),
     "amount": (
         "amount",
         _SIDE.format("debits?|withdrawals?|paidout|moneyout|soll|belastung"),
         "(transaction|trans|txn)?(amount|amt).*",
         f"{_AMOUNT}|(transaction|billing|billed)?value|billed.*|spend|total|price|umsatz",
+        "charges?|purchases?",
     ),
     "category": ("mcc.*|.*mcc|merchantcategory.*", "category|theme", ".*([ck]ategor|sector).*"),
     "merchant": (
@@ -140,10 +141,23 @@ def _match(header: list[str], cells: dict[str, pa.Array]) -> dict[str, str]:
     columns: dict[str, str] = {}
     for ours in _WORDINGS:
         likely = [name for name in _likely(ours, header) if name not in columns.values()]
+        if ours == "credit":
+            likely = [name for name in likely if not _annotates(name, header, cells)]
         suited = (name for name in likely if name not in cells or _suits(ours, cells[name]))
         if found := next(suited, likely[0] if likely and ours in _REQUIRED else None):
             columns[ours] = found
     return columns
+
+
+def _annotates(name: str, header: list[str], cells: dict[str, pa.Array]) -> bool:
+    """Whether a column of refunds says how much of a purchase came back, in the purchase's row."""
+    if "refund" not in key(name):
+        return False
+    others = [other for other in _likely("amount", header) if other != name and other in cells]
+    if not (others and name in cells):
+        return True
+    is_refund, has_amount = (np.abs(_amounts(cells[column])) > 0 for column in (name, others[0]))
+    return not is_refund.any() or bool((is_refund & has_amount).any())
 
 
 def _likely(ours: str, header: list[str]) -> list[str]:
@@ -166,6 +180,8 @@ def _suits(ours: str, cells: pa.Array) -> bool:
     if ours in ("timestamp", "known_at"):
         unread = min(parse_times(cells, "UTC", order).values.null_count for order in ORDERS)
         return len(cells) - unread > filled / 2
+    if ours == "credit" and {*text.drop_null().unique().to_pylist()} in ({"1"}, {"0", "1"}):
+        return False  # a flag
     if ours in ("amount", "credit"):
         filled -= flags(pc.is_in(pc.ascii_lower(text), pa.array(sorted(NO_VALUE)))).sum()
         numbers = (~np.isnan(parse_numbers(cells).values)).sum()

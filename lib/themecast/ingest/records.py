@@ -22,6 +22,7 @@ MAX_CELL = 32_767
 LONG_CELL = f"a cell has over {MAX_CELL:,} characters, the limit; shorten it"
 NO_HEADING = "a cell has no heading; give its column one"
 _MAX_CELL_LINES = 100
+_CENTS = re.compile(r"-?\d+[.,]\d\d?")
 
 
 @dataclass(frozen=True)
@@ -272,13 +273,22 @@ def _shape_fault(row: Sequence[str], layout: Layout) -> str:
     if len(row) == width:
         fits = filled <= len(layout.header)
     elif len(row) > width:
-        fits = filled == fewest
+        fits = filled == fewest and not _has_moved_amount(row, layout)
     else:
         fits = filled == most and len(row) >= filled_width(layout.header)
     if fits:
         return NO_HEADING if layout.has_stray_cell(row) else ""
     usual = "the header" if width == len(layout.header) or len(row) == width else "the others"
     return f"the row has {'fewer' if len(row) < width else 'more'} cells than {usual}"
+
+
+def _has_moved_amount(row: Sequence[str], layout: Layout) -> bool:
+    """Whether a figure with cents follows the amount, where the first rows never have one."""
+    after = layout.positions.get("amount", len(row)) + 1
+    if after >= len(row) or not _CENTS.fullmatch(row[after]):
+        return False
+    usual = [x[after] for x in layout.sample if len(x) == layout.row_width and after < len(x)]
+    return bool(usual) and all(usual) and not any(map(_CENTS.search, usual))
 
 
 def _columns(rows: Sequence[Sequence[str]], layout: Layout) -> dict[str, pa.Array]:

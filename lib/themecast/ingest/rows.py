@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from themecast.ingest.clocks import read_clocks
+from themecast.ingest.clocks import holds_hours, read_clocks
 from themecast.ingest.fields import Field, clock_of
 from themecast.ingest.filler import find_filler
 from themecast.ingest.months import as_days
@@ -203,7 +203,9 @@ class Rows:
     def _with_clocks(self, name: str, dates: pa.Array) -> Times:
         """Times from a column of dates and one with the time of day."""
         plan, cells = self.plan, self.records.cells[clock_of(name)]
-        clocks = read_clocks(cells, plan.reading.clock)
+        form = plan.reading.clock
+        is_hours = form == "hhmm" and holds_hours(plan.layout.columns[clock_of(name)])
+        clocks = read_clocks(cells, "hours" if is_hours else form)
         self.tally.counts["clock"].update(clocks.forms)
         self._note_doubt("clock", clocks.unsure, cells)
         written = pc.replace_substring_regex(tidy(dates), r"[T ]+\d\d?:\d\d.*$", "")

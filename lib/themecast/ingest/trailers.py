@@ -14,7 +14,7 @@ from themecast.ingest.numbers import readings_of
 TOTAL_WORD = "totals?|sum|summe|gesamt|totaal|totale"
 _SUM_WORDS = f"((grand|control|file) )?({TOTAL_WORD})([ _](amount|value))?"
 _RECORD_WORD = "trl|trlr|tlr|trailer|trailer record|footer|ftr|eof|end of (file|report|data|list)"
-_SHORT_WORD = "t|tr|z+|end|9|99|999"
+_SHORT_WORD = "t|tr|z+|end|ctl|ctrl|9|99|999"
 _ROWS = r"(rows?|row\(s\)|records?|recs|lines|transactions|entries|customers|zeilen|datensätze)"
 _COUNT_WORDS = (
     rf"((total|number of|no\.? of|anzahl)[ _]?)?{_ROWS}([ _]?(count|exported|total))?"

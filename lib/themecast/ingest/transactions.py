@@ -285,6 +285,14 @@ def _named_currencies(rows: Rows) -> pa.Array:
             if are_codes and not same_currency(sign, code):
                 reason = "the amount's currency is not that of the `currency` column"
                 rows.reject(is_word(pairs, pair), reason, "amount")
+    elif written.null_count < len(written):
+        # A spreadsheet may give only some cells its own sign; any other unit marks a foreign one.
+        is_marked = flags(written.is_valid())
+        for name in rows.units.keys() & rows.records.cells.keys():
+            is_marked = is_marked & ~flags(
+                pc.match_substring_regex(tidy(rows.records.cells[name]), "[$€£]")
+            )
+        rows.tally.counts["rows"]["with_unit"] += int((is_marked & rows.good).sum())
     return pc.coalesce(stated, written)
 
 

@@ -38,12 +38,30 @@ _NAMES = {
     ),
     "currency": ".*(currenc|ccy|w(ä|ae)hrung|moneda|devise|valuta(?!d|t)).*|(.*curr|cur)(code|cd)?",
 }
+_FLAG_NAMES = {
+    "status": "(is|was|has)?(success(ful)?|succeeded|failed|authori[sz]ed|accepted|rejected|denied"
+    f"|settled|cleared|posted|booked|completed?|reverted){_MARK}",
+    "direction": f"(is|was)?(refund(ed)?|return(ed)?|chargeback|credit|debit){_MARK}",
+}
+"""With yes and no for values; else these may be dates or amounts."""
+_FLAGS = {"y", "n", "yes", "no", "true", "false", "t", "f", "0", "1", "x", "j"}
+_CODE_NAMES = {"status": "rc|actioncode|errors?(code)?", "direction": "proc(essing)?code"}
+"""Where some rows have zeros or nothing, for a plain purchase, and others have more."""
+_TELLING_WORDS = {
+    "status": re.compile(
+        "decl(ined?)?$|refus(ed|ée?)?$|rejeté|annulé|rifiutat|annullat|rechazad|denegad|recusad"
+        "|geweigerd|insufficient(funds|balance)|donothonou?r|notauthori[sz]ed"
+    ),
+    "direction": re.compile("(rfd|rfnd|avoir|estorno|rimborso|reembolso|terugbetaling|incoming)$"),
+}
+"""Words that show a column's role, though we do not presume to know their meaning."""
 _KIND_NAME = f"{_TRANSACTION}(type|typ|kind|code|art)"
 _MEASURE = re.compile("(amount|amt|betrag|rate|fee|date|time|datum)$|(amount|amt|betrag)in(?!d)")
 """Such as `Foreign Currency Amount` or `Status Date`."""
 _CHANNELS = re.compile(
     "online|chip|pin|swipe|pos|contactless|ecom|instore|atm|moto|mobile|recurring|present|manual"
 )
+_PROSE = "name|merchant|vendor|payee|memo|note|comment|descr"
 _REFUND = re.compile(r"(?i)refund|chargeback|gutschrift|erstattung|rembours|devoluci")
 _BILLED = (
     "bill|home|base(cur|ccy)|account|acct|settle|posted|converted|charged|statement|domestic|abrech"
@@ -52,7 +70,7 @@ _FOREIGN = "foreign|orig|source|fx|merchant|fremd|ursprung"
 _CURRENCIES = re.compile(
     "AED|ARS|AUD|BDT|BGN|BHD|BRL|CAD|CHF|CLP|CNY|COP|CZK|DKK|EGP|EUR|GBP|GHS|HKD|HUF|IDR|ILS|INR"
     "|ISK|JOD|JPY|KES|KRW|KWD|KZT|LKR|MAD|MXN|MYR|NGN|NOK|NZD|OMR|PEN|PHP|PKR|PLN|QAR|RON|RSD|RUB"
-    "|SAR|SEK|SGD|THB|TRY|TWD|UAH|USD|VND|ZAR|[$¥]"
+    "|SAR|SEK|SGD|THB|TRY|TWD|UAH|USD|VND|ZAR|[$¥]|EUROS?|YEN|(US )?DOLLARS?|(POUND )?STERLING"
 )
 _HARM = {
     "status": "declined and reversed rows would count as purchases",
@@ -113,16 +131,33 @@ def words_in(cells: pa.Array | None) -> Counter[str]:
 
 def role_of(name: str, words: Counter[str]) -> str | None:
     """One of ROLES, by a column's name or else by its values."""
-    if role := next((role for role in ROLES if is_named_as(role, name)), None):
+    if role := next((role for role in ROLES if is_plainly(role, name, words)), None):
         return role
     filled = [word for word in words if word]
     if role := next((role for role in ROLES if _has_values_of(role, filled)), None):
         return role
     is_channel = bool(filled) and all(_CHANNELS.search(key(word)) for word in filled)
     has_codes = len(filled) > 1 and all(len(word) <= 3 for word in filled)
-    is_kind = is_named_as_kind(name) or (key(name) == "type" and has_codes)
+    is_kind = is_named_as_kind(name) or (key(name) in ("type", "kind") and has_codes)
     names_refunds = len(filled) <= _MOST_WORDS and any(map(_REFUND.search, filled))
     return "direction" if names_refunds or (is_kind and not is_channel) else None
+
+
+def is_plainly(role: str, name: str, words: Counter[str]) -> bool:
+    """Whether a column has the role by its name, or by a name that its flags or codes bear out."""
+    if is_named_as(role, name):
+        return True
+    filled = {key(word) for word in words if word}
+    if role not in _FLAG_NAMES or not 0 < len(filled) <= _MOST_WORDS:
+        return False
+    if re.fullmatch(_FLAG_NAMES[role], key(name)):
+        return {word.lower().removesuffix(".0") for word in words if word} <= _FLAGS
+    if role == "direction" and "" in words and filled == {"cr"}:
+        return True
+    is_mixed = len({bool(word.strip("0")) for word in words}) > 1
+    is_coded = is_mixed and re.fullmatch(_CODE_NAMES[role], key(name))
+    is_marked = any(map(_TELLING_WORDS[role].match, filled)) and not re.search(_PROSE, key(name))
+    return bool(is_coded) or is_marked
 
 
 def is_named_as(role: str, name: str) -> bool:

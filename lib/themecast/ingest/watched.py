@@ -17,7 +17,7 @@ from themecast.ingest.plan import Plan
 from themecast.ingest.rows import Rows
 from themecast.ingest.survey import Surveyed, merged
 from themecast.ingest.text import key, mask
-from themecast.ingest.unused import is_billed, is_named_as, suspects
+from themecast.ingest.unused import is_billed, is_plainly, suspects
 
 WATCHED = "unread "
 """A watched field is named `unread KIND COLUMN`."""
@@ -64,7 +64,8 @@ def check_watched(surveyed: Sequence[Surveyed], source: TransactionSource) -> No
             if kind == "currency":
                 fault = _other_currencies(merged(surveyed, name), source)
             else:
-                is_the_one = kind not in found.plan.layout.positions and is_named_as(kind, column)
+                is_open = kind not in found.plan.layout.positions
+                is_the_one = is_open and is_plainly(kind, column, words)
                 fault = _other_than_purchases(words, kind, is_the_one, source)
             if fault:
                 raise ThemecastError(

@@ -10,6 +10,7 @@ from datetime import UTC, date, datetime, timedelta
 from itertools import islice
 from pathlib import Path
 from typing import Any
+from zoneinfo import available_timezones
 
 from themecast.config.base import is_uri, unfit_for_tables
 from themecast.config.load import UNANSWERED, validate
@@ -125,14 +126,28 @@ def _draft(path: str, proposals: Sequence[Proposal]) -> Draft:
         if columns.get(role)
     }
     is_in_utc = any(_UTC.search(name) for name in columns.get("timestamp", ()))
+    zone = "UTC" if is_in_utc else _zone_in_a_column(proposals)
     return Draft(
         path,
         columns,
         [mask(name) for name in headers if key(name) not in used],
         doubts,
         {role: unknown[:_MOST_WORDS] for role, unknown in words.items() if unknown},
-        {"timezone": "UTC"} if is_in_utc else {},
+        {"timezone": zone} if zone else {},
     )
+
+
+def _zone_in_a_column(proposals: Sequence[Proposal]) -> str | None:
+    """The one zone that a column such as `Time Zone` names in every row."""
+    zones = {
+        word
+        for found in proposals
+        for name in found.unused
+        if key(name) in ("timezone", "tz")
+        for word in found.words[name]
+    }
+    is_named = len(zones) == 1 and re.search("^UTC$|^GMT$|/", min(zones))
+    return min(zones) if is_named and zones <= available_timezones() else None
 
 
 def _question(ours: str, names: Sequence[str], proposals: Sequence[Proposal]) -> str:
