@@ -32,6 +32,7 @@ Row = dict[str, Any]
 FOR_TABLE = "sender"
 """The folder of the sender's rows, beside those of our tables, where they go to a table."""
 _CHUNK_ROWS = 50_000
+_FORMULA = r"(?s)^\s*(=|[+@-].*([A-Za-z]\w*\(|\|.*!))"
 
 
 @dataclass(frozen=True)
@@ -192,6 +193,8 @@ class _CsvFiles:
 
     def _as_text(self, column: pa.ChunkedArray) -> pa.ChunkedArray | pa.Array:
         """A day has few distinct minutes, so each is formatted once."""
+        if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
+            return without_formulas(column)
         if not pa.types.is_timestamp(column.type):
             return column
         coded, zone = column.combine_chunks().dictionary_encode(), ZoneInfo(self._conf.timezone)
@@ -199,6 +202,13 @@ class _CsvFiles:
         pattern = self._conf.time_format
         texts = [time.strftime(pattern) if pattern else time.isoformat() for time in times]
         return pa.array(texts, pa.string()).take(coded.indices)
+
+
+def without_formulas(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    """With ' before what a spreadsheet would run. A phone number and `-20% off` stay as given."""
+    if not pc.any(runs := pc.match_substring_regex(cells, _FORMULA)).as_py():
+        return cells
+    return pc.if_else(runs, pc.utf8_replace_slice(cells, 0, 0, "'"), cells)
 
 
 def _chunks(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
