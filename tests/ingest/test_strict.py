@@ -60,8 +60,8 @@ def test_a_folder_is_read_whatever_the_suffixes(tmp_path):
     (tmp_path / "_SUCCESS").touch()
     (tmp_path / "Thumbs.db").write_bytes(b"\xff")
     for place in (tmp_path, tmp_path / "**"):
-        assert sorted(ids(place)) == ["0", "1", "2", "3"]
-    assert "1 file by name or suffix: _e.csv" in notes(Strict(path=tmp_path), [])[0]
+        assert sorted(ids(place)) == ["0", "1", "2", "3", "5"]
+    assert not notes(Strict(path=tmp_path), [])
 
 
 @pytest.mark.parametrize("content", [b"Ask the CRM team.\n", b"%PDF\xff\xfe1", b""])
@@ -201,3 +201,20 @@ def test_no_cell_of_another_column_makes_a_row_a_trailer_or_a_header(listed, oth
 
 def test_a_trailers_count_is_no_id(listed):
     assert listed("record,customer_id\nD,7\nD,8\nT,2\n") == ["7", "8"]
+
+
+def test_a_quote_within_an_id_is_part_of_it_and_one_at_its_end_is_stray(tmp_path):
+    (tmp_path / "a.csv").write_text('customer_id\n"12""a"\n')
+    assert ids(tmp_path) == ['12"a']
+    (tmp_path / "a.csv").write_text('customer_id\n12"\n')
+    with pytest.raises(ThemecastError, match="stray quote"):
+        ids(tmp_path)
+
+
+def test_a_formula_without_its_result_does_not_pass_for_a_blank(tmp_path):
+    book = openpyxl.Workbook()
+    for cell in ("customer_id", "0701", '="0702"'):
+        book.active.append([cell])
+    book.save(tmp_path / "a.xlsx")
+    with pytest.raises(ThemecastError, match="formula without its result, in cell A3"):
+        ids(tmp_path)

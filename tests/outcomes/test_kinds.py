@@ -13,6 +13,8 @@ from themecast.outcomes.kinds import Kinds
         ),
         ("complaint", ["spamreport", "users.messages.email.MarkAsSpam", "Marked Email as Spam"]),
         ("bounce", ["hard_bounce", "users.messages.sms.DeliveryFailure", "dropped", "NotSent"]),
+        ("complaint", ["complaint.received"]),
+        ("unsubscribe", ["email.unsubscribe.clicked", "link_unsubscribe"]),
         ("click", ["Clicked Email", "users.messages.sms.ShortLinkClick"]),
         ("delivery", ["Delivered", "Received Email"]),
         ("ignore", ["processed", "deferred", "Open", "group_resubscribe"]),

@@ -34,6 +34,7 @@ _FORMATS: dict[str, Format] = {
     **dict.fromkeys((".parquet", ".pq"), "parquet"),
 }
 _WEB = ("http://", "https://")
+_MARKER = re.compile(r"/_(SUCCESS|(common_)?metadata|(started|committed)_\w+)$")
 _PART = re.compile(r"(?:/[^/=]+=[^/]*)*/part-\d{5,}-([0-9a-f-]{36}|tid-\d+)[^/]*$")
 
 
@@ -262,6 +263,8 @@ def _listed(
         has_data_suffix = _suffix(path) in (*_FORMATS, ".zip")
         if is_named(path, source.unread_files):
             continue
+        if source.STRICT and not _MARKER.search(path):
+            is_set_aside = False
         if not is_set_aside and (any_suffix or has_data_suffix):
             read[path] = details
         elif not is_set_aside or has_data_suffix:

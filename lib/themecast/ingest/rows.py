@@ -156,7 +156,9 @@ class Rows:
         ids, rounded = tidy_ids(cells)
         self.reject(rounded, f"{name} was rounded by a spreadsheet; export it as text")
         if (quotes := pc.count_substring(ids, '"').fill_null(0).to_numpy()).any():
-            self.reject(quotes % 2 == 1, f"{name} has a stray quote")
+            # One within an id was written there on purpose, and doubled.
+            is_at_an_end = flags(pc.match_substring_regex(ids, '^"|"$'))
+            self.reject(is_at_an_end & (quotes % 2 == 1), f"{name} has a stray quote")
         if self.plan.source.STRICT and not self.records.above_header:
             holds_more = flags(pc.match_substring_regex(ids, r"[;\t\n]"))
             self.reject(holds_more, f"{name} holds several cells or rows", name)

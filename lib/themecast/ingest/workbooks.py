@@ -21,6 +21,9 @@ MAX_SHEET_CELLS = 50_000_000
 
 _FIX = "Export it as CSV or Parquet."
 _FILLED_CELL = re.compile(rb"""<(?:\w+:)?c [^>]*?\br=["']([A-Z]{1,3})(\d{1,9})["'][^>]*(?<!/)>""")
+_UNCOMPUTED = re.compile(
+    rb"""<c r="(\w+)"(?![^>]*t="str")[^>]*><f[^<]*(?:</f>)?(?:<v ?/>|<v></v>)?</c>"""
+)
 _CHUNK = 1 << 22
 
 
@@ -35,6 +38,7 @@ def opened(name: str, stream: IO[bytes]) -> Iterator[CalamineWorkbook]:
 def filled_sheets(name: str, size: int, stream: IO[bytes]) -> list[str]:
     """The sheets, hidden ones too, that hold any value."""
     check_workbook(name, size, stream)
+    _refuse_uncomputed(name, stream)
     with opened(name, stream) as book:
         return [
             sheet
@@ -81,6 +85,29 @@ def check_workbook(name: str, size: int, stream: IO[bytes]) -> None:
     stream.seek(0)
 
 
+def _refuse_uncomputed(name: str, stream: IO[bytes]) -> None:
+    """A program may save a formula such as ="0701" without its result, which reads as a blank."""
+    if zipfile.is_zipfile(stream):
+        with zipfile.ZipFile(stream) as archive:
+            for part in (n for n in archive.namelist() if n.startswith("xl/worksheets/")):
+                with archive.open(part) as content:
+                    found = next(filter(None, map(_UNCOMPUTED.search, _stretches(content))), None)
+                if found:
+                    raise ThemecastError(
+                        f"{name} has a formula without its result, in cell {found[1].decode()}. "
+                        "Open and save it in a spreadsheet program, or export it as CSV."
+                    )
+    stream.seek(0)
+
+
+def _stretches(content: IO[bytes]) -> Iterator[bytes]:
+    """A sheet's XML in pieces that overlap, so that no cell is only seen cut."""
+    rest = b""
+    while chunk := content.read(_CHUNK):
+        yield rest + chunk
+        rest = chunk[-10_000:]
+
+
 def _damaged(name: str) -> DamagedFileError:
     return DamagedFileError(
         f"{name} is damaged, has a password or is no workbook. Save it again as xlsx or CSV."
@@ -107,14 +134,13 @@ def _check_archive(name: str, archive: zipfile.ZipFile) -> None:
 
 def _extents(content: IO[bytes]) -> Iterator[tuple[str, int]]:
     """The last column and row with a value so far, after each stretch of a sheet's XML."""
-    column, row, rest = b"A", 1, b""
-    while chunk := content.read(_CHUNK):
-        if cells := _FILLED_CELL.findall(rest + chunk):
+    column, row = b"A", 1
+    for stretch in _stretches(content):
+        if cells := _FILLED_CELL.findall(stretch):
             columns, rows = map(set, zip(*cells, strict=True))
             column = max([column, *columns], key=lambda letters: (len(letters), letters))
             row = max([row, *map(int, rows)])
             yield column.decode(), row
-        rest = chunk[-200:]
 
 
 def _number(column: str) -> int:

@@ -24,12 +24,13 @@ _WORDS = {
         "bounce bounces bounced hardbounce hardbounced softbounce softbounced blockbounce "
         "technicalbounce otherbounce blocked dropped failed failure deliveryfailure undelivered "
         "undeliverable notdelivered reject rejected rejection notsent abort aborted sendskip "
-        "renderingfailure invalid"
+        "renderingfailure invalid permanentfail permanentbounce transientbounce outofband "
+        "policyrejection"
     ),
     "unsubscribe": (
         "unsubscribe unsubscribes unsubscribed unsubscription unsub unsubs optout optouts optedout "
         "stop groupunsubscribe globalunsubscribe listunsubscribe unsubscribedfrommarketing "
-        "unsubscribedfromlist"
+        "unsubscribedfromlist unsubscribeall linkunsubscribe oneclickunsubscribe stopall"
     ),
     "complaint": (
         "complaint complaints complained spam spamreport spamreported spamcomplaint markasspam "
@@ -40,7 +41,8 @@ _WORDS = {
     IGNORE: (
         "ignore send sends sent sending carriersend processed accepted queued scheduled request "
         "open opens opened read view viewed impression deferred deferral delayed deliverydelay "
-        "retry subscribe subscribed resubscribe resubscribed groupresubscribe"
+        "retry subscribe subscribed resubscribe resubscribed groupresubscribe delay "
+        "temporaryfail injection initialopen uniqueopened"
     ),
 }
 _USUAL = {word: kind for kind, words in _WORDS.items() for word in words.split()}
@@ -59,8 +61,9 @@ class Kinds:
 
     def meaning(self, word: str) -> str:
         """One of our kinds, or `UNKNOWN`. No setting makes an unsubscribe anything else."""
-        # As in users.messages.email.Bounce, or Clicked Email.
-        usual = _USUAL.get(_CHANNEL.sub("", key(word.rpartition(".")[2] or word)), UNKNOWN)
+        # As in users.messages.email.Bounce, Clicked Email or complaint.received.
+        parts = [_USUAL.get(_CHANNEL.sub("", key(p)), UNKNOWN) for p in word.rstrip(".").split(".")]
+        usual = next((kind for kind in parts if kind in STOPS), parts[-1])
         return usual if usual in STOPS else self.own.get(key(word), usual)
 
     def of_file(self, name: str) -> str | None:

@@ -139,5 +139,6 @@ def _keep(rows: Rows, kinds: Kinds, wanted: Sequence[str]) -> pa.Array:
     # In a row whose cells are out of place, the kind may be another column's.
     rows.skip(~flags(pc.is_in(values["kind"], pa.array(wanted))) & is_whole)
     is_nobody = flags(values["customer_id"].is_null()) & flags(values["message_id"].is_null())
-    rows.reject(is_nobody, "the row has neither a customer_id nor a message_id")
+    is_unknown = flags(pc.equal(values["kind"], UNKNOWN))  # such as a whole send's start
+    rows.reject(is_nobody & ~is_unknown, "the row has neither a customer_id nor a message_id")
     return each(cells, lambda word: mask(word)[:_LONGEST_WORD], pa.string())
