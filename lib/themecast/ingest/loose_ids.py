@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -12,12 +13,13 @@ _UNSEEN = "".join(
 )
 """Unicode's spaces, joiners and marks of direction, which come along when an id is pasted."""
 _IGNORED = "'’‘`´\"“”= \t\r\n\xa0\xad\u3000\ufeff" + _UNSEEN
+_FRACTION = r"\.0+$"
 _WITHOUT_IGNORED = str.maketrans("", "", _IGNORED)
 
 
 def loose(customer: str) -> str:
-    """The same text for 0701, 701, '0701 and ="0701", and for ab12 and AB 12."""
-    return unwrapped(customer).upper().lstrip("0")
+    """The same text for 0701, 701, '0701 and ="701.0", and for ab12 and AB 12."""
+    return re.sub(_FRACTION, "", unwrapped(customer)).upper().lstrip("0")
 
 
 def unwrapped(customer: str) -> str:
@@ -29,6 +31,7 @@ def loose_column(name: str) -> Column:
     from pyspark.sql import functions as F
 
     ignored = "".join(f"\\u{ord(letter):04x}" for letter in _IGNORED)
-    key = F.ltrim(F.upper(F.regexp_replace(name, f"[{ignored}]", "")), F.lit("0"))
+    unwanted = f"[{ignored}]|\\.[{ignored}]*0[0{ignored}]*$"  # both of `loose`'s, in one pass
+    key = F.ltrim(F.upper(F.regexp_replace(name, unwanted, "")), F.lit("0"))
     # No id becomes a space. Spark computes a join key twice if it may be null.
     return F.coalesce(key, F.lit(" "))

@@ -1,5 +1,6 @@
 """`decide` and `explain` on a small simulated bank that has been scored for three days."""
 
+import json
 import shutil
 from collections import Counter
 from datetime import timedelta
@@ -15,6 +16,7 @@ from themecast.steps.decisions.explain import explain
 from themecast.steps.features.features import features
 from themecast.steps.models.score import score
 from themecast.steps.models.train import train
+from themecast.steps.sources.freshness import check_feed
 from themecast.steps.sources.ingest import ingest
 from themecast.workspace import Workspace
 from themecast.workspace.tables.decisions import CAMPAIGNS, DECISIONS, MESSAGES
@@ -43,6 +45,7 @@ def scored(spark, tmp_path_factory):
     }
     workspace = Workspace(load_settings(conf), spark)
     ingest(workspace)
+    check_feed(workspace, FIRST)
     train(workspace, FIRST)
     for day in DAYS:
         features(workspace, day)
@@ -92,7 +95,8 @@ def test_a_published_day_is_frozen_until_it_is_replaced(bank):
     assert any("stay: 30 -> 10 messages" in line for line in dry.lines)
     assert files(workspace) == written
 
-    assert decide(smaller, FIRST, replace=True).details == dry.details
+    replaced = decide(smaller, FIRST, replace=True, unsent=True)
+    assert replaced.details | {"notes": []} == dry.details | {"notes": []}
     assert sum(name == "stay" for _, name in pairs(smaller, FIRST)) == 10
     assert pairs(smaller, FIRST) == logged(smaller, FIRST)
 
@@ -172,7 +176,10 @@ def test_lists_conditions_and_conversions_close_campaigns_and_explain_says_why(b
         for at, days in ((5, 8), (6, 7))
     ]
     workspace.append(MESSAGES, MESSAGES.rows(row | {"channel": "sms"} for row in cooling))
-    earlier = [{"as_of": FIRST - timedelta(9), "campaign": c} for c in ("ended", "dine", "shop")]
+    earlier = [
+        {"as_of": FIRST - timedelta(9), "campaign": name, "rules": json.dumps({"name": name})}
+        for name in ("ended", "dine", "shop")
+    ]
     workspace.append(CAMPAIGNS, CAMPAIGNS.rows(earlier))
     with pytest.raises(ThemecastError, match=r"no campaign 'ended'.*renamed"):  # it may be `stay`
         decide(bank(suppression=stop), FIRST)
@@ -240,7 +247,7 @@ def test_through_spark_the_plan_is_as_good_and_the_partitioning_changes_nothing(
 
     for partitions in (7, 2):
         spark.conf.set("spark.sql.shuffle.partitions", partitions)
-        result = decide(workspace, FIRST, replace=True)
+        result = decide(workspace, FIRST, replace=True, unsent=True)
         tables.append([rows(workspace, table) for table in (MESSAGES, DECISIONS, CAMPAIGNS)])
 
     assert tables[0] == tables[1]

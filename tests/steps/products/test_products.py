@@ -122,7 +122,7 @@ def test_a_product_campaign_competes_on_the_windows_scale_and_never_reaches_a_ho
     )
     assert cards.customer_id.astype(int).max() > WITH_CARDS
     decisions = table(folder, "decisions").merge(sent, on="customer_id")
-    best = (np.stack(decisions.scores) * [CARD["value"], DINE["value"]]).argmax(axis=1)
+    best = (np.stack(decisions.uplifts) * [CARD["value"], DINE["value"]]).argmax(axis=1)
     assert (decisions.campaign == np.array(["card", "dine"])[best]).all() and set(best) == {0, 1}
     assert "card: not sent: already holds the product" in str(cast.explain(min(holders), DAY))
 

@@ -1,5 +1,5 @@
 from collections import Counter
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 
 import pytest
 from pyspark import SparkContext
@@ -8,6 +8,7 @@ from tests.readers import assert_other_readers_agree
 from themecast.config.settings import load_settings
 from themecast.errors import ThemecastError
 from themecast.steps.base import StepResult, step
+from themecast.steps.nights import today
 from themecast.steps.sources.freshness import check_feed
 from themecast.steps.sources.ingest import allowed, ingest, labelling, latest_load, theme_names
 from themecast.steps.sources.ingest_log import LoadLog, latest_night_start
@@ -152,7 +153,7 @@ def test_only_a_scored_or_decided_day_that_has_begun_is_a_finished_night(tmp_pat
     assert run("features", date(2024, 6, 1)) is None
     assert run("score", date(2024, 3, 20)) == datetime(2024, 3, 19, 15, tzinfo=UTC)
     assert run("decide", date(2024, 3, 21)) == datetime(2024, 3, 20, 15, tzinfo=UTC)
-    assert run("score", date(2999, 1, 1)) == datetime(2024, 3, 20, 15, tzinfo=UTC)
+    assert run("score", today(workspace) + timedelta(1)) == datetime(2024, 3, 20, 15, tzinfo=UTC)
 
 
 def test_a_refused_load_writes_nothing(make_workspace, exports):
