@@ -35,6 +35,8 @@ class Source(Section):
     """The names allowed under `columns`; empty allows any."""
     STRICT: ClassVar[bool] = False
     """Every file, sheet and row is read or refused, unless the settings name it as unread."""
+    NUMBERS_COLUMNS: ClassVar[bool] = False
+    """A column without a heading goes by its place, as `column 5`."""
 
     path: Listed[Location] = ()
     """A file, a folder, a pattern such as `exports/*.csv`, or a list of these."""

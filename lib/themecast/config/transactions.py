@@ -31,10 +31,16 @@ class TransactionSource(Source):
         "direction",
         "credit",
         "status",
+        "am_pm",
+        "time_zone",
     )
+    NUMBERS_COLUMNS = True
 
     spending: Literal["positive", "negative"] | None = None
     """The sign of a purchase. Left out, it is positive, and a mostly negative file is refused."""
+    amount_decimals: Annotated[int, Field(ge=0, le=6)] | Literal["currency"] | None = None
+    """The decimal places that amounts leave out: 2 for cents, 0 for whole units, or `currency`
+    for each row's own minor unit. Needed where the column has a name such as `Amount Cents`."""
     statuses: dict[Word, Literal["completed", "pending", "declined", "reversed"]] = Field(
         default_factory=dict
     )

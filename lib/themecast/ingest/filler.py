@@ -23,6 +23,8 @@ _TOTAL_WORD_FIRST = rf"(?i)\W*({TOTAL_WORD})\W*$"
 _ONE_WORD_ID = r"[^\s:=]*\d[^\s:=]*"
 _SURE_LABELS = ("TRL", "TRLR", "TLR", "TRAILER", "Trailer", "FOOTER", "EOF")
 _LABELS = pa.array([*_SURE_LABELS, "Total", "TOTAL", "Grand Total"])
+_RUN_ON = r"(?i)(t|tr|z)(\d{3,12})"
+"""A trailer whose count touches its letter, as in T000000003."""
 _HAVE_LINES = ("csv", "excel")
 _DATE = r"\d+[-/. ]\w+[-/., ]+\d+|\d{8}|^\d{4}-\d\d$"
 _HEADINGS = (
@@ -146,7 +148,10 @@ def _mark(
         for at in np.flatnonzero(is_open):
             row = split_row(text[at].as_py(), plan.layout.delimiter)
             filler.other_headers[suspects[at]] |= _is_other_header(row, plan.layout)
-    for at in np.flatnonzero(flags(pc.match_substring_regex(text, MAY_BE_TRAILER))):
+    may_be_trailer = flags(pc.match_substring_regex(text, MAY_BE_TRAILER))
+    if not is_strict:
+        may_be_trailer |= faulty[suspects] & flags(pc.match_substring_regex(text, f'^"?{_RUN_ON}'))
+    for at in np.flatnonzero(may_be_trailer):
         row, place = split_row(text[at].as_py(), plan.layout.delimiter), int(suspects[at])
         line, is_faulty = int(records.lines[place]), bool(faulty[place])
         trailer = _trailer(row, line, plan, is_faulty, bool(is_dated[at]))
@@ -155,6 +160,10 @@ def _mark(
 
 
 def _mark_header(filler: Filler, at: int, row: list[str], plan: Plan) -> None:
+    row = [
+        plan.layout.header[at] if at in plan.layout.numbered and not key(cell) else cell
+        for at, cell in enumerate(row)
+    ]
     layout, positions = plan.layout, field_positions(row, plan.fields, plan.layout.sample)
     if positions == layout.positions and _headings(row) <= _headings(layout.header):
         filler.skipped[at] = True
@@ -185,7 +194,12 @@ def _trailer(
     kind_at = {at: kinds.get(name, "time") for name, at in layout.positions.items()}
     first, label = next(((at, cell) for at, cell in enumerate(row) if cell), (0, ""))
     is_faulty = is_faulty or (not first and _has_record_types(layout))
-    if _may_be_data(row, first, layout, kind_at.get(first) == "id", is_faulty, is_dated):
+    if run_on := re.fullmatch(_RUN_ON, label):
+        starts = [other[0] for other in layout.sample if sum(map(bool, other)) > 2]
+        if sum(map(bool, row)) > 2 or any(re.fullmatch(_RUN_ON, start) for start in starts):
+            return None  # ids look like that in this file
+        row = [*run_on.groups(), *row[first + 1 :]]
+    elif _may_be_data(row, first, layout, kind_at.get(first) == "id", is_faulty, is_dated):
         return None
     trailer = read_trailer(
         row,

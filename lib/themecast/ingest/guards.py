@@ -5,6 +5,7 @@ from itertools import combinations
 
 from themecast.config.transactions import TransactionSource
 from themecast.errors import ThemecastError
+from themecast.ingest.currencies import names_minor_units
 from themecast.ingest.numbers import same_currency
 from themecast.ingest.survey import Surveyed, total
 from themecast.ingest.text import mask
@@ -19,6 +20,7 @@ def check_load(
 ) -> None:
     """Raise if the files cannot be trusted. `stored_currencies` is None before the first load."""
     check_rejections(surveyed, source.max_rejected, "transactions")
+    _check_scale(surveyed, source)
     _check_currencies(surveyed, stored_currencies or set())
     _check_blank_currencies(surveyed, source)
     check_watched(surveyed, source)
@@ -39,6 +41,17 @@ def check_rejections(surveyed: Sequence[Surveyed], max_share: float, section: st
             + "\n  ".join(faults[:10])
             + f"\nCorrect them, or raise `{section}.max_rejected` to load the others."
         )
+
+
+def _check_scale(surveyed: Sequence[Surveyed], source: TransactionSource) -> None:
+    for found in surveyed if source.amount_decimals is None else ():
+        if names_minor_units(column := found.plan.layout.columns.get("amount", "")):
+            raise ThemecastError(
+                f"{found.plan.export.name}: the column {mask(column)[:60]!r} is named as if it "
+                "held minor units, such as cents, so nothing was loaded. Set "
+                "`transactions.amount_decimals` to 2 if 1050 means 10.50, to `currency` if that "
+                "depends on each row's currency, or to 0 if the amounts are in whole units."
+            )
 
 
 def _check_currencies(surveyed: Sequence[Surveyed], stored: set[str]) -> None:

@@ -41,6 +41,13 @@ class Layout:
     """The first rows below the header."""
     other_sheets: tuple[str, ...] = ()
     """Those that hold something, and that the settings do not mention."""
+    numbered: tuple[int, ...] = ()
+    """The columns without a heading that `header` names by their place."""
+
+    @property
+    def named_width(self) -> int:
+        """The number of columns up to the last that has a heading in the file."""
+        return filled_width(["" if at in self.numbered else x for at, x in enumerate(self.header)])
 
     @property
     def columns(self) -> dict[str, str]:

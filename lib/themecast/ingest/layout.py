@@ -70,6 +70,13 @@ def measured(layout: Layout, candidates: Sequence[Layout]) -> Layout:
     return replace(layout, width=width, filled=(min(ends), max(ends)), sample=tuple(rows))
 
 
+def with_numbers(layout: Layout) -> Layout:
+    """A measured layout in which each column without a heading is named as in `column 5`."""
+    blank = tuple(at for at, name in enumerate(layout.header[: layout.row_width]) if not key(name))
+    header = tuple(f"column {at + 1}" if at in blank else x for at, x in enumerate(layout.header))
+    return replace(layout, header=header, numbered=blank)
+
+
 def field_positions(
     header: Row, fields: Iterable[Field], sample: Sequence[Row] = ()
 ) -> dict[str, int]:
@@ -106,6 +113,8 @@ def _find_layout(export: Export, source: Source, fields: Sequence[Field]) -> Lay
         )
     if has_lines:
         best = measured(_placed(measured(best, lines), fields), lines)
+    if has_lines and source.NUMBERS_COLUMNS:
+        best = _placed(with_numbers(best), fields)
     if source.STRICT and _is_cut_header(best, lines, fields):
         raise damaged(export.name, "ends in the middle of its header")
     _check(export.name, best, fields, may_lack_header=has_lines and not source.header)

@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from themecast.ingest.currencies import lettered
 from themecast.ingest.text import flags, tidy
 
 _SIGNS = {"€": "EUR", "£": "GBP", "₹": "INR", "₩": "KRW", "₽": "RUB", "₺": "TRY", "₪": "ILS"}
@@ -95,7 +96,8 @@ def currency_code(name: str) -> str:
 
 
 def same_currency(one: str, other: str) -> bool:
-    """Whether two codes or signs can mean the same money, as $ and USD do."""
+    """Whether two codes or signs can mean the same money, as $, 840 and USD do."""
+    one, other = lettered(one), lettered(other)
     return bool(_SHARED_SIGNS.get(one, {one}) & _SHARED_SIGNS.get(other, {other}))
 
 

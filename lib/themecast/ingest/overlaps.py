@@ -50,6 +50,7 @@ def how_read(found: Surveyed) -> dict[str, Any]:
         "columns": {name: key(theirs) for name, theirs in plan.layout.columns.items()},
         "spending": getattr(plan.source, "spending", None) or "positive",
         "own_timezone": plan.source.timezone,
+        "amount_decimals": getattr(plan.source, "amount_decimals", None) or 0,
     }
 
 
@@ -96,4 +97,6 @@ def _differences(
     ]
     if was["spending"] != now["spending"] and "direction" not in after:
         changed.append("spending")
+    if (was.get("amount_decimals") or 0) != (now.get("amount_decimals") or 0):
+        changed.append("amount_decimals")
     return changed

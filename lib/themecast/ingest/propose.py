@@ -11,11 +11,12 @@ import pyarrow.compute as pc
 from themecast.config.sources import Source
 from themecast.ingest.clocks import holds_clocks
 from themecast.ingest.files import Export
-from themecast.ingest.layout import Layout, measured, possible_headers
+from themecast.ingest.layout import Layout, measured, possible_headers, with_numbers
 from themecast.ingest.meanings import DIRECTIONS, STATUSES, is_word, meanings_of, word_key
 from themecast.ingest.numbers import parse_numbers
 from themecast.ingest.plan import Plan
 from themecast.ingest.text import NO_VALUE, flags, key, mask, tidy
+from themecast.ingest.time_marks import MARKS, NAMES_UTC
 from themecast.ingest.times import ORDERS, parse_times
 from themecast.ingest.transactions import FIELDS
 from themecast.ingest.unused import (
@@ -32,6 +33,8 @@ _REQUIRED = {field.name for field in FIELDS if field.required}
 _SIDE = "(amount|amt|betrag)?({})(amount|amt)?(usd|eur|gbp|chf|cad|aud|inr)?"
 _LATER = "post|book|settl|process|load|clear|buchung"
 _AMOUNT = ".*(amount|amt|betrag|importe|montant|bedrag).*"
+_CHARGED = "(total|you)?(charged|converted|debited)(in)?(usd|eur|gbp|chf|cad|aud|inr)?"
+"""It may be the billed amount, a fee or a date."""
 _NO_PURCHASE = re.compile(
     "balance|saldo|available|limit|outstanding|cashback|reward|discount|interest|commission|rate$"
     "|^(?!.*(incl|with|gross)).*(fee|tax|vat(?!e)|tip(?!l))"
@@ -59,7 +62,7 @@ _WORDINGS = {
         _SIDE.format("debits?|withdrawals?|paidout|moneyout|soll|belastung"),
         "(transaction|trans|txn)?(amount|amt).*",
         f"{_AMOUNT}|(transaction|billing|billed)?value|billed.*|spend|total|price|umsatz",
-        "charges?|purchases?",
+        f"charges?|purchases?|{_CHARGED}",
     ),
     "category": ("mcc.*|.*mcc|merchantcategory.*", "category|theme", ".*([ck]ategor|sector).*"),
     "merchant": (
@@ -68,6 +71,7 @@ _WORDINGS = {
     ),
 }
 _DURATION = re.compile("duration|response|elapsed|wait|lifetime|times$|since|hours")
+_OWN_ZONE = "(transaction|trans|txn|local)?(timezone|tz|zeitzone|(utc|gmt|tz|timezone)?offset)"
 _CLOCK = re.compile(r"\d:\d\d")
 _MIDNIGHT = re.compile(r"(?i)(12:00(:00)? ?AM|(?<![\d:])0?0:00(:00)?).*")
 _CARD_TYPES = {"d", "dr", "db", "debit", "débit", "c", "cr", "credit", "crédit", "charge"}
@@ -111,9 +115,11 @@ class Proposal:
 def propose(export: Export, source: Source) -> Proposal:
     """From the line that reads most like a header, and the cells below it."""
     candidates = possible_headers(export, source)
-    layout = measured(max(candidates, key=_likeness), candidates)
+    layout = with_numbers(measured(max(candidates, key=_likeness), candidates))
     header = list(dict.fromkeys(name for name in layout.header if key(name)))
     cells = head_cells(Plan(export, layout, (), source, "UTC"), header)
+    numbered = {layout.header[at] for at in layout.numbered}
+    header = [name for name in header if name not in numbered or any(words_in(cells.get(name)))]
     clocks = [name for name in header if _is_clock(name, words_in(cells.get(name)))]
     matched = _match([name for name in header if name not in clocks], cells)
     if (dates := cells.get(matched.get("timestamp", ""))) is not None:
@@ -130,6 +136,8 @@ def propose(export: Export, source: Source) -> Proposal:
     _settle_status(proposal, suspects.get("status", []))
     _settle_direction(proposal, suspects.get("direction", []), cells)
     _settle_currency(proposal, suspects.get("currency", []), cells)
+    for mark in MARKS:
+        _settle_mark(proposal, mark, suspects.get(mark, []))
     return proposal
 
 
@@ -180,7 +188,10 @@ def _suits(ours: str, cells: pa.Array) -> bool:
     if ours in ("timestamp", "known_at"):
         unread = min(parse_times(cells, "UTC", order).values.null_count for order in ORDERS)
         return len(cells) - unread > filled / 2
-    if ours == "credit" and {*text.drop_null().unique().to_pylist()} in ({"1"}, {"0", "1"}):
+    if ours in ("amount", "credit") and {*text.drop_null().unique().to_pylist()} in (
+        {"1"},
+        {"0", "1"},
+    ):
         return False  # a flag
     if ours in ("amount", "credit"):
         filled -= flags(pc.is_in(pc.ascii_lower(text), pa.array(sorted(NO_VALUE)))).sum()
@@ -192,6 +203,8 @@ def _suits(ours: str, cells: pa.Array) -> bool:
 
 
 def _is_clock(name: str, words: Counter[str]) -> bool:
+    if role_of(name, words) in MARKS:  # an offset such as 01:00
+        return False
     return any(words) and holds_clocks(name, list(words)) and not _DURATION.search(key(name))
 
 
@@ -211,6 +224,19 @@ def _add_clocks(proposal: Proposal, clocks: list[str]) -> None:
 
 def _is_later(name: str) -> bool:
     return bool(re.match(f"known|{_LATER}", key(name)))
+
+
+def _settle_mark(proposal: Proposal, mark: str, names: list[str]) -> None:
+    """A lone column of AM and PM, or of zones, completes times that state none themselves."""
+    if not names:
+        return
+    is_in_utc = mark == "time_zone" and NAMES_UTC.search(proposal.columns.get("timestamp", ""))
+    if is_in_utc:
+        proposal.unwanted.add(mark)
+    elif len(names) == 1 and (mark == "am_pm" or re.fullmatch(_OWN_ZONE, key(names[0]))):
+        proposal.take(mark, names[0])
+    else:
+        proposal.doubts[mark] = names
 
 
 def _settle_status(proposal: Proposal, names: list[str]) -> None:
@@ -264,6 +290,8 @@ def _settle_currency(proposal: Proposal, names: list[str], cells: dict[str, pa.A
         if (np.abs(np.abs(_amounts(cells[name])) - np.abs(_amounts(cells[amount]))) > 0).any()
     ]
     unclear = [n for n in differing if not is_foreign(n) and is_billed(n) == is_billed(amount)]
+    if re.fullmatch(_CHARGED, key(amount)):
+        unclear = [name for name in differing if not is_foreign(name)]
     if unclear and (names or is_billed(amount)):
         proposal.doubts["amount"] = [*proposal.used.pop("amount"), *unclear]
     if not names:

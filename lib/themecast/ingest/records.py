@@ -17,6 +17,7 @@ from themecast.ingest.workbooks import cell_text
 
 CHUNK_ROWS = 100_000
 OPEN_QUOTE = "a quote is never closed"
+STRAY_QUOTE = "a stray quote would make the next rows part of this one; remove it"
 MAX_CELL = 32_767
 """Characters, as in Excel."""
 LONG_CELL = f"a cell has over {MAX_CELL:,} characters, the limit; shorten it"
@@ -260,7 +261,36 @@ def _irregular_row(lines: pa.Array, start: int, layout: Layout) -> tuple[list[st
     fault = _shape_fault(row, layout)
     if reader.line_num > stop - start or (reader.line_num > 1 and fault):
         return row, 1, OPEN_QUOTE
+    within = (lines[at].as_py() for at in range(start + 1, start + reader.line_num))
+    # Where the first column has a line break, the last line of any row looks whole.
+    starts_whole = lines[start].as_py().count(layout.delimiter) + 1 >= min(
+        layout.row_width, layout.named_width
+    )
+    if starts_whole and any(
+        _is_row_like(split_row(x, layout.delimiter), row, layout) for x in within
+    ):
+        return row, 1, STRAY_QUOTE
     return row, reader.line_num, fault
+
+
+def _is_row_like(cells: Sequence[str], row: Sequence[str], layout: Layout) -> bool:
+    """Whether a line within a quoted cell is a whole row, with figures where `row` has them."""
+    if len(cells) < min(layout.row_width, layout.named_width):
+        return False
+    forms = [
+        (_form(row[at]), _form(cells[at]))
+        for at in layout.positions.values()
+        if at < min(len(row), len(cells)) and "\n" not in row[at]
+    ]
+    figures = [(own, other) for own, other in forms if "9" in own and not own.startswith("a ")]
+    alike = sum(own == other for own, other in figures)
+    is_dated = any(own == other and own.count("9") > 2 for own, other in figures)
+    return is_dated or alike > len(figures) / 2
+
+
+def _form(cell: str) -> str:
+    """9-9-9 for 2024-03-15, and a9 for C007."""
+    return re.sub(r"\d+", "9", re.sub(r"[^\W\d]+", "a", cell.strip(' "')))
 
 
 def _shape_fault(row: Sequence[str], layout: Layout) -> str:
@@ -275,7 +305,7 @@ def _shape_fault(row: Sequence[str], layout: Layout) -> str:
     elif len(row) > width:
         fits = filled == fewest and not _has_moved_amount(row, layout)
     else:
-        fits = filled == most and len(row) >= filled_width(layout.header)
+        fits = filled == most and len(row) >= layout.named_width
     if fits:
         return NO_HEADING if layout.has_stray_cell(row) else ""
     usual = "the header" if width == len(layout.header) or len(row) == width else "the others"

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from datetime import timedelta
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from themecast.ingest.plan import Plan
 from themecast.ingest.records import LONG_CELL, Records
 from themecast.ingest.tally import Tally
 from themecast.ingest.text import NO_VALUE, card_numbers, flags, mask, parse_flags, tidy, tidy_ids
-from themecast.ingest.times import INSTANT, NO_SURE_DATE, Times, parse_times
+from themecast.ingest.times import INSTANT, NO_SURE_DATE, TimeReader, Times, parse_times
 from themecast.ingest.trailers import sections
 
 CARD_NUMBER = "is a full card number"
@@ -46,6 +47,8 @@ class Rows:
         """A column per field; all null where the export lacks it."""
         self.units: dict[str, pa.Array] = {}
         """The currency written in each cell of a money field."""
+        self.time_readers: dict[str, TimeReader] = {}
+        """Reads a time field's cells again, in another zone."""
         self._size = len(records.lines)
         self._skipped = np.zeros(self._size, bool)
         self._fault = np.zeros(self._size, np.int32)
@@ -175,7 +178,8 @@ class Rows:
         if clock_of(name) in self.records.cells:
             times = self._with_clocks(name, cells)
         else:
-            times = self._parsed(_midnights_spelt(cells, plan), plan.timezone, plan.source.timezone)
+            self.time_readers[name] = self._reader(_midnights_spelt(cells, plan))
+            times = self.time_readers[name](plan.timezone, own_zone=plan.source.timezone)
         for reason, where in times.faults.items():
             self.reject(where, f"{name} {reason}", name)
         is_unread = flags(times.values.is_null()) if times.values.null_count else False
@@ -198,22 +202,26 @@ class Rows:
         days = pc.local_timestamp(local).cast(pa.date32())
         return pc.floor_temporal(days, unit="month") if field.kind == "month" else days
 
-    def _parsed(self, cells: pa.Array, timezone: str, own_zone: str | None) -> Times:
+    def _reader(self, cells: pa.Array) -> TimeReader:
         order, date_format = self.plan.reading.order, self.plan.source.date_format
-        return parse_times(cells, timezone, order, own_zone=own_zone, date_format=date_format)
+        return partial(parse_times, cells, order=order, date_format=date_format)
 
     def _with_clocks(self, name: str, dates: pa.Array) -> Times:
         """Times from a column of dates and one with the time of day."""
         plan, cells = self.plan, self.records.cells[clock_of(name)]
         form = plan.reading.clock
-        is_hours = form == "hhmm" and holds_hours(plan.layout.columns[clock_of(name)])
+        has_halves = name == "timestamp" and "am_pm" in self.records.cells
+        is_hours = form == "hhmm" and (
+            has_halves or holds_hours(plan.layout.columns[clock_of(name)])
+        )
         clocks = read_clocks(cells, "hours" if is_hours else form)
         self.tally.counts["clock"].update(clocks.forms)
         self._note_doubt("clock", clocks.unsure, cells)
         written = pc.replace_substring_regex(tidy(dates), r"[T ]+\d\d?:\d\d.*$", "")
-        days = self._parsed(written, "UTC", None)
+        days = self._reader(written)("UTC")
         day = days.values.cast(pa.timestamp("us")).cast(pa.date32()).cast(pa.string())
         text = pc.coalesce(pc.binary_join_element_wise(day, clocks.text, " "), day)
+        self.time_readers[name] = partial(parse_times, text)
         times = parse_times(text, plan.timezone, own_zone=plan.source.timezone)
         for reason, where in times.faults.items():
             self.reject(where, f"{name} {reason}", clock_of(name))
@@ -257,7 +265,8 @@ class Rows:
 
 def _midnights_spelt(cells: pa.Array, plan: Plan) -> pa.Array:
     """A workbook gives a time at midnight as a bare date, which no zone would move."""
-    if plan.export.format != "excel" or not plan.source.timezone:
+    has_zone = plan.source.timezone or "time_zone" in plan.layout.positions
+    if plan.export.format != "excel" or not has_zone:
         return cells
     has_times = flags(pc.match_substring_regex(cells, r"\dT\d")).any()
     return (

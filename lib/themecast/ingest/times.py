@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -30,6 +31,11 @@ _ANY_SPELLING = (
     rf" ?(?P<zone>{date_formats.ZONE})?)?$"
 )
 _CLOCK_PARTS = ("hour", "minute", "second", "fraction", "half", "zone")
+_DAY_AFTER_YEAR = {
+    r"^(\d{4})[-/.](\d\d?)[-/.](\d\d?)": r"\1-\3-\2",
+    r"^(\d\d)[-/.](\d\d?)[-/.](\d\d?)(\D|$)": r"20\1-\3-\2\4",
+    r"^(20\d\d)(\d\d)(\d\d)(\D|$|\d{6}$)": r"\1\3\2\4",
+}
 _STATED = "\x1f"
 """Parts the year, month, day and ordinal that a `date_format` found."""
 
@@ -52,6 +58,10 @@ class Times:
     """Why some values are null, where a setting would cure it."""
 
 
+TimeReader = Callable[..., Times]
+"""`parse_times` for one column, awaiting `timezone` and `own_zone`."""
+
+
 def parse_times(
     cells: pa.Array,
     timezone: str,
@@ -69,9 +79,7 @@ def parse_times(
     is_day: np.ndarray | bool = pa.types.is_date(cells.type)
     if not pa.types.is_temporal(cells.type):
         text = tidy(cells)
-        pattern = date_formats.pattern(date_format) if date_format else None
-        swaps_iso = pattern and re.search("<year>.*<day>.*<month>", pattern)
-        cells = text if swaps_iso else _iso(text)
+        cells = text if _swaps_iso(date_format) else _iso(text)
         if pa.types.is_string(cells.type):
             return _spelled(cells, timezone, order, own_zone, date_format or "")
         is_day = bool(own_zone) and flags(pc.less_equal(pc.binary_length(text), 10))
@@ -88,6 +96,12 @@ def parse_times(
 def possible_orders(shown: Counter[str]) -> set[str]:
     """The orders in which every cell of a file can be read."""
     return set(ORDERS).intersection(*(orders.split() for orders in shown))
+
+
+def _swaps_iso(date_format: str | None) -> bool:
+    """Whether the day follows the year, so that what looks like ISO 8601 is not."""
+    pattern = date_formats.pattern(date_format) if date_format else None
+    return bool(pattern and re.search("<year>.*<day>.*<month>", pattern))
 
 
 def _iso(text: pa.Array) -> pa.Array:
@@ -151,7 +165,10 @@ def _parts(text: pa.Array, date_format: str) -> dict[str, pa.Array]:
     date = [part(found, name) for name in ("year", "month", "day", "ordinal")]
     parts["day"] = pc.binary_join_element_wise(*date, _STATED)
     is_other = found.is_null()
-    others = _parts(text.filter(is_other), "")
+    text = text.filter(is_other)
+    for form, as_iso in _DAY_AFTER_YEAR.items() if _swaps_iso(date_format) else ():
+        text = pc.replace_substring_regex(text, form, as_iso)
+    others = _parts(text, "")
     return {name: pc.replace_with_mask(parts[name], is_other, others[name]) for name in parts}
 
 

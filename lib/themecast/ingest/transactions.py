@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from themecast.config.transactions import TransactionSource
+from themecast.ingest.currencies import lettered, minor_decimals
 from themecast.ingest.feed_end import DAY
 from themecast.ingest.fields import Field
 from themecast.ingest.labels import Labeller, tidy_codes
@@ -34,6 +35,7 @@ from themecast.ingest.text import (
     without_cards,
 )
 from themecast.ingest.themes import UNKNOWN
+from themecast.ingest.time_marks import MARKS, read_marks
 from themecast.ingest.times import INSTANT
 from themecast.ingest.watched import watch
 
@@ -49,6 +51,7 @@ FIELDS = (
     Field("direction"),
     Field("credit", "money"),
     Field("status"),
+    *(Field(name, is_mapped=True) for name in MARKS),
 )
 ACCEPTED = pa.schema(
     [
@@ -156,6 +159,7 @@ class Feed:
             dated = pc.match_substring_regex(tidy(cells["timestamp"]), r"\d")
             is_whole = ~np.isin(np.arange(len(dated)), list(rows.records.malformed))
             rows.skip(rows.is_blank("customer_id") & ~flags(dated) & is_whole)
+        read_marks(rows)
         ids = values["transaction_id"]
         if "transaction_id" in cells:
             ids, rounded = tidy_ids(cells["transaction_id"])
@@ -172,6 +176,7 @@ class Feed:
             rows.reject(pending, "known_at has no value")
         amounts, is_credit = _with_credits(rows, self._signed(rows))
         currency, rates = self._currencies(rows)
+        amounts = self._in_whole_units(amounts, currency)
         rows.reject(np.abs(amounts * rates) >= _LARGEST_AMOUNT, "amount is too large", "amount")
         watch(rows, amounts, self.source)
         converted_from = pa.nulls(len(amounts), pa.string())
@@ -207,6 +212,14 @@ class Feed:
             return amounts
         return np.where(np.logical_or(*written_sides(rows)), amounts, -amounts)
 
+    def _in_whole_units(self, amounts: np.ndarray, currency: pa.Array) -> np.ndarray:
+        places = self.source.amount_decimals
+        if places != "currency":
+            return amounts / 10**places if places else amounts
+        codes = currency.fill_null(self.source.currency or "").dictionary_encode()
+        scales = np.array([10 ** minor_decimals(code) for code in codes.dictionary.to_pylist()])
+        return amounts / scales[codes.indices.to_numpy()]
+
     def _currencies(self, rows: Rows) -> tuple[pa.Array, np.ndarray]:
         """Each row's own currency, and its rate to the one that is stored."""
         currency = _named_currencies(rows)
@@ -215,9 +228,10 @@ class Feed:
         for code in pc.unique(currency).drop_null().to_pylist() if home else ():
             if home and not same_currency(code, home):
                 in_it = flags(pc.equal(currency, code))
-                rates[in_it] = given.get(code, 1)
+                rate = given.get(code) or given.get(lettered(code))
+                rates[in_it] = rate or 1
                 reason = f"currency {mask(code)[:10]} is not {home} and not in `exchange_rates`"
-                rows.reject(in_it & (code not in given), reason)
+                rows.reject(in_it & (rate is None), reason)
         return currency, rates
 
 

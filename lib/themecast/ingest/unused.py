@@ -1,4 +1,7 @@
-"""Recognises columns that change what an amount means: a status, a direction or a currency."""
+"""Recognises columns that change what an amount means: a status, a direction or a currency.
+
+Those that change a time are told by `time_marks`.
+"""
 
 import re
 from collections import Counter
@@ -10,11 +13,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from themecast.ingest.blocks import read_all
+from themecast.ingest.currencies import BY_NUMBER, lettered
 from themecast.ingest.fields import Field
 from themecast.ingest.meanings import DIRECTIONS, STATUSES, word_key
 from themecast.ingest.numbers import currency_code
 from themecast.ingest.plan import Plan, Reading
 from themecast.ingest.text import key, mask, tidy
+from themecast.ingest.time_marks import MARKS, mark_of
 
 ROLES = ("status", "direction", "currency")
 _HEAD_ROWS, _HEAD_BYTES = 5000, 1 << 19
@@ -47,6 +52,9 @@ _FLAG_NAMES = {
 _FLAGS = {"y", "n", "yes", "no", "true", "false", "t", "f", "0", "1", "x", "j"}
 _CODE_NAMES = {"status": "rc|actioncode|errors?(code)?", "direction": "proc(essing)?code"}
 """Where some rows have zeros or nothing, for a plain purchase, and others have more."""
+_STATE_NAME = "state|stat|ad|auth|approval|disposition"
+_STATE_CODES = {*"acdfprsv", "app", "apr", "dec", "dcl", "pen", "pnd", "rej", "rev"}
+"""A `State` with only these is no part of an address."""
 _TELLING_WORDS = {
     "status": re.compile(
         "decl(ined?)?$|refus(ed|ée?)?$|rejeté|annulé|rifiutat|annullat|rechazad|denegad|recusad"
@@ -68,10 +76,9 @@ _BILLED = (
 )
 _FOREIGN = "foreign|orig|source|fx|merchant|fremd|ursprung"
 _CURRENCIES = re.compile(
-    "AED|ARS|AUD|BDT|BGN|BHD|BRL|CAD|CHF|CLP|CNY|COP|CZK|DKK|EGP|EUR|GBP|GHS|HKD|HUF|IDR|ILS|INR"
-    "|ISK|JOD|JPY|KES|KRW|KWD|KZT|LKR|MAD|MXN|MYR|NGN|NOK|NZD|OMR|PEN|PHP|PKR|PLN|QAR|RON|RSD|RUB"
-    "|SAR|SEK|SGD|THB|TRY|TWD|UAH|USD|VND|ZAR|[$¥]|EUROS?|YEN|(US )?DOLLARS?|(POUND )?STERLING"
+    "|".join(BY_NUMBER.values()) + "|[$¥]|EUROS?|YEN|(US )?DOLLARS?|(POUND )?STERLING"
 )
+_MAJOR_CURRENCIES = {"USD", "EUR", "GBP", "JPY", "CHF", "CAD", "AUD", "CNY", "INR"}
 _HARM = {
     "status": "declined and reversed rows would count as purchases",
     "direction": "refunds without a sign would count as purchases",
@@ -87,6 +94,7 @@ def unused_columns(plans: Sequence[Plan]) -> list[str]:
         f"The column {mask(name)[:60]!r} is not used, and looks like a {role}; if it is one, "
         f"{_HARM[role]}. Name it as `{role}` under `transactions.columns`, or write `{role}: []`."
         for name, role in found
+        if role in ROLES
     ]
 
 
@@ -95,7 +103,7 @@ def suspects(plan: Plan) -> list[tuple[str, str]]:
     taken = set(plan.layout.positions.values())
     unused = [name for at, name in enumerate(plan.layout.header) if at not in taken and key(name)]
     settled = {*plan.source.columns, *plan.layout.positions.keys() - {"status"}}
-    if not (unused and set(ROLES) - settled):
+    if not (unused and {*ROLES, *MARKS} - settled):
         return []
     cells = head_cells(plan, unused) if plan.export.paths else {}
     roles = ((name, role_of(name, words_in(cells.get(name)))) for name in unused)
@@ -130,12 +138,16 @@ def words_in(cells: pa.Array | None) -> Counter[str]:
 
 
 def role_of(name: str, words: Counter[str]) -> str | None:
-    """One of ROLES, by a column's name or else by its values."""
+    """One of ROLES or MARKS, by a column's name or else by its values."""
     if role := next((role for role in ROLES if is_plainly(role, name, words)), None):
         return role
     filled = [word for word in words if word]
     if role := next((role for role in ROLES if _has_values_of(role, filled)), None):
         return role
+    if _has_currency_numbers(name, filled):
+        return "currency"
+    if mark := mark_of(name, filled):
+        return mark
     is_channel = bool(filled) and all(_CHANNELS.search(key(word)) for word in filled)
     has_codes = len(filled) > 1 and all(len(word) <= 3 for word in filled)
     is_kind = is_named_as_kind(name) or (key(name) in ("type", "kind") and has_codes)
@@ -152,6 +164,8 @@ def is_plainly(role: str, name: str, words: Counter[str]) -> bool:
         return False
     if re.fullmatch(_FLAG_NAMES[role], key(name)):
         return {word.lower().removesuffix(".0") for word in words if word} <= _FLAGS
+    if role == "status" and re.fullmatch(_STATE_NAME, key(name)) and filled <= _STATE_CODES:
+        return True
     if role == "direction" and "" in words and filled == {"cr"}:
         return True
     is_mixed = len({bool(word.strip("0")) for word in words}) > 1
@@ -183,6 +197,13 @@ def is_foreign(name: str) -> bool:
 def _parts(name: str) -> list[str]:
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
     return [currency_code(part) for part in re.split(r"[\s_()\[\]/.,-]+", spaced) if part]
+
+
+def _has_currency_numbers(name: str, words: Sequence[str]) -> bool:
+    """Whether nearly all values are ISO's numeric codes. One alone may be a branch's number."""
+    known = {lettered(word) for word in words[:200] if lettered(word) != word}
+    is_telling = len(known) > 1 or key(name) in ("unit", "units", "iso", "denomination")
+    return is_telling and len(known) >= 0.75 * len(words) and bool(known & _MAJOR_CURRENCIES)
 
 
 def _has_values_of(role: str, words: Sequence[str]) -> bool:

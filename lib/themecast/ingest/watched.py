@@ -1,4 +1,4 @@
-"""Refuses a load where a column that the settings leave unread would change its money. No Spark."""
+"""Refuses a load where a column that the settings leave unread would change its rows. No Spark."""
 
 import re
 from collections import Counter
@@ -17,6 +17,7 @@ from themecast.ingest.plan import Plan
 from themecast.ingest.rows import Rows
 from themecast.ingest.survey import Surveyed, merged
 from themecast.ingest.text import key, mask
+from themecast.ingest.time_marks import MARKS, moved_by
 from themecast.ingest.unused import is_billed, is_plainly, suspects
 
 WATCHED = "unread "
@@ -24,7 +25,7 @@ WATCHED = "unread "
 
 
 def watched_fields(plans: Sequence[Plan]) -> list[Field]:
-    """The unread columns that look like a status, a direction or a currency, to be surveyed too."""
+    """The unread columns that may change an amount or a time, to be surveyed too."""
     found = {
         (column, kind)
         for plan in {plan.layout.header: plan for plan in plans}.values()
@@ -42,7 +43,7 @@ def unwatched(plan: Plan) -> Plan:
 
 
 def watch(rows: Rows, amounts: np.ndarray, source: TransactionSource) -> None:
-    """Tally the watched columns' words, in the rows whose amounts they could change."""
+    """Tally the watched columns' words, in the rows that they could change."""
     for name in rows.records.cells:
         kind = name.split(" ")[1] if name.startswith(WATCHED) else None
         if not kind or (kind != "status" and kind in rows.records.cells):
@@ -50,6 +51,8 @@ def watch(rows: Rows, amounts: np.ndarray, source: TransactionSource) -> None:
         if kind == "currency" and is_billed(rows.plan.layout.columns["amount"]):
             continue
         matters = rows.good if kind == "currency" else rows.good & (amounts > 0)
+        if kind in MARKS:
+            matters = rows.good & moved_by(rows, kind, rows.values[name])
         if "status" in rows.records.cells:
             matters &= is_word(statuses_of(rows.values["status"], source.statuses), "completed")
         rows.tally.count_values(name, rows.values[name].fill_null("").filter(pa.array(matters)))
@@ -61,23 +64,27 @@ def check_watched(surveyed: Sequence[Surveyed], source: TransactionSource) -> No
             _, kind, column = name.split(" ", 2)
             if not (words := found.tally.counts[name]):
                 continue
-            if kind == "currency":
+            fault: str | None
+            if kind in MARKS:
+                fault = f"would change the time of {words.total():,} rows ({_shown([*words])})"
+            elif kind == "currency":
                 fault = _other_currencies(merged(surveyed, name), source)
             else:
                 is_open = kind not in found.plan.layout.positions
                 is_the_one = is_open and is_plainly(kind, column, words)
                 fault = _other_than_purchases(words, kind, is_the_one, source)
             if fault:
+                whose = "times" if kind in MARKS else "amounts"
                 raise ThemecastError(
                     f"{found.plan.export.name}: the column {column!r} is not read, but {fault}, so "
                     f"nothing was loaded. Under `transactions.columns`, add `{kind}: {column!r}`, "
-                    f"or `{kind}: []` if it is not the {kind} of the amounts."
+                    f"or `{kind}: []` if it is not the {kind} of the {whose}."
                 )
 
 
 def _other_currencies(words: Counter[str], source: TransactionSource) -> str | None:
     codes = sorted({currency_code(word) for word in words})
-    codes = [code for code in codes if re.fullmatch(r"[A-Z]{3}|\d{3}|\W", code)]
+    codes = [code for code in codes if re.fullmatch(r"[A-Z]{3}|\d{2,3}(\.0)?|\W", code)]
     if all(same_currency(code, source.currency or codes[0]) for code in codes):
         return None
     return f"names the currencies {', '.join(codes[:5])}, which would be added up unconverted"

@@ -171,7 +171,10 @@ def _retry(workspace: Workspace, log: LoadLog, feed: Feed, exports: Sequence[Exp
     known = []
     for found in load.surveyed:
         was, new = latest[found.plan.export.name]["facts"], facts(found)
-        kept = {n: was.get(n) for n in ("columns", "spending", "own_timezone", "settings")}
+        kept = {
+            n: was.get(n)
+            for n in ("columns", "spending", "own_timezone", "amount_decimals", "settings")
+        }
         known.append(
             new | kept | {"first_load": order[found.plan.export.name], "days": {}, "is_retry": True}
         )

@@ -135,6 +135,8 @@ def settings_changes(log: LoadLog, conf: Settings) -> list[str]:
     for was in (entry["facts"] for entry in log.files):
         if was["spending"] != (source.spending or "positive"):
             changed.add("spending")
+        if (was.get("amount_decimals") or 0) != (source.amount_decimals or 0):
+            changed.add("amount_decimals")
         if (was.get("own_timezone") or conf.timezone) != (source.timezone or conf.timezone):
             changed.add("timezone")
         changed |= {

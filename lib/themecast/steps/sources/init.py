@@ -18,6 +18,7 @@ from themecast.config.transactions import TransactionSource
 from themecast.drafts import drafted
 from themecast.errors import ThemecastError
 from themecast.ingest.blocks import read_all
+from themecast.ingest.currencies import names_minor_units
 from themecast.ingest.files import Export, find_exports
 from themecast.ingest.guards import check_load
 from themecast.ingest.labels import Labeller, tidy_codes
@@ -34,6 +35,7 @@ from themecast.ingest.survey import (
 )
 from themecast.ingest.text import key, mask
 from themecast.ingest.themes import UNKNOWN
+from themecast.ingest.time_marks import NAMES_UTC
 from themecast.ingest.transactions import FIELDS, Feed
 from themecast.steps.base import StepResult
 from themecast.steps.sources.init_text import WORD_SETTINGS, Draft, listing, quoted
@@ -44,12 +46,13 @@ _SAMPLE_CHUNKS = 5
 _MOST_UNKNOWN = 0.1  # past this share of rows, the categories are the user's own, not MCCs
 _DATE_FORMATS = {"dmy": "DD/MM/YYYY", "mdy": "MM/DD/YYYY", "ymd": "YY/MM/DD"}
 _MOST_WORDS = 30
-_UTC = re.compile(r"(?i:(?<![a-z])(utc|gmt))(?![a-z]| ?[+-] ?\d)|(?<=[a-z])U(TC|tc)$")
 _QUESTIONS = {
     "amount": "which of {} is billed in the account's currency?",
     "currency": "is {} the currency of `amount`?",
     "direction": "does {} tell refunds from purchases?",
     "status": "does {} say whether a payment went through?",
+    "am_pm": "does {} say whether `timestamp` is before or after noon?",
+    "time_zone": "is {} the zone that `timestamp` is written in?",
 }
 
 
@@ -125,16 +128,32 @@ def _draft(path: str, proposals: Sequence[Proposal]) -> Draft:
         for role in WORD_SETTINGS
         if columns.get(role)
     }
-    is_in_utc = any(_UTC.search(name) for name in columns.get("timestamp", ()))
+    is_in_utc = any(NAMES_UTC.search(name) for name in columns.get("timestamp", ()))
     zone = "UTC" if is_in_utc else _zone_in_a_column(proposals)
+    options = {"timezone": zone, "amount_decimals": _amount_decimals(proposals)}
     return Draft(
         path,
         columns,
         [mask(name) for name in headers if key(name) not in used],
         doubts,
         {role: unknown[:_MOST_WORDS] for role, unknown in words.items() if unknown},
-        {"timezone": zone} if zone else {},
+        {name: value for name, value in options.items() if value},
     )
+
+
+def _amount_decimals(proposals: Sequence[Proposal]) -> int | str | None:
+    """The scale, where every export's amounts are whole numbers and named as minor units."""
+    names = [found.columns.get("amount", "") for found in proposals]
+    cells = (
+        cell for p, name in zip(proposals, names, strict=True) for cell in p.words.get(name, ())
+    )
+    if not all(map(names_minor_units, names)) or any(
+        re.search(r"[.,](?!0+$)\d\d?$", x) for x in cells
+    ):
+        return None
+    if "micros" in key(names[0]):
+        return 6
+    return "currency" if all("currency" in found.columns for found in proposals) else 2
 
 
 def _zone_in_a_column(proposals: Sequence[Proposal]) -> str | None:
@@ -142,7 +161,7 @@ def _zone_in_a_column(proposals: Sequence[Proposal]) -> str | None:
     zones = {
         word
         for found in proposals
-        for name in found.unused
+        for name in found.header
         if key(name) in ("timezone", "tz")
         for word in found.words[name]
     }
@@ -171,6 +190,7 @@ def _with_trial_answers(
     return source.model_copy(
         update={
             "columns": columns,
+            "amount_decimals": draft.options.get("amount_decimals"),
             "statuses": dict.fromkeys(draft.unknown_words.get("status", ()), "completed"),
             "directions": dict.fromkeys(draft.unknown_words.get("direction", ()), "ignore"),
         }

@@ -19,12 +19,15 @@ _COLUMN_NOTES = {
     "direction": "optional; debit or credit, where amounts have no sign",
     "credit": "optional; refunds, where they have a column of their own",
     "status": "optional; keeps declined, pending and reversed rows out",
+    "am_pm": "optional; where AM or PM has a column of its own",
+    "time_zone": "optional; each row's zone or offset, where it has a column of its own",
 }
 _OPTION_NOTES = {
     "date_format": ("DD/MM/YYYY", "for files that do not show whether the day comes first"),
     "timezone": ("UTC", "for times that are in another zone than the one below"),
     "decimal": (".", "for files that do not show what 1.234 means"),
     "spending": ("negative", "the sign of a purchase"),
+    "amount_decimals": (2, "for amounts in minor units: with 2, 1050 is 10.50"),
     "encoding": ("cp1252", "for text files that are not UTF-8"),
     "currency": ("USD", "for feeds with several; add exchange_rates, such as {EUR: 1.08}"),
 }
