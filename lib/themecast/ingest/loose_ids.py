@@ -32,6 +32,11 @@ def loose_column(name: str) -> Column:
 
     ignored = "".join(f"\\u{ord(letter):04x}" for letter in _IGNORED)
     unwanted = f"[{ignored}]|\\.[{ignored}]*0[0{ignored}]*$"  # both of `loose`'s, in one pass
-    key = F.ltrim(F.upper(F.regexp_replace(name, unwanted, "")), F.lit("0"))
+    # That pattern and `upper` take Java several times as long as the tests that spare most ids.
+    given = F.col(name)
+    key = F.when(given.rlike(r"^[0-9A-Z]*\z"), given).when(
+        given.rlike(r"^[\w-]*\z"), F.upper(given)
+    )
+    key = F.ltrim(key.otherwise(F.upper(F.regexp_replace(given, unwanted, ""))), F.lit("0"))
     # No id becomes a space. Spark computes a join key twice if it may be null.
     return F.coalesce(key, F.lit(" "))

@@ -161,7 +161,7 @@ class _Handing:
 
     def _draft(self, batch: Batch, rows_of: Callable[[Batch], DataFrame]) -> Drafted:
         workspace, csv, rows = self.workspace, self.destination.begin(batch), rows_of(batch)
-        customers = rows.select("customer_id").distinct()
+        customers = rows.select("customer_id")
         lists = contact_lists(
             workspace, self.book, customers, allow_shorter=self.allow_shorter_lists, subset=True
         )
