@@ -4,6 +4,7 @@ transactions: exports/*.csv
 customers: customers.csv
 outcomes: outcomes/*.csv   # deliveries and clicks; conversions come from the transactions
 consent: everyone
+currency: USD
 holdout: 0.1               # a small bank needs a larger share to measure anything
 uplift: {every_days: 3}    # so that the last night measures afresh
 training: {retrain_days: 14}

@@ -149,10 +149,11 @@ def verdict(contests: Mapping[str, Contest], days: int) -> list[str]:
     lines = [f"True incremental value over {days} simulated days, net of costs and rewards:"]
     for name, contest in contests.items():
         expert, oracle = contest.expert.earned, contest.oracle.earned
+        unit = f" {contest.conf.money_unit}".rstrip()
         ratio = f", {contest.earned / expert:.2f} times the expert's" if expert > 0 else ""
         lines.append(
-            f"  {name}: {contest.earned:,.0f} from {contest.messages:,} messages{ratio}. "
-            f"The expert earns {expert:,.0f}, and the oracle {oracle:,.0f}."
+            f"  {name}: {contest.earned:,.0f}{unit} from {contest.messages:,} messages{ratio}. "
+            f"The expert earns {expert:,.0f}{unit}, and the oracle {oracle:,.0f}{unit}."
         )
     return [
         *lines,
