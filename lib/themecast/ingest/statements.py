@@ -39,7 +39,7 @@ def by_customer(customers: DataFrame, lists: Sequence[DataFrame], by_default: in
     # Totals of numbers alone take under half the time, so zones are coded and names go apart.
     said = _stacked([_with_zone_code(rows, "timezone").drop("campaigns") for rows in keyed])
     keys = customers.select("customer_id", loose_column("customer_id").alias("key"))
-    keys = keys.repartition("key").distinct().hint("shuffle_hash")
+    keys = keys.repartition("key").distinct()
     present = set(said.columns)
     # The join has partitioned the rows by `key`, so grouping by it too needs no second shuffle.
     grouped = keys.join(said, "key", "inner").groupBy("key", "customer_id")

@@ -32,7 +32,7 @@ def with_messages(reports: DataFrame, messages: DataFrame) -> DataFrame:
     ours = messages.select(
         "message_id", F.col("customer_id").alias("receiver"), F.col("campaign").alias("sent")
     )
-    rows = reports.hint("shuffle_hash").join(ours, "message_id", "left")
+    rows = reports.join(ours, "message_id", "left")
     named = {
         "customer_id": F.coalesce("receiver", "customer_id"),
         "campaign": F.coalesce("sent", "campaign"),
@@ -131,8 +131,8 @@ def _with_message(
     has_begun = is_after | (may_be_early & (F.col("day") >= F.col("sent_on")))
     in_window = has_begun & (moment - F.col("at") < window.cast("long") * _MICROS_A_DAY)
     belongs = (F.col("customer_id") == F.col("receiver")) & is_alike & in_window & suits
-    # The messages far outnumber the events, and this way are not sorted.
-    pairs = events.hint("shuffle_hash").join(sends, belongs, "left")
+    # No hash join: it cannot spill, and crediting months again brings millions of events.
+    pairs = events.join(sends, belongs, "left")
     latest = F.max(F.struct(is_after.alias("is_after"), "at", "sent", *_CREDITED)).alias("latest")
     rows = pairs.groupBy(*events.columns).agg(latest).select(*events.columns, "latest.*")
     return rows.withColumn("campaign", F.coalesce("sent", "campaign"))

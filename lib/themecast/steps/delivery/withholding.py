@@ -29,7 +29,6 @@ def with_reasons(
     from pyspark.sql import functions as F
 
     renamed = [part.withColumnsRenamed({n: f"listed_{n}" for n in _OF_LISTS}) for part in parts]
-    renamed = [part.hint("shuffle_hash") for part in renamed]  # so that no message is sorted
     rows = reduce(lambda rows, part: rows.join(part, "customer_id", "left"), renamed, messages)
     listed = {
         name: F.col(f"listed_{name}") for name in _OF_LISTS if f"listed_{name}" in rows.columns
