@@ -33,6 +33,7 @@ def over_connect(from_wheel, tmp_path):
     return run
 
 
+@pytest.mark.slow
 def test_a_night_plans_the_same_messages_as_a_classic_session(
     quick_start, make_conf, over_connect, spark
 ):

@@ -5,6 +5,7 @@ from datetime import timedelta
 from pathlib import Path
 
 import pyspark
+import pytest
 
 from tests.deploy.results import IN_TURN, results_in
 from themecast import Themecast
@@ -13,6 +14,7 @@ from themecast.workspace.session import delta_jars
 JOBS = Path(__file__).parents[2] / "jobs"
 
 
+@pytest.mark.slow
 def test_every_job_runs_from_the_wheel_on_two_executor_processes(
     quick_start, make_conf, from_wheel, spark, tmp_path
 ):

@@ -80,7 +80,7 @@ def load_reports(workspace: Workspace) -> list[str]:
     new, unmatched = _unseen(workspace, loads, filled, reports) if filled else (None, 0)
     loads.begin(surveyed, [{"bounces": f.tally.counts["credited"]["bounce"]} for f in surveyed])
     if new is not None:
-        workspace.replace_where(REPORTED_OUTCOMES, f"load = {loads.next}", new)
+        workspace.replace_where(REPORTED_OUTCOMES, f"load = {loads.next}", workspace.if_few(new))
     elif loads.unfinished and workspace.exists(REPORTED_OUTCOMES):
         upkeep_of(workspace).delete(REPORTED_OUTCOMES, f"load = {loads.next}")
     loads.finish()
@@ -101,8 +101,8 @@ def _unseen(
     rows = scan(workspace.spark, plans, reports.read, from_arrow_schema(SCHEMA))
     rows = with_customer_ids(workspace, rows, loosely=False)
     names_messages = any("message_id" in plan.layout.positions for plan in plans)
+    earliest = min(found.tally.spans["timestamp"][0] for found in surveyed)
     if names_messages:
-        earliest = min(found.tally.spans["timestamp"][0] for found in surveyed)
         first = datetime.fromtimestamp(earliest / 1e6, UTC).date()
         first -= timedelta(workspace.conf.outcomes.longest_window + 2)
         rows = with_messages(rows, sent_messages(workspace, first))
@@ -111,7 +111,8 @@ def _unseen(
         is_whole = F.col("customer_id").isNotNull() & F.col("campaign").isNotNull()
         rows, unmatched = rows.where(is_whole), rows.where(~is_whole).count()
     floor = latest_night_start(workspace, ("learn", "decide"))
-    new = unseen(rows, _reports(workspace, loads.latest), floor)
+    is_recent = F.col("timestamp") >= F.timestamp_micros(F.lit(earliest))  # no older can repeat
+    new = unseen(rows, _reports(workspace, loads.latest).where(is_recent), floor)
     return new.withColumn("load", F.lit(loads.next)), unmatched
 
 
