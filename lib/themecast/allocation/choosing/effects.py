@@ -20,9 +20,9 @@ _TRIAL_CUSTOMERS, _TRIAL_SHARE = 100, 0.01
 """Each day this many customers, or this share if it is more, may get a message on trial."""
 _FIRST_SENDS, _FIRST_HOPE = 300, 0.5
 """Until a campaign has this many sends, a trial hopes to persuade this share of the rest."""
-_WEEK = 7
 _HOPE = 0.9
 """After that, it hopes for this quantile of the posterior."""
+_WEEK = 7
 
 
 @dataclass(frozen=True)
