@@ -17,10 +17,10 @@ import numpy as np
 import pandas as pd
 import torch
 
-from ledgers import Trial, real, simulated
+from event_shards import Trial, real, simulated
 from themecast.config.features import Features
 from themecast.config.models import BUILT_IN, Models, TransformerSettings
-from themecast.features.ledger import Ledger
+from themecast.features.point_in_time import PointInTimeEvents
 from themecast.models.transformer.encoder import Encoder
 from themecast.models.transformer.head import Head
 from themecast.models.transformer.intervals import IntervalAttention
@@ -28,7 +28,7 @@ from themecast.simulation import ORDER_MATTERS
 from themecast.training.fit import fit
 
 FIGURES = ("log_loss", "top1", "window_brier", "window_calibration")
-_look_up = Ledger.at
+_look_up = PointInTimeEvents.at
 
 
 def no_encoding(self: Encoder, events: Any, columns: Any, reads: Any = None) -> torch.Tensor:
@@ -45,7 +45,9 @@ def plain_head(self: Head, inputs: Any, encodings: torch.Tensor) -> tuple[torch.
     return logits.exp(), window.exp(), encodings
 
 
-def last_events_only(self: Ledger, customers: np.ndarray, as_of: Any, events: bool = True) -> Any:
+def last_events_only(
+    self: PointInTimeEvents, customers: np.ndarray, as_of: Any, events: bool = True
+) -> Any:
     histories = _look_up(self, customers, as_of)
     last, empty = histories.events.last(100), _look_up(self, customers, 0)
     return replace(histories, themes=empty.advance(last.rows, last.values, 0).themes)
@@ -55,7 +57,7 @@ PATCHES: dict[str, Callable[[], AbstractContextManager[Any]]] = {
     "no-encoder": lambda: patch.object(Encoder, "forward", no_encoding),
     "no-time-bias": lambda: patch.object(Encoder, "time_bias", lambda self, seconds: 0),
     "no-interval-attention": lambda: patch.object(IntervalAttention, "forward", no_intervals),
-    "no-long-history": lambda: patch.object(Ledger, "at", last_events_only),
+    "no-long-history": lambda: patch.object(PointInTimeEvents, "at", last_events_only),
     "no-recurrence-head": lambda: patch.object(Head, "forward", plain_head),
 }
 VARIANTS = (*BUILT_IN, "no-merchants", *PATCHES)
@@ -73,7 +75,7 @@ def shuffled(purchases: pd.DataFrame) -> pd.DataFrame:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("variants", nargs="*", help=f"all, if left out: {', '.join(VARIANTS)}")
-    parser.add_argument("--data", type=Path, help="real purchases: see ledgers.real")
+    parser.add_argument("--data", type=Path, help="real purchases: see timelines.real")
     parser.add_argument(
         "--shuffle",
         choices=("openings", "histories"),
@@ -96,8 +98,8 @@ def main() -> None:
             trial = Trial.of(rows, Path(folder), weeks=8)
             name, started = variant if variant in BUILT_IN else "transformer", process_time()
             model = fit(name, trial.shards, trial.split, conf, Features().definitions())
-            seconds, tally = process_time() - started, trial.judge(model)
-        figures = (f"{tally.estimate(figure).value:.5f}" for figure in FIGURES)
+            seconds, metric_sums = process_time() - started, trial.judge(model)
+        figures = (f"{metric_sums.estimate(figure).value:.5f}" for figure in FIGURES)
         print(variant, *figures, f"{seconds:.0f}", sep="\t", flush=True)
 
 

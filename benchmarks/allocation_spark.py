@@ -12,15 +12,15 @@ import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 
 from harness import FOR_WORKERS, measure, report
-from themecast import keyed
+from themecast import hash_random
 from themecast.allocation.rules.catalogue import load_campaigns
 from themecast.allocation.rules.past import PAST
 from themecast.allocation.rules.rulebook import Rulebook
 from themecast.allocation.spark.gather import gather
 from themecast.allocation.spark.planning import plan
 from themecast.config.settings import load_settings
-from themecast.response.policy import Policy
-from themecast.workspace.remote import frame_of
+from themecast.response.policy import ResponsePolicy
+from themecast.runtime.remote import frame_of
 from themecast.workspace.session import start_spark
 
 
@@ -39,14 +39,14 @@ def make_rulebook(customers: int, campaigns: int) -> Rulebook:
     ]
     conf = load_settings({"workspace": "unused", "consent": "everyone", "campaigns": listed})
     book = Rulebook(conf, load_campaigns(conf), date(2025, 3, 10))
-    policy = Policy.assumed(conf, book.campaigns, book.as_of)
+    policy = ResponsePolicy.assumed(conf, book.campaigns, book.as_of)
     return replace(book, response=replace(policy, customers=customers))
 
 
 def make_scores(spark: SparkSession, customers: int, themes: int) -> DataFrame:
     def score(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for batch in batches:
-            draws = keyed.uniform(batch["id"].to_numpy()[:, None], np.arange(themes))
+            draws = hash_random.uniform(batch["id"].to_numpy()[:, None], np.arange(themes))
             flat = (draws.astype(np.float32) ** 8).ravel()
             lists = pa.FixedSizeListArray.from_arrays(flat, themes).cast(pa.list_(pa.float32()))
             yield pa.record_batch(
@@ -81,7 +81,7 @@ def measure_nights(sizes: list[int], campaigns: int) -> None:
             "peak_mb": run.peak_mb,
             "messages": int(planned.night.sent.sum()),
             "solver_gap": max(solution.gap for solution in planned.night.solutions),
-            "share_left_by_exploration": planned.tally.values.sum() / planned.night.optimum.value,
+            "share_left_by_exploration": planned.totals.values.sum() / planned.night.optimum.value,
             "share_of_priority_order": planned.night.priority_order_value
             / planned.night.optimum.value,
         }

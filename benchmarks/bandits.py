@@ -16,8 +16,8 @@ import closed_loop
 import late_feedback
 import slates
 from harness import fastest, measure, report
-from themecast import keyed
-from themecast.bandits.evidence import Examples
+from themecast import hash_random
+from themecast.bandits.evidence import BanditExamples
 from themecast.bandits.neural import NeuralThompson
 from themecast.bandits.policies import LinUCB, Policy, choose
 
@@ -32,7 +32,7 @@ def speed(size: int) -> dict[str, Any]:
     seen, played = random.normal(size=(30_000, FEATURES)), random.integers(arms, size=30_000)
     logits = (seen * random.normal(0, 0.3, (arms, FEATURES))[played]).sum(axis=1) - 2
     rewards = (random.random(len(seen)) < 1 / (1 + np.exp(-logits))).astype(float)
-    examples = Examples(seen, played, rewards, np.ones(len(seen)))
+    examples = BanditExamples(seen, played, rewards, np.ones(len(seen)))
     peer = MAB(list(range(arms)), LearningPolicy.LinUCB(alpha=1.0, l2_lambda=1.0))
     peer.fit(played, rewards, seen)
     linucb, neural = (
@@ -41,7 +41,7 @@ def speed(size: int) -> dict[str, Any]:
     )
 
     context, allowed = random.normal(size=(size, FEATURES)), np.ones((size, arms), bool)
-    keys = keyed.bits(np.arange(size))
+    keys = hash_random.bits(np.arange(size))
 
     def ours(policy: Policy, floor: float) -> Callable[[], tuple[np.ndarray, np.ndarray]]:
         return lambda: choose(policy, context, allowed, keys, floor)

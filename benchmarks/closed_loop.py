@@ -20,10 +20,10 @@ from themecast.allocation.spark.planning import plan_here
 from themecast.bandits.learning import learn_from
 from themecast.config.settings import Settings, load_settings
 from themecast.features.events import DAY, day_number
-from themecast.response.policy import Policy, label_of, learn_response, selected
+from themecast.response.policy import ResponsePolicy, label_of, learn_response, selected
 from themecast.response.sample import MAX_TRIALS, as_map, bandit_log, trials_of
 from themecast.response.trials import Trials
-from themecast.simulation.contest import Contest, scenario
+from themecast.simulation.comparison import Comparison, scenario
 from themecast.simulation.market import Market
 
 
@@ -32,8 +32,11 @@ class Nights:
 
     def __init__(self, conf: Settings, market: Market, identities: np.ndarray) -> None:
         self.conf, self.campaigns, self.identities = conf, load_campaigns(conf), identities
-        self.contest = Contest(market, conf, self.campaigns)
-        self.market, self.ids = self.contest.market, market.people["customer_id"].combine_chunks()
+        self.comparison = Comparison(market, conf, self.campaigns)
+        self.market, self.ids = (
+            self.comparison.market,
+            market.people["customer_id"].combine_chunks(),
+        )
         people = market.people.drop_columns("customer_id")
         traits = {name: people[name].combine_chunks() for name in sorted(people.column_names)}
         self.texts = {name: column for name, column in traits.items() if column.type == "string"}
@@ -49,14 +52,16 @@ class Nights:
         model = learn_response(trials, conf, self.campaigns, day)
         if set(conf.bandits.policies.values()) != {"response"}:
             bandits = selected(learn_from(bandit_log(trials, conf, day), conf, day).bandits, conf)
-        self.policy = Policy(model, bandits, None, len(self.ids), [*self.numbers], [*self.texts])
+        self.policy = ResponsePolicy(
+            model, bandits, None, len(self.ids), [*self.numbers], [*self.texts]
+        )
         book = Rulebook(conf, self.campaigns, day, response=self.policy)
         planned = plan_here(self._facts(book, scores), book, "")
         messages = planned.messages.sort_by("message_id")
-        self.contest.play(day, messages)
+        self.comparison.play(day, messages)
 
         self.sent.append(self._numbered(messages, day))
-        sample = self._numbered(planned.tally.sends, day)
+        sample = self._numbered(planned.totals.sends, day)
         times = messages["send_at"].take(pc.index_in(sample["message_id"], messages["message_id"]))
         sample = sample.append_column("sent_at", _seconds(times.fill_null(0)))
         self.sample.append(
@@ -143,8 +148,8 @@ class Nights:
 def check(folder: Path, customers: int, days: int, spark: Any) -> int:
     """Run real nights, then these on their scores. Returns the number of messages, all equal."""
     from themecast.steps.simulate import simulate
+    from themecast.tables.decisions import DECISIONS, MESSAGES
     from themecast.workspace import Workspace
-    from themecast.workspace.tables.decisions import DECISIONS, MESSAGES
 
     real = simulate(folder, days, customers, spark=spark).details["default"]
     workspace = Workspace(load_settings(folder / "default" / "themecast.yaml"), spark)
@@ -162,7 +167,7 @@ def check(folder: Path, customers: int, days: int, spark: Any) -> int:
         assert ours.select(columns).to_pylist() == theirs.select(columns).to_pylist(), day
         for name in ("timing_propensity", "slot_propensity"):
             np.testing.assert_allclose(ours[name], theirs[name])
-    assert nights.contest.earned == real["earned"]
+    assert nights.comparison.earned == real["earned"]
     return real["messages"]
 
 

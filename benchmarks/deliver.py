@@ -25,10 +25,10 @@ from harness import measure, report
 from themecast.allocation.rules.catalogue import load_campaigns
 from themecast.allocation.spark.population import BLOCK_SIZE
 from themecast.config.settings import load_settings
+from themecast.runtime.runs import Run
 from themecast.steps.delivery.deliver import deliver
+from themecast.tables.decisions import CAMPAIGNS, MESSAGES
 from themecast.workspace import Workspace
-from themecast.workspace.runs import Run
-from themecast.workspace.tables.decisions import CAMPAIGNS, MESSAGES
 
 DAYS = [date(2025, 3, 10) + timedelta(n) for n in range(3)]
 CHANNELS = ["email", "push", "sms"]

@@ -25,10 +25,10 @@ from themecast.features.ragged import Ragged
 from themecast.simulation import Bank
 from themecast.steps.features.features import features
 from themecast.steps.sources.ingest import theme_names
+from themecast.tables.features import CUSTOMER_FEATURES
+from themecast.tables.ingest import TRANSACTIONS
 from themecast.workspace import Workspace
 from themecast.workspace.session import start_spark
-from themecast.workspace.tables.features import CUSTOMER_FEATURES
-from themecast.workspace.tables.ingest import TRANSACTIONS
 
 NIGHTS = 3
 

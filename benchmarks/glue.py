@@ -26,8 +26,8 @@ from pyspark.sql.types import StructType
 import native_features
 from allocation import whole_flow
 from harness import FOR_WORKERS
-from themecast import keyed
-from themecast.features.definitions import Retention
+from themecast import hash_random
+from themecast.features.definitions import HistoryLimits
 from themecast.features.events import EVENT, MILLS, ThemeNames, day_number
 from themecast.features.histories import Histories
 from themecast.models.files import card_of, from_files
@@ -45,7 +45,7 @@ class Job:
     campaigns: list[dict]
     model: dict[str, bytes]
     theme_names: ThemeNames
-    retention: Retention
+    retention: HistoryLimits
 
 
 @dataclass(frozen=True)
@@ -119,7 +119,7 @@ class Night:
         values = scores * np.array([campaign["value"] for campaign in campaigns])
         shut = rows["closed"].chunk(0)
         values[shut.value_parent_indices().to_numpy(), shut.flatten().to_numpy()] = np.nan
-        values[keyed.uniform("holdout", "", rows["identity"].to_numpy()) < HOLDOUT] = np.nan
+        values[hash_random.uniform("holdout", "", rows["identity"].to_numpy()) < HOLDOUT] = np.nan
         quotas = np.array([campaign["quota"] for campaign in campaigns])
         who, what = np.nonzero(whole_flow(values, quotas, rows["cap"].to_numpy()))
         sent = {

@@ -22,20 +22,20 @@ import torch
 
 import spenders
 import stock_model
-from themecast.features.definitions import Retention
+from themecast.features.definitions import HistoryLimits
 from themecast.features.events import DAY, ThemeNames
 from themecast.features.histories import Histories
-from themecast.features.ledger import NEVER, Ledger
+from themecast.features.point_in_time import NEVER, PointInTimeEvents
 from themecast.models.files import to_files
 from themecast.models.transformer.model import Transformer
 from themecast.scoring.kernel import Scorer
+from themecast.training.dataset_stats import DatasetStats
 from themecast.training.loop import Schedule, train
 from themecast.training.sequences import NextThemeTask
 from themecast.training.shards import Shards
 from themecast.training.splits import Split
-from themecast.training.survey import Survey
 
-NAMES, RETENTION, TOP = ThemeNames(("", *spenders.THEMES)), Retention(), 5
+NAMES, RETENTION, TOP = ThemeNames(("", *spenders.THEMES)), HistoryLimits(), 5
 YEAR = range(spenders.END - 300, spenders.END)
 ARROW_BATCH = 10_000
 # The default model's sizes. The settings' own classes need Pydantic.
@@ -46,7 +46,7 @@ RECIPE = {
 }
 
 
-def ledger_rows(first: int, customers: int) -> pa.Table:
+def event_rows(first: int, customers: int) -> pa.Table:
     rows = spenders.purchases(first, spenders.lengths_like("full", customers), YEAR)
     known = rows["time"] // DAY + 1
     ids = spenders.customer_ids(rows.pop("customer"))
@@ -57,20 +57,20 @@ def ledger_rows(first: int, customers: int) -> pa.Table:
 
 def fit(customers: int, device: str, folder: Path) -> tuple[Transformer, float]:
     """A trained model, and the seconds that the loop took."""
-    pq.write_table(ledger_rows(0, customers), folder / "shard.parquet")
+    pq.write_table(event_rows(0, customers), folder / "shard.parquet")
     shards = Shards((str(folder / "shard.parquet"),), NAMES, RETENTION, YEAR.stop)
-    survey = Survey.of(shards)
-    examples = survey.examples(shards, Split(YEAR.start, YEAR.stop - 28, YEAR.stop), 7, 0)
-    card = survey.card("transformer", examples, RECIPE | {"examples_per_epoch": 20 * customers})
+    stats = DatasetStats.of(shards)
+    examples = stats.examples(shards, Split(YEAR.start, YEAR.stop - 28, YEAR.stop), 7, 0)
+    card = stats.card("transformer", examples, RECIPE | {"examples_per_epoch": 20 * customers})
     started = perf_counter()
-    trained = train(NextThemeTask.of(card, survey, examples), Schedule.of(card.parameters), device)
+    trained = train(NextThemeTask.of(card, stats, examples), Schedule.of(card.parameters), device)
     return Transformer(card, trained.weights), perf_counter() - started
 
 
 def stored_rows(first: int, customers: int) -> pa.RecordBatch:
-    ledger = Ledger.from_arrow(ledger_rows(first, customers), NAMES, RETENTION)
-    histories = ledger.at(np.arange(customers), YEAR.stop)
-    return pa.record_batch({"customer_id": ledger.customer_ids} | histories.to_columns())
+    timeline = PointInTimeEvents.from_arrow(event_rows(first, customers), NAMES, RETENTION)
+    histories = timeline.at(np.arange(customers), YEAR.stop)
+    return pa.record_batch({"customer_id": timeline.customer_ids} | histories.to_columns())
 
 
 def top_themes(scorer: Scorer, batches: list[pa.RecordBatch]) -> pa.ChunkedArray:

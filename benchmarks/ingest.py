@@ -17,9 +17,9 @@ from harness import Measurement, measure, report
 from themecast.config.settings import load_settings
 from themecast.simulation import Bank, transactions
 from themecast.steps.sources.ingest import ingest
+from themecast.tables.ingest import TRANSACTIONS
 from themecast.workspace import Workspace
 from themecast.workspace.session import start_spark
-from themecast.workspace.tables.ingest import TRANSACTIONS
 
 TYPES = {"timestamp": "timestamp", "known_at": "timestamp", "amount": "decimal(18,2)"}
 CUSTOMERS_AT_ONCE = 5_000

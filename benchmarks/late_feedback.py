@@ -5,7 +5,7 @@ from datetime import date, timedelta
 import numpy as np
 import pyarrow as pa
 
-from themecast import keyed
+from themecast import hash_random
 from themecast.bandits.learning import LOG, learn_from
 from themecast.bandits.policies import draw, with_floor
 from themecast.config.settings import load_settings
@@ -34,12 +34,12 @@ def play(seed: int, delayed: bool, nights: int = NIGHTS, **bandits: object) -> t
     for night in range(nights):
         log = _log(sent[:night], won[:night], channels, conf.bandits.memory_days)
         bandit = learn_from(log, conf, _FIRST + timedelta(night)).bandits["timing"]
-        keys = keyed.bits(seed, night, np.arange(SENDS))
+        keys = hash_random.bits(seed, night, np.arange(SENDS))
         arms, _ = draw(
             with_floor(bandit.probabilities({}, everything), everything, conf.bandits.floor), keys
         )
-        converts = keyed.uniform("converts", keys) < RATES[arms]
-        lags = np.searchsorted(SLOW.cumsum(), keyed.uniform("lag", keys))
+        converts = hash_random.uniform("converts", keys) < RATES[arms]
+        lags = np.searchsorted(SLOW.cumsum(), hash_random.uniform("lag", keys))
         lags *= delayed & (arms == RATES.argmax())
         sent[night] = np.bincount(arms, None, len(RATES))
         np.add.at(won[night], (arms[converts], lags[converts]), 1)

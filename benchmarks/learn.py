@@ -32,10 +32,10 @@ from themecast import Themecast, simulation
 from themecast.config.settings import load_settings
 from themecast.ingest.themes import builtin_map
 from themecast.simulation.catalogue import categories
+from themecast.tables.decisions import CAMPAIGNS, MESSAGES
+from themecast.tables.learning import SENDS
+from themecast.tables.outcomes import OUTCOMES
 from themecast.workspace import Workspace
-from themecast.workspace.tables.decisions import CAMPAIGNS, MESSAGES
-from themecast.workspace.tables.learning import SENDS
-from themecast.workspace.tables.outcomes import OUTCOMES
 
 DAYS, REAL_NIGHTS, N_CAMPAIGNS, TARGET_SECONDS = 84, 8, 20, 30
 CLICKS = 0.05

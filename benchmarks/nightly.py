@@ -32,11 +32,11 @@ from deltalake import DeltaTable
 from harness import measure, report
 from themecast import Themecast
 from themecast.config.settings import load_settings
+from themecast.runtime.bucket_files import dataset_of
 from themecast.simulation import Bank, transactions
+from themecast.tables.scores import THEME_PREDICTIONS
 from themecast.workspace import Workspace
-from themecast.workspace.bucket_files import dataset_of
 from themecast.workspace.session import start_spark
-from themecast.workspace.tables.scores import THEME_PREDICTIONS
 
 CAMPAIGNS = 20
 TRAINED_ON = 2_000

@@ -32,7 +32,7 @@ from themecast.config.models import Models
 from themecast.config.products import Products
 from themecast.evaluation.products import RANKING, VIEWS
 from themecast.models.products.base import ProductCard, ProductModel
-from themecast.models.products.inputs import Inputs
+from themecast.models.products.inputs import ProductInputs
 from themecast.models.products.neural import Neural
 from themecast.training.loop import train
 from themecast.training.products.fit import describe, fit, schedule_of
@@ -60,7 +60,7 @@ class Curve:
         """Train, and return the weights that the loop ends with."""
         panel = self.trial.fitting.panel(0)
         cases = acquiring(panel, panel.cases(self.trial.split.validation))
-        truth, inputs = truth_of(panel, cases), Inputs.of(self.card, panel)
+        truth, inputs = truth_of(panel, cases), ProductInputs.of(self.card, panel)
         started = process_time()
 
         def watch(network: torch.nn.Module) -> bool:
@@ -104,7 +104,7 @@ def article(trial: Trial, budget: float, kept: Path | None) -> Curve:
     return curve
 
 
-def contest(trial: Trial, theirs: Curve) -> dict[str, Any]:
+def head_to_head(trial: Trial, theirs: Curve) -> dict[str, Any]:
     models: dict[str, ProductModel] = {"article": Neural(theirs.card, theirs.best)}
     seconds = {"article": theirs.points[-1][0]}
 
@@ -124,15 +124,15 @@ def contest(trial: Trial, theirs: Curve) -> dict[str, Any]:
         models["network without themes"] = timed("network without themes", "network", themes=0)
 
     panel, months = trial.panels.panel(0), trial.split.held_out
-    tallies = dict(zip(models, compare(panel, list(models.values()), months), strict=True))
-    figures = {name: tally.figures() for name, tally in tallies.items()}
+    all_sums = dict(zip(models, compare(panel, list(models.values()), months), strict=True))
+    figures = {name: metric_sums.figures() for name, metric_sums in all_sums.items()}
     for view in VIEWS:
         log(f"{view}, {figures['network'][view]['cases']:,.0f} cases: {' '.join(RANKING)}")
         for name, found in figures.items():
             log(f"  {name:<36}" + " ".join(f"{found[view][metric]:.4f}" for metric in RANKING))
     leads = {
-        name: tallies["network"].gain_over(tally, "mrr")
-        for name, tally in tallies.items()
+        name: all_sums["network"].gain_over(metric_sums, "mrr")
+        for name, metric_sums in all_sums.items()
         if not name.startswith("network")
     }
     at_best, best = max(theirs.points, key=lambda point: point[1])
@@ -191,7 +191,7 @@ def main() -> None:
         for name, trial, budget in trials(options, Path(folder)):
             log(name)
             kept = options.keep and options.keep / f"article-{name}-{budget}.npz"
-            results[name] = contest(trial, article(trial, budget, kept))
+            results[name] = head_to_head(trial, article(trial, budget, kept))
             log(json.dumps(results[name]))
     peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10
     report(min(result["ratio"] for result in results.values()), peak_mb, **results)

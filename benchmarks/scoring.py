@@ -38,10 +38,10 @@ from themecast.steps.models.champion import champion
 from themecast.steps.models.score import score
 from themecast.steps.models.train import train
 from themecast.steps.sources.ingest import ingest, theme_names
+from themecast.tables.features import CUSTOMER_FEATURES
+from themecast.tables.scores import THEME_PREDICTIONS
 from themecast.workspace import Workspace
 from themecast.workspace.session import start_spark
-from themecast.workspace.tables.features import CUSTOMER_FEATURES
-from themecast.workspace.tables.scores import THEME_PREDICTIONS
 
 EVE, DAY = day_date(spenders.END), day_date(spenders.END + 1)
 TRAINED_ON = 2000

@@ -12,8 +12,8 @@ from itertools import product
 
 import numpy as np
 
-from themecast import keyed
-from themecast.bandits.evidence import Examples
+from themecast import hash_random
+from themecast.bandits.evidence import BanditExamples
 from themecast.bandits.neural import NeuralThompson
 from themecast.bandits.policies import LinUCB, Policy, Ranking, choose
 from themecast.bandits.slates import slots_of
@@ -26,7 +26,7 @@ SLOTS, FLOOR = slots_of(Bandits().slate), Bandits().floor
 _TUNING_SEEDS = (1_000, 1_001)
 _GRID = list(product((0.1, 0.3, 1.0), (1.0, 100.0)))
 
-Fit = Callable[[Examples], Policy]
+Fit = Callable[[BanditExamples], Policy]
 
 
 def raw(features: np.ndarray) -> np.ndarray:
@@ -56,8 +56,8 @@ def regret(
         features = random.normal(size=(SENDS, FEATURES))
         kind = (2 * (np.abs(features[:, 0]) > 0.67) + (features[:, 1] > 0)) % kinds
         columns = map(np.concatenate, zip(*seen, strict=True))
-        policy = fit(Examples(*columns)) if seen else Ranking.uniform(len(SLOTS))
-        context, keys = expand(features), keyed.bits(seed, night, np.arange(SENDS))
+        policy = fit(BanditExamples(*columns)) if seen else Ranking.uniform(len(SLOTS))
+        context, keys = expand(features), hash_random.bits(seed, night, np.arange(SENDS))
         slots, _ = choose(policy, context, everything, keys, FLOOR)
         converts = random.random(SENDS) < rates[kind, slots]
         seen.append((context, slots, converts.astype(float), np.ones(SENDS)))
@@ -65,7 +65,7 @@ def regret(
     return lost
 
 
-def neural(examples: Examples) -> Policy:
+def neural(examples: BanditExamples) -> Policy:
     return NeuralThompson.fit(examples, SLOTS, np.random.default_rng(len(examples.arm)))
 
 

@@ -18,8 +18,8 @@ from typing import Any
 
 import numpy as np
 
+from event_shards import Trial, real, simulated
 from harness import measure, report
-from ledgers import Trial, real, simulated
 from themecast.config.models import Models, TransformerSettings
 from themecast.simulation import Bank
 from themecast.training.fit import fit
@@ -50,15 +50,15 @@ def best_of_sasrec(
     trial: Trial, folder: Path, learning_rate: float, dropout: float
 ) -> dict[str, Any]:
     """Its best epoch, with that epoch's log loss and the CPU seconds up to it."""
-    ledger, width = trial.ledger, len(trial.ledger.theme_names)
-    known = ledger.events.where(ledger.known <= trial.split.end)
+    timeline, width = trial.timeline, len(trial.timeline.theme_names)
+    known = timeline.events.where(timeline.known <= trial.split.end)
     histories, targets = [], []
     for as_of in trial.cutoffs:
-        everyone = np.arange(len(ledger))
-        events = ledger.at(everyone, as_of).events.last(100)
-        padded = np.zeros((len(ledger), 100), np.int64)
+        everyone = np.arange(len(timeline))
+        events = timeline.at(everyone, as_of).events.last(100)
+        padded = np.zeros((len(timeline), 100), np.int64)
         padded[np.arange(100) >= 100 - events.lengths[:, None]] = events.values["theme"]
-        shares, _ = Labels(ledger, WEEK).at(everyone, as_of).dense(np.arange(width), width)
+        shares, _ = Labels(timeline, WEEK).at(everyone, as_of).dense(np.arange(width), width)
         is_case = (events.lengths > 0) & shares.any(axis=1)
         histories.append(padded[is_case])
         targets.append(shares[is_case])
@@ -101,7 +101,7 @@ def ours(trial: Trial, examples: int) -> dict[str, Any]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--size", type=int, default=2000, help="customers of the simulated bank")
-    parser.add_argument("--data", type=Path, help="real purchases instead: see ledgers.real")
+    parser.add_argument("--data", type=Path, help="real purchases instead: see timelines.real")
     parser.add_argument("--sasrec-learning-rate", type=float, default=0.003)
     parser.add_argument("--sasrec-dropout", type=float, default=0.2)
     given = parser.parse_args()

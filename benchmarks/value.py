@@ -22,7 +22,7 @@ from threadpoolctl import threadpool_limits
 
 from closed_loop import Nights
 from harness import fastest, measure, report
-from themecast import keyed
+from themecast import hash_random
 from themecast.config.settings import load_settings
 from themecast.simulation.worlds import WORLDS
 
@@ -34,12 +34,12 @@ def play(world: str, seed: int, customers: int, days: int, histories: Path | Non
     """(3, days): what we, the expert and the oracle have earned by the end of each day."""
     days = days if world == "usual" else min(days, OTHER_WORLDS_DAYS)
     market, settings = WORLDS[world].build(customers, seed, days, histories)
-    identities = keyed.bits(seed, np.arange(len(market.people))).view(np.int64)
+    identities = hash_random.bits(seed, np.arange(len(market.people))).view(np.int64)
     nights = Nights(load_settings(settings), market, identities)
     with threadpool_limits(1):
         for day in (market.bank.end + timedelta(night) for night in range(days)):
             nights.run(day, nights.market.scores(day))
-    sides = nights.contest, nights.contest.expert, nights.contest.oracle
+    sides = nights.comparison, nights.comparison.expert, nights.comparison.oracle
     allowed = days * sum(campaign["quota"] for campaign in settings["campaigns"])
     assert all(len(side.daily) == days and side.messages <= allowed for side in sides)
     print(world, seed, *(f"{side.earned:,.0f}" for side in sides), file=sys.stderr, flush=True)

@@ -15,7 +15,7 @@ from pydantic_core import to_jsonable_python
 from themecast.config.contact import Hours
 from themecast.config.settings import Settings
 from themecast.config.sources import Source
-from themecast.workspace.tables.all import TABLES
+from themecast.tables.all import TABLES
 
 _NOTE = "<!-- Written by `make docs`. Edit the code's {}, not this page. -->"
 _WORDS = {"string": "text", "integer": "whole number", "number": "number", "boolean": "true/false"}

@@ -8,7 +8,7 @@ import polars
 import pyarrow.compute as pc
 from deltalake import DeltaTable
 
-from themecast.workspace.tables.all import TABLES
+from themecast.tables.all import TABLES
 
 _WRITTEN_BY = {
     "ingest": {"transactions", "rejected_rows", "customers", "themes", "loads"},

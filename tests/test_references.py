@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from docs import generate
-from themecast.workspace.tables.all import TABLES
+from themecast.tables.all import TABLES
 
 
 @pytest.mark.parametrize("name", generate.PAGES)

@@ -304,7 +304,7 @@ class Themecast:
 
     def table(self, name: str, as_of: Day = None) -> DataFrame:
         """A table such as `messages`: whole, or one day of it. `.toPandas()` collects it."""
-        from themecast.workspace.tables.all import TABLES
+        from themecast.tables.all import TABLES
 
         if name not in TABLES:
             raise ThemecastError(f"There is no table {name!r}.{did_you_mean(name, TABLES)}")

@@ -10,7 +10,7 @@ import pytest
 from tests.allocation.world import DAY, bundles, campaign, facts, night, rulebook
 from tests.response.world import SCORE, cohort, together
 from themecast.allocation.rules.facts import Facts
-from themecast.response.policy import Policy, label_of, learn_response
+from themecast.response.policy import ResponsePolicy, label_of, learn_response
 
 ONE_WINDOW = {"send_windows": {"day": "08:00-21:00"}, "channels": ["email", "sms"]}
 
@@ -20,7 +20,7 @@ def book_of(campaigns, *cohorts, **settings):
     if not cohorts:
         return book
     model = learn_response(together(*cohorts), book.conf, book.campaigns, DAY)
-    return replace(book, response=Policy(model))
+    return replace(book, response=ResponsePolicy(model))
 
 
 def results(name="a", size=4_000, **lifts):
@@ -126,7 +126,7 @@ def test_a_held_out_customer_is_a_trial_once_in_each_window():
 
     for day in range(8):
         planned = night(replace(book, as_of=DAY + timedelta(day)), [0.3] * 200)
-        sample = planned.tally.sends.to_pandas()
+        sample = planned.totals.sends.to_pandas()
         seen.update(sample["customer_id"][sample["message_id"].isna()])
         assert set(sample["message_id"].dropna()) == set(planned.messages["message_id"].to_pylist())
 
@@ -137,7 +137,7 @@ def test_a_held_out_customer_is_a_trial_once_in_each_window():
 def test_a_campaign_of_one_day_keeps_all_its_holdouts_as_trials():
     planned = night(book_of([campaign("a", start=DAY, end=DAY)], holdout=0.5), [0.3] * 200)
 
-    assert len(planned.tally.sends) == 200
+    assert len(planned.totals.sends) == 200
 
 
 def test_the_first_trials_end_though_the_campaigns_conversions_are_never_seen():

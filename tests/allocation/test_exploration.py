@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.allocation.world import by_customer, campaign, night, rulebook
-from themecast import keyed
+from themecast import hash_random
 from themecast.allocation.exploration import Lottery, thin
 from themecast.allocation.solver.problem import Block, InMemory, Rules
 
@@ -26,7 +26,7 @@ def customers(seed, count):
     random = np.random.default_rng(seed)
     values = np.where(random.random((count, 5)) < 0.85, random.random((count, 5)) + 0.01, -np.inf)
     caps = random.integers(1, 4, count), random.integers(1, 3, (count, 1))
-    return Block.numbered(0, keyed.bits(seed, np.arange(count)), values, *caps)
+    return Block.numbered(0, hash_random.bits(seed, np.arange(count)), values, *caps)
 
 
 def enumerated(block, row, others, quotas):
@@ -51,7 +51,7 @@ def enumerated(block, row, others, quotas):
 @given(st.integers(0, 10**6), st.lists(st.integers(0, 3), min_size=5, max_size=5))
 def test_propensities_match_enumeration_with_binding_quotas(seed, quotas):
     block, quotas = customers(seed, 8), np.array(quotas)
-    draws = thin(InMemory([block]), 1.0, LOTTERY, quotas, keyed.bits(seed))
+    draws = thin(InMemory([block]), 1.0, LOTTERY, quotas, hash_random.bits(seed))
 
     chosen = draws.choose(block)
 
@@ -74,14 +74,14 @@ def test_over_many_nights_inverse_propensities_recover_each_bundle_once():
     whole = replace(whole, values=np.full((6, 5), 0.4), cap=np.full(6, 2))
     quotas, weights = np.array([1, 1, 1, 2, 1]), defaultdict(lambda: np.zeros(nights))
     for at in range(nights):
-        keys = keyed.bits(at, np.arange(6))
+        keys = hash_random.bits(at, np.arange(6))
         blocks = [
             Block.numbered(
                 n, keys[rows], whole.values[rows], whole.cap[rows], whole.channel_caps[rows]
             )
             for n, rows in enumerate([slice(0, 2), slice(2, 6)])
         ]
-        draws = thin(InMemory(blocks), 1.0, LOTTERY, quotas, keyed.bits(at))
+        draws = thin(InMemory(blocks), 1.0, LOTTERY, quotas, hash_random.bits(at))
         for block in blocks:
             chosen = draws.choose(block)
             for row, chance in zip(
@@ -110,7 +110,7 @@ def test_the_logged_propensities_of_a_whole_night_are_the_frequencies():
             [row["propensity"] for row in rows if tuple(row["bundle"]) == bundle]
         )
         assert abs(count - expected) < 4 * np.sqrt(expected)
-    assert 0.9 * 900 < planned.tally.by_campaign["a"] <= 900
+    assert 0.9 * 900 < planned.totals.by_campaign["a"] <= 900
 
 
 @pytest.mark.parametrize("sms", [{"per_week": 2}, {"capacity": 600}])
@@ -139,8 +139,8 @@ def test_by_default_a_tenth_is_explored_and_the_others_take_what_it_leaves():
     assert explored.mean() == pytest.approx(0.1, abs=0.02)
     assert (chances[~explored] == 1).all()
     assert (chances[explored] < 1).all()
-    assert planned.tally.by_campaign == {"a": 500, "b": 800}
-    assert planned.tally.values.sum() > 0.95 * planned.night.optimum.value
+    assert planned.totals.by_campaign == {"a": 500, "b": 800}
+    assert planned.totals.values.sum() > 0.95 * planned.night.optimum.value
 
 
 def test_a_value_far_above_the_others_overflows_nothing():

@@ -122,7 +122,7 @@ def test_budgets_come_near_the_optimum_of_a_linear_programme(seed, alike):
     planned = night(book, scores, consent=dict(enumerate(consent)))
 
     best = most_value(scores, consent[:, None] == [1, 2, 4], rules)
-    assert 0.985 * best < planned.tally.values.sum() < best + 1e-3
+    assert 0.985 * best < planned.totals.values.sum() < best + 1e-3
     assert best - 1e-3 < planned.night.bound < 1.01 * best
     assert all(spend(planned.messages, c["name"]) <= c["budget"] for c in rules[:2])
 
@@ -140,7 +140,7 @@ def test_a_budget_is_nearly_all_used_under_the_default_settings(budget):
 
     assert 0.9 * budget < spend(planned.messages) <= budget
     assert len(set(planned.messages["channel"].to_pylist())) > 1
-    [row] = campaign_rows(planned.night, planned.tally, "test", [])
+    [row] = campaign_rows(planned.night, planned.totals, "test", [])
     assert (row["limited_by"], row["spend"]) == ("budget", spend(planned.messages))
 
 
@@ -186,7 +186,7 @@ def test_with_every_rule_no_budget_is_overspent(seed, customers, share, by_effec
     for rules in book.campaigns:
         left = max(rules.budget - book.spent.get(rules.name, 0), 0)
         assert spend(planned.messages, rules.name) <= left / 2
-    assert summary_lines(campaign_rows(planned.night, planned.tally, "test", []))
+    assert summary_lines(campaign_rows(planned.night, planned.totals, "test", []))
 
 
 def test_a_minimum_is_met_with_cheap_messages_where_the_best_ones_would_break_the_budget():
@@ -196,7 +196,7 @@ def test_a_minimum_is_met_with_cheap_messages_where_the_best_ones_would_break_th
         book, [0.9] * 50 + [0.02] * 50, consent={n: 4 if n < 50 else 1 for n in range(100)}
     )
 
-    assert planned.tally.by_campaign["a"] >= 40
+    assert planned.totals.by_campaign["a"] >= 40
     assert spend(planned.messages) <= 1
 
 
@@ -206,20 +206,20 @@ def test_a_mandatory_message_reaches_as_many_as_its_budget_allows():
 
     planned = night(book, np.zeros((100, 0)), consent=dict.fromkeys(range(50), 0b100))
 
-    assert (len(planned.messages), planned.tally.by_channel["sms"]) == (55, 5)
+    assert (len(planned.messages), planned.totals.by_channel["sms"]) == (55, 5)
 
 
 def test_a_budget_is_paced_over_its_own_weekdays():
     paced = campaign("a", cost=1, budget=12, weekdays="Mon, Fri", end=DAY + timedelta(7))
 
-    assert night(rulebook([paced]), [0.5] * 20).tally.by_campaign == {"a": 4}
+    assert night(rulebook([paced]), [0.5] * 20).totals.by_campaign == {"a": 4}
 
 
 def test_every_amount_in_the_summary_has_its_currency():
     rules = [campaign("a", quota=1, reward=2, cost=0.5), campaign("b", cost=1, budget=1, end=DAY)]
     planned = night(rulebook(rules, currency="EUR"), [[0.5, 0.5], [0.25, 0.25]])
 
-    lines = summary_lines(campaign_rows(planned.night, planned.tally, "test", []))
+    lines = summary_lines(campaign_rows(planned.night, planned.totals, "test", []))
 
     assert lines[1] == "Expected value 7.50 EUR; gap 0.000% to a proven bound of 7.50 EUR"
     assert lines[3:] == [

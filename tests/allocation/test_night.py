@@ -37,7 +37,7 @@ def paused_in(planned):
 
 
 def rows_of(planned):
-    return campaign_rows(planned.night, planned.tally, "test", [])
+    return campaign_rows(planned.night, planned.totals, "test", [])
 
 
 @settings(max_examples=100)
@@ -84,7 +84,7 @@ def test_exploration_keeps_every_rule_and_pauses_no_further_campaign(seed, share
 
     assert paused_in(planned) == paused_in(plan_here(facts, without, "test"))
     assert all(0 < chance <= 1 for chance in planned.decisions["propensity"].to_pylist())
-    assert not planned.tally.reasons[:, Reason.NOT_REACHED].any()
+    assert not planned.totals.reasons[:, Reason.NOT_REACHED].any()
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -154,7 +154,7 @@ def test_the_top_mandatory_message_never_loses_to_two_lower_ones(customers):
 
     planned = night(book, [[0.5] * 3] * customers)
 
-    assert planned.tally.by_campaign == {"top": customers - 1, "b": 1, "c": 1}
+    assert planned.totals.by_campaign == {"top": customers - 1, "b": 1, "c": 1}
 
 
 def test_a_mandatory_message_changes_channel_to_make_room_for_a_lower_one():
@@ -173,7 +173,7 @@ def test_where_the_search_loses_a_higher_mandatory_message_the_earlier_plan_stan
     top = campaign("top", mandatory=True, never_with=["b", "c"], quota=2)
     book = rulebook([top, *(campaign(name, mandatory=True) for name in "bc")])
 
-    assert night(book, [[0, 1, 1]] * 3).tally.by_campaign == {"top": 2, "b": 1, "c": 1}
+    assert night(book, [[0, 1, 1]] * 3).totals.by_campaign == {"top": 2, "b": 1, "c": 1}
 
 
 def test_mandatory_messages_leave_a_scarce_channel_to_the_others():

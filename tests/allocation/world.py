@@ -6,7 +6,7 @@ from decimal import Decimal
 import numpy as np
 import pyarrow as pa
 
-from themecast import keyed
+from themecast import hash_random
 from themecast.allocation.rules.catalogue import load_campaigns
 from themecast.allocation.rules.facts import FACTS
 from themecast.allocation.rules.reasons import Reason
@@ -41,7 +41,7 @@ def facts(book, scores, **columns):
             "quiet": 0,
         }
         | {name: values[row] for name, values in columns.items() if row in values}
-        for row, identity in enumerate(keyed.bits(np.arange(len(scores))).view(np.int64))
+        for row, identity in enumerate(hash_random.bits(np.arange(len(scores))).view(np.int64))
     ]
     return pa.Table.from_pylist(rows, FACTS)
 

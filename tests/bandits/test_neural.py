@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from tests.bandits.logs import everything
-from themecast.bandits.evidence import Examples
+from themecast.bandits.evidence import BanditExamples
 from themecast.bandits.neural import NeuralThompson, _kinship, _Loss
 
 SLOTS = [(placement, position) for placement in "ab" for position in (1, 2)]
@@ -13,7 +13,7 @@ def examples(rates, size, trials=lambda arms: np.ones(len(arms))):
     context = np.column_stack([random.normal(size=(size, 2)), np.ones(size)])
     arms = random.integers(4, size=size)
     successes = random.random(size) < rates(context, arms) * trials(arms)
-    return Examples(context, arms, successes.astype(float), trials(arms))
+    return BanditExamples(context, arms, successes.astype(float), trials(arms))
 
 
 def test_the_gradient_is_the_slope_of_the_loss():

@@ -6,8 +6,8 @@ from scipy import integrate, stats
 from sklearn.linear_model import Ridge
 
 from tests.bandits.logs import everything
-from themecast import keyed
-from themecast.bandits.evidence import Counts, Examples
+from themecast import hash_random
+from themecast.bandits.evidence import BanditExamples, Counts
 from themecast.bandits.neural import NeuralThompson
 from themecast.bandits.policies import LinUCB, Ranking, Rearmed, choose, with_floor
 
@@ -47,7 +47,7 @@ def test_an_arm_that_is_ruled_out_has_probability_0_and_the_others_sum_to_1(kind
 def test_frequencies_match_the_logged_probabilities_however_the_rows_are_split(kind):
     random, size = np.random.default_rng(kind), 40_000
     policy, context = some_policy(kind, random), random.normal(size=(size, 3))
-    keys, allowed = keyed.bits(np.arange(size)), everything(size, 4)
+    keys, allowed = hash_random.bits(np.arange(size)), everything(size, 4)
 
     arms, chances = choose(policy, context, allowed, keys, 0.2)
 
@@ -95,7 +95,7 @@ def test_linucb_is_ridge_regression_with_a_bonus():
         inverse = np.linalg.inv(np.eye(3) + context[its].T @ np.diag(trials[its]) @ context[its])
         bounds.append(fitted.predict(asked) + 2 * np.sqrt(np.diag(asked @ inverse @ asked.T)))
 
-    policy = LinUCB.fit(Examples(context, arms, successes, trials), 4, optimism=2)
+    policy = LinUCB.fit(BanditExamples(context, arms, successes, trials), 4, optimism=2)
 
     found = policy.probabilities(asked, everything(200, 4))
     np.testing.assert_array_equal(found.argmax(axis=1), np.argmax(bounds, axis=0))

@@ -9,14 +9,14 @@ import pytest
 from tests.allocation.world import DAY, campaign, night, rulebook
 from themecast.bandits.learning import priors_for
 from themecast.bandits.policies import LinUCB, Ranking
-from themecast.response.policy import Policy
+from themecast.response.policy import ResponsePolicy
 
 TWO = [campaign("a"), campaign("b")]
 
 
 def knowing(book, name, policy, **fields):
     bandit = replace(priors_for(book.conf, DAY)[name], policy=policy, **fields)
-    assumed = Policy.assumed(book.conf, book.campaigns, DAY)
+    assumed = ResponsePolicy.assumed(book.conf, book.campaigns, DAY)
     return replace(book, response=replace(assumed, bandits={name: bandit}))
 
 

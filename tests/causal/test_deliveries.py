@@ -2,7 +2,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from themecast.causal.deliveries import Deliveries
+from themecast.causal.deliveries import DeliveryLog
 
 WINDOWS, RATES = np.array(["morning", "evening", "night"]), np.array([0.1, 0.2, 0.3])
 
@@ -25,7 +25,7 @@ def judge(seed, wanted, count=3_000):
         "new_send_window": random.choice(WINDOWS, count, p=wanted),
     }
     options = {"offer": ["x"], "channel": ["x"], "send_window": list(WINDOWS[:2])}
-    deliveries = Deliveries(options, stands_for={"x": 2.0})
+    deliveries = DeliveryLog(options, stands_for={"x": 2.0})
     logs = [deliveries.log(pa.record_batch(same | columns))]
     truth = 2 * 10 * ((wanted - chances) @ RATES) @ (1 + keen) / 5
     return deliveries.judge(lambda function: function(logs), days=5, never_logged=0), truth

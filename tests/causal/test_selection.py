@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from themecast.causal.examples import Examples
+from themecast.causal.examples import UpliftExamples
 from themecast.causal.learners import LEARNERS, UpliftModel
 from themecast.causal.selection import select
 
@@ -22,7 +22,7 @@ def examples(effect, customers=4_000, days=4, seed=0):
     converted = random.random(len(who)) < scores + sent * effect(kind, scores)
     campaigns = np.repeat(["a", "b"], customers * days)
     traits = pa.table({"kind": KINDS[kind]})
-    everyone = Examples(who, campaigns, scores, traits, sent, converted)
+    everyone = UpliftExamples(who, campaigns, scores, traits, sent, converted)
     return everyone.take(np.flatnonzero(sent | held_out))
 
 

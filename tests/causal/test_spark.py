@@ -15,8 +15,8 @@ from themecast.causal.spark.comparison import OVERALL
 from themecast.causal.spark.replays import Census, baseline, census, replayed_rows
 from themecast.causal.spark.spending import offer_moments, spending, with_results
 from themecast.features.events import DAY, day_number
-from themecast.features.ledger import NEVER
-from themecast.workspace.tables.decisions import DECISIONS, MESSAGES
+from themecast.features.point_in_time import NEVER
+from themecast.tables.decisions import DECISIONS, MESSAGES
 
 STAY = days(0, 1, themes=("Hotels",), eligible=20)[0]
 SLEEP = replace(STAY, campaign="sleep", position=1, value=4, sent=60)
@@ -79,7 +79,7 @@ def test_a_purchase_is_shared_among_the_campaigns_that_its_customer_is_in(spark)
     # Two reports with amounts of their own are two purchases.
     conversions += [("own", c, day(2), v, None, v) for c, v in (("stay", 100.0), ("sleep", 200.0))]
     spent = [(0, 1), (-1, 1), (-1, 1), (-31, 1), (-365, 1), (-366, 1), (-1, 2)]  # day, theme
-    ledger = spark.createDataFrame(
+    timeline = spark.createDataFrame(
         [("held", day_number(day(n)) * DAY, theme, 1_000, int(NEVER)) for n, theme in spent],
         "customer_id string, time long, theme int, mills long, until int",
     )
@@ -89,7 +89,7 @@ def test_a_purchase_is_shared_among_the_campaigns_that_its_customer_is_in(spark)
         decided,
         spark.createDataFrame(conversions, CONVERSIONS),
         comparison.earlier_scores([STAY, None], decided),
-        comparison.earlier_spend(periods, ledger, {"Hotels": 1}, day(0)),
+        comparison.earlier_spend(periods, timeline, {"Hotels": 1}, day(0)),
     )
 
     assert {key: (m.count, *m.sums[: len(OUTCOMES)]) for key, m in groups.items()} == {

@@ -11,7 +11,7 @@ import pytest
 
 from tests.deploy.results import IN_TURN, results_in
 from themecast import Themecast, ThemecastError, cli, simulation
-from themecast.workspace.remote import check_server
+from themecast.runtime.remote import check_server
 
 
 @pytest.fixture

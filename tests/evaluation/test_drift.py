@@ -8,12 +8,12 @@ from scipy.stats import entropy
 
 from tests.models import bank
 from themecast.evaluation.drift import REST, Shift, prediction_shifts, purchase_shifts
-from themecast.features.ledger import Ledger
+from themecast.features.point_in_time import PointInTimeEvents
 
 
 def shifts_of(rows, as_of=bank.END):
-    ledger = Ledger.from_arrow(rows, bank.rows_and_names()[1], bank.RETENTION)
-    histories = ledger.at(np.arange(len(ledger)), as_of)
+    timeline = PointInTimeEvents.from_arrow(rows, bank.rows_and_names()[1], bank.RETENTION)
+    histories = timeline.at(np.arange(len(timeline)), as_of)
     return {shift.measure: shift for shift in purchase_shifts(histories)}
 
 

@@ -5,8 +5,8 @@ from functools import partial
 from themecast.ingest.blocks import read_all
 from themecast.ingest.files import find_exports
 from themecast.ingest.plan import plan_for
+from themecast.ingest.profiling import profile, run_here
 from themecast.ingest.rows import Rows
-from themecast.ingest.survey import run_here, survey
 
 CHANNELS = ["email", "push", "sms"]
 
@@ -17,7 +17,7 @@ def said(reader, *columns):
     plans = [plan_for(export, reader.source, reader.fields) for export in exports]
     reader.check(plans)
     rows, schema = [], reader.schema(plans)
-    for found in survey(plans, partial(run_here, inspect=reader.inspect)):
+    for found in profile(plans, partial(run_here, inspect=reader.inspect)):
         found.refuse_any_rejection()
         for records in read_all(found.plan):
             rows += reader.batch(Rows(records, found.plan), schema).to_pylist()

@@ -8,8 +8,8 @@ from themecast.ingest.forgotten import GONE, Forgotten, digest
 from themecast.steps.upkeep.forget import forget
 from themecast.steps.upkeep.forget_quotes import without_forgotten
 from themecast.steps.upkeep.forgotten import forgotten_in
+from themecast.tables.runs import FORGOTTEN_CUSTOMERS
 from themecast.workspace import Workspace
-from themecast.workspace.tables.runs import FORGOTTEN_CUSTOMERS
 
 SAME = ["00451", "451", "0000451", "'00451", '="451"', "00 451", "kx7", "KX7", "0Kx 7"]
 OTHERS = ["4510", "45", "1451", "KX07", "KX-7", None]

@@ -10,7 +10,7 @@ from themecast.errors import ThemecastError
 from themecast.ingest.files import find_exports
 from themecast.ingest.labels import Labeller
 from themecast.ingest.plan import plan_for
-from themecast.ingest.survey import run_here, survey
+from themecast.ingest.profiling import profile, run_here
 from themecast.ingest.transactions import FIELDS, Feed
 from themecast.ingest.watched import check_watched, watched_fields
 
@@ -20,7 +20,7 @@ def check_unread(path, **settings):
     [export] = find_exports(source)
     plan = plan_for(export, source, [*FIELDS, *watched_fields([plan_for(export, source, FIELDS)])])
     inspect = Feed(source, Labeller.of("builtin")).inspect
-    check_watched(survey([plan], lambda plans: run_here(plans, inspect)), source)
+    check_watched(profile([plan], lambda plans: run_here(plans, inspect)), source)
 
 
 def times(loaded):

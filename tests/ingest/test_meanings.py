@@ -14,7 +14,7 @@ from themecast.ingest.guards import check_load
 from themecast.ingest.labels import Labeller
 from themecast.ingest.meanings import negative_debits
 from themecast.ingest.plan import plan_for
-from themecast.ingest.survey import run_here, survey
+from themecast.ingest.profiling import profile, run_here
 from themecast.ingest.transactions import FIELDS, Feed
 from themecast.ingest.watched import watched_fields
 
@@ -33,12 +33,12 @@ def amounts(tmp_path_factory):
         source = TransactionSource(path=path, **settings)
         [export], feed = find_exports(source), Feed(source, Labeller.of("builtin"))
         fields = [*FIELDS, *watched_fields([plan_for(export, source, FIELDS)])]
-        surveyed = survey(
+        profiled = profile(
             [plan_for(export, source, fields)], partial(run_here, inspect=feed.inspect)
         )
-        check_load(surveyed, source, None)
-        feed = replace(feed, negative_debits=negative_debits(surveyed, earlier, source.spending))
-        plan = surveyed[0].plan
+        check_load(profiled, source, None)
+        feed = replace(feed, negative_debits=negative_debits(profiled, earlier, source.spending))
+        plan = profiled[0].plan
         batches = feed.accepted({export.name: 0}, plan, ("", 0), read_all(plan))
         return [amount for batch in batches for amount in batch["amount"].to_pylist()]
 

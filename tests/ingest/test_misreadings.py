@@ -9,7 +9,7 @@ from themecast.errors import ThemecastError
 from themecast.ingest.files import find_exports
 from themecast.ingest.labels import Labeller
 from themecast.ingest.plan import plan_for
-from themecast.ingest.survey import run_here, survey
+from themecast.ingest.profiling import profile, run_here
 from themecast.ingest.transactions import FIELDS, Feed
 from themecast.ingest.watched import check_watched, watched_fields
 
@@ -42,7 +42,7 @@ def test_a_flag_or_a_code_is_asked_about_and_stops_a_load(tmp_path, role, column
     plan = plan_for(export, source, [*FIELDS, *watched_fields([plan_for(export, source, FIELDS)])])
     inspect = Feed(source, Labeller.of("builtin")).inspect
     with pytest.raises(ThemecastError, match=f"add `{role}: "):
-        check_watched(survey([plan], lambda plans: run_here(plans, inspect)), source)
+        check_watched(profile([plan], lambda plans: run_here(plans, inspect)), source)
     with pytest.raises(ThemecastError, match=f"columns.{role}: "):
         proposed(tmp_path, f"amount,{column}", f"5,{usual}", f"6,{odd}")
 

@@ -15,16 +15,16 @@ from themecast.ingest.damage import DamagedFileError
 from themecast.ingest.fields import Field
 from themecast.ingest.files import find_exports
 from themecast.ingest.plan import plan_for
-from themecast.ingest.survey import run_here, survey, total
+from themecast.ingest.profiling import profile, run_here, total
 from themecast.ingest.transactions import FIELDS
 from themecast.ingest.unread import notes
 
 ROWS = ["a,2024-03-15,10.50,5411,x", "b,2024-03-16,20.25,5411,y", "c,2024-03-17,-5.00,5411,z"]
 
 
-def surveyed(path, **settings):
+def profiled(path, **settings):
     source = Source(path=path, **settings)
-    return survey([plan_for(export, source, FIELDS) for export in find_exports(source)], run_here)
+    return profile([plan_for(export, source, FIELDS) for export in find_exports(source)], run_here)
 
 
 @pytest.mark.parametrize("end", ["", ","], ids=["plain", "trailing separators"])
@@ -147,12 +147,12 @@ def test_a_record_type_column_tells_the_trailer(read):
 def test_only_a_last_line_that_has_grown_was_cut(tmp_path, encoding, later, line):
     path, text = tmp_path / "a.csv", f"{HEADER}\n{ROWS[0]}\nb,2024-03-16,1,5411,y"
     path.write_bytes(text.encode(encoding))
-    mark = json.loads(json.dumps(endings.open_end(*surveyed(path, encoding=encoding))))
+    mark = json.loads(json.dumps(endings.open_end(*profiled(path, encoding=encoding))))
     path.write_bytes(later.format(text).encode(encoding))
     assert endings.cut_line(*find_exports(Source(path=path)), mark) == line
 
     path.write_bytes(f"{text}\n".encode(encoding))
-    assert endings.open_end(*surveyed(path, encoding=encoding)) is None
+    assert endings.open_end(*profiled(path, encoding=encoding)) is None
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le"])
@@ -162,7 +162,7 @@ def test_a_growing_file_is_read_as_far_as_it_was_listed(tmp_path, encoding):
     source = Source(path=tmp_path, encoding=encoding)
     plan = plan_for(*find_exports(source), source, FIELDS)
     write("\n".join([HEADER, *ROWS]))
-    assert total(survey([plan], run_here), "read") == 1
+    assert total(profile([plan], run_here), "read") == 1
 
 
 def test_a_json_key_that_the_head_lacks_is_read(tmp_path):
@@ -178,11 +178,11 @@ def test_what_is_passed_over_is_named_until_the_settings_name_it(tmp_path):
     with pd.ExcelWriter(tmp_path / "c.xlsx") as book:
         pd.read_csv(tmp_path / "b.dat").to_excel(book, sheet_name="Rows", index=False)
         pd.DataFrame({"about": ["cards"]}).to_excel(book, sheet_name="Notes")
-    lines = notes(Source(path=tmp_path), surveyed(tmp_path))
+    lines = notes(Source(path=tmp_path), profiled(tmp_path))
     for line, name in zip(lines, ["b.dat", "'Notes' in c.xlsx", "line 1 of a.csv"], strict=True):
         assert line.startswith("Passed over 1") and name in line
     named = {"unread_files": "*.dat", "unread_sheets": "notes", "unread_rows": "Cards*"}
-    assert notes(Source(path=tmp_path, **named), surveyed(tmp_path, **named)) == []
+    assert notes(Source(path=tmp_path, **named), profiled(tmp_path, **named)) == []
 
 
 @pytest.mark.parametrize("place", ["", "*", "c#1 [a].csv", "c#1 [a]*", "c?1*.csv"])

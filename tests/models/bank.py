@@ -8,13 +8,13 @@ from uuid import uuid4
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from benchmarks.timelines import event_rows, simulated
 
-from benchmarks.ledgers import ledger_rows, simulated
 from themecast.config.features import Features
 from themecast.config.models import Models
-from themecast.features.definitions import Retention
+from themecast.features.definitions import HistoryLimits
 from themecast.features.events import day_number
-from themecast.features.ledger import NEVER, Ledger
+from themecast.features.point_in_time import NEVER, PointInTimeEvents
 from themecast.simulation import Bank, customers
 from themecast.training.fit import fit
 from themecast.training.shards import Shards
@@ -23,7 +23,7 @@ from themecast.training.splits import fitting_split
 BANK = Bank(customers=200, days=140, rows_per_customer=40)
 START, END = day_number(BANK.start), day_number(BANK.end) - 14
 SPLIT = fitting_split(START, END, 14, 7)
-RETENTION = Retention(length=24)
+RETENTION = HistoryLimits(length=24)
 DEFINITIONS = Features().definitions()
 ABC = ("", "a", "b", "c")
 _FOLDER = TemporaryDirectory()
@@ -39,7 +39,7 @@ def settings(transformer=None, **given):
 @cache
 def rows_and_names():
     """The last customer, `new`, has attributes and no purchase."""
-    rows, names = ledger_rows(simulated(BANK))
+    rows, names = event_rows(simulated(BANK))
     people = customers(BANK).to_pylist()
     people.append(people[0] | {"customer_id": "new"})
     nothing = dict.fromkeys(("time", "theme", "merchant", "mills"), 0) | {
@@ -61,12 +61,12 @@ def rows_and_names():
 
 
 @cache
-def ledger():
-    return Ledger.from_arrow(*rows_and_names(), RETENTION)
+def timeline():
+    return PointInTimeEvents.from_arrow(*rows_and_names(), RETENTION)
 
 
 def histories(as_of=END):
-    return ledger().at(np.arange(len(ledger())), as_of)
+    return timeline().at(np.arange(len(timeline())), as_of)
 
 
 def shards_of(*tables, names=None, end=END):
@@ -113,7 +113,7 @@ def renumbered(rows, names):
 
 
 def purchase(customer, day, theme, known=None, until=NEVER):
-    """A ledger row; themes are numbered as in ABC."""
+    """A timeline row; themes are numbered as in ABC."""
     facts = {
         "customer_id": customer,
         "time": day * 86_400,
@@ -124,5 +124,5 @@ def purchase(customer, day, theme, known=None, until=NEVER):
     return facts | {"known": known or day + 1, "until": until}
 
 
-def ledger_of(*rows):
-    return Ledger.from_arrow(pa.Table.from_pylist(list(rows)), ABC, RETENTION)
+def events_of(*rows):
+    return PointInTimeEvents.from_arrow(pa.Table.from_pylist(list(rows)), ABC, RETENTION)

@@ -47,10 +47,10 @@ def test_rare_text_values_are_never_saved_and_odd_numbers_stay_finite():
 
 
 def test_frequency_is_decayed_counts_smoothed_toward_popularity():
-    ledger = bank.ledger_of(*(bank.purchase("c", *each) for each in [(72, 1), (86, 1), (86, 3)]))
+    timeline = bank.events_of(*(bank.purchase("c", *each) for each in [(72, 1), (86, 1), (86, 3)]))
     only_14_days = {"blend": np.array([0, 1, 0, 0, 2.0]), "window": np.array([1.0, 0, 0, 0, 0, 0])}
 
-    next_theme, in_window = Frequency(CARD, only_14_days).predict(ledger.at(np.array([0]), 100))
+    next_theme, in_window = Frequency(CARD, only_14_days).predict(timeline.at(np.array([0]), 100))
 
     shares = np.array([0.25 + 0.5 + 1.0, 0.6, 0.5 + 0.4]) / 3.25
     assert next_theme[0] == pytest.approx(shares)
@@ -59,9 +59,9 @@ def test_frequency_is_decayed_counts_smoothed_toward_popularity():
 
 def test_xgboost_has_a_row_per_seen_theme_and_one_for_the_rest_and_zero_is_not_missing():
     count_30d = bank.DEFINITIONS[0]
-    ledger = bank.ledger_of(*(bank.purchase("c", *each) for each in [(10, 1), (90, 2), (95, 2)]))
+    timeline = bank.events_of(*(bank.purchase("c", *each) for each in [(10, 1), (90, 2), (95, 2)]))
 
-    rows = feature_rows(replace(CARD, definitions=(count_30d,)), ledger.at(np.array([0]), 100))
+    rows = feature_rows(replace(CARD, definitions=(count_30d,)), timeline.at(np.array([0]), 100))
 
     popularity_count_share = [[0.5, 0, 0], [0.3, 2, 1], [np.nan] * 3]
     np.testing.assert_allclose(rows[:, :3], popularity_count_share)

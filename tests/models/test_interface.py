@@ -13,7 +13,7 @@ from tests.models import bank
 from themecast.config.models import BUILT_IN
 from themecast.errors import ThemecastError
 from themecast.features.events import ThemeNames
-from themecast.features.ledger import Ledger
+from themecast.features.point_in_time import PointInTimeEvents
 from themecast.models.base import is_fallback
 from themecast.models.explain import explain
 from themecast.models.files import from_files, to_files
@@ -32,14 +32,14 @@ def assert_close(left, right):
 def test_predictions_are_probabilities(model):
     next_theme, in_window = model.predict(bank.histories())
 
-    assert next_theme.shape == in_window.shape == (len(bank.ledger()), len(model.card.vocabulary))
+    assert next_theme.shape == in_window.shape == (len(bank.timeline()), len(model.card.vocabulary))
     np.testing.assert_allclose(next_theme.sum(axis=1), 1, atol=1e-5)
     assert next_theme.min() > 0 and in_window.min() >= 0 and in_window.max() <= 1
 
 
 def test_it_beats_popularity_and_expects_as_many_purchases_as_are_made(model):
     card, histories = model.card, bank.histories()
-    outcomes = Labels(bank.ledger(), 7).at(np.arange(len(histories)), bank.END)
+    outcomes = Labels(bank.timeline(), 7).at(np.arange(len(histories)), bank.END)
     targets, bought = outcomes.dense(
         card.vocabulary.columns(histories.theme_names), len(card.vocabulary)
     )
@@ -99,7 +99,9 @@ def test_a_customer_idle_for_decades_is_unlikely_to_spend(model):
 
 
 def test_theme_ids_do_not_matter(model):
-    reversed_ids = Ledger.from_arrow(*bank.renumbered(*bank.rows_and_names()), bank.RETENTION)
+    reversed_ids = PointInTimeEvents.from_arrow(
+        *bank.renumbered(*bank.rows_and_names()), bank.RETENTION
+    )
 
     prediction = model.predict(reversed_ids.at(np.arange(len(reversed_ids)), bank.END))
 
@@ -126,16 +128,16 @@ def test_a_lost_attribute_is_refused_by_name(name):
 
 
 def test_an_effect_is_the_change_from_deleting_that_purchase(model):
-    ledger, (rows, names) = bank.ledger(), bank.rows_and_names()
-    customer = int(ledger.events.lengths.argmax())
+    timeline, (rows, names) = bank.timeline(), bank.rows_and_names()
+    customer = int(timeline.events.lengths.argmax())
 
-    found = explain(model, ledger, customer, bank.END)
+    found = explain(model, timeline, customer, bank.END)
 
     assert len(found.events) == bank.RETENTION.length
     assert (found.attention is not None) == (model.card.name == "transformer")
     place, column = np.abs(found.effects).argmax(), model.card.vocabulary.column_of[found.theme]
     is_it = [rows[name].to_numpy() == found.events[name][place] for name in ("time", "mills")]
-    deleted = Ledger.from_arrow(
+    deleted = PointInTimeEvents.from_arrow(
         rows.filter(pa.array(~np.all(is_it, axis=0))), names, bank.RETENTION
     )
     without = np.stack(model.predict(deleted.at(np.array([customer]), bank.END)))[:, 0, column]
@@ -144,8 +146,8 @@ def test_an_effect_is_the_change_from_deleting_that_purchase(model):
 
 
 def test_explaining_needs_a_known_theme_but_no_history(model):
-    new = len(bank.ledger()) - 1
+    new = len(bank.timeline()) - 1
 
-    assert len(explain(model, bank.ledger(), new, bank.END, "5411").effects) == 0
+    assert len(explain(model, bank.timeline(), new, bank.END, "5411").effects) == 0
     with pytest.raises(ThemecastError, match="Did you mean '5411'"):
-        explain(model, bank.ledger(), new, bank.END, "5411 ")
+        explain(model, bank.timeline(), new, bank.END, "5411 ")

@@ -46,8 +46,8 @@ def file(tmp_path):
 
 
 def test_columns_are_named_after_what_they_hold():
-    ledger = bank.ledger_of(*(bank.purchase("c", *each) for each in [(10, 1), (90, 2), (95, 2)]))
-    card, histories = bank.fitted("own").card, ledger.at(np.array([0]), 100)
+    timeline = bank.events_of(*(bank.purchase("c", *each) for each in [(10, 1), (90, 2), (95, 2)]))
+    card, histories = bank.fitted("own").card, timeline.at(np.array([0]), 100)
     bare = replace(card, attributes=())
 
     table = own.table_of(bare, feature_rows(bare, histories))

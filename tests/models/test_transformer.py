@@ -13,7 +13,7 @@ from tests.models import bank
 from themecast.features.events import EVENT
 from themecast.features.ragged import Ragged
 from themecast.models.files import from_files, to_files
-from themecast.models.transformer.inputs import Records, doublings, mover
+from themecast.models.transformer.inputs import RaggedTensors, doublings, mover
 from themecast.models.transformer.intervals import Series
 from themecast.training.fit import fit
 
@@ -74,8 +74,8 @@ def test_customers_and_themes_share_an_embedding_space(model):
 def test_interval_attention_reads_each_merchants_rhythm(model):
     """Theme 1 is bought on days 10, 40 and twice on 70, and theme 2 on day 70; the cutoff is 98."""
     days_and_themes = [(10, 1), (40, 1), (70, 1), (70, 1), (70, 2)]
-    ledger = bank.ledger_of(*(bank.purchase("c", day, theme) for day, theme in days_and_themes))
-    history = replace(ledger.at(np.array([0]), 98), attributes=bank.histories().attributes[:1])
+    timeline = bank.events_of(*(bank.purchase("c", day, theme) for day, theme in days_and_themes))
+    history = replace(timeline.at(np.array([0]), 98), attributes=bank.histories().attributes[:1])
     inputs = model.inputs(history)
 
     age, _, _, rhythm, due, *_ = model.network.head.intervals.entries(inputs, Series.of(inputs))
@@ -99,7 +99,7 @@ def test_interval_attention_reads_each_merchants_rhythm(model):
 def test_packed_records_are_unpacked_exactly(rows):
     values = np.array(rows, EVENT)
 
-    records = Records(Ragged(np.array([0, len(values)]), values), mover(torch.device("cpu")))
+    records = RaggedTensors(Ragged(np.array([0, len(values)]), values), mover(torch.device("cpu")))
 
     assert {name: records[name].tolist() for name in EVENT.names} == {
         name: values[name].tolist() for name in EVENT.names

@@ -39,20 +39,23 @@ def test_new_merchants_are_ranked_by_the_product_of_the_embeddings():
 
 
 def test_recall_agrees_with_counting_customer_by_customer():
-    ledger, found = bank.ledger(), {"all": [], "new": []}
-    for customer in range(len(ledger)):
-        own = slice(*ledger.events.offsets[customer : customer + 2])
-        merchants, days = ledger.events.values["merchant"][own], days_of(ledger.events.values[own])
-        before = set(merchants[ledger.known[own] <= bank.END])
+    timeline, found = bank.timeline(), {"all": [], "new": []}
+    for customer in range(len(timeline)):
+        own = slice(*timeline.events.offsets[customer : customer + 2])
+        merchants, days = (
+            timeline.events.values["merchant"][own],
+            days_of(timeline.events.values[own]),
+        )
+        before = set(merchants[timeline.known[own] <= bank.END])
         visited = set(merchants[(days >= bank.END) & (days < bank.END + 7)])
         for kind, wanted in {"all": visited, "new": visited - before}.items():
             if before and wanted:
                 best, _ = model().retrieve(
-                    ledger.at(np.array([customer]), bank.END), 10, kind == "new"
+                    timeline.at(np.array([customer]), bank.END), 10, kind == "new"
                 )
                 found[kind].append(len(wanted & set(best[0])) / len(wanted))
 
-    result = recall(model(), ledger, bank.END, ks=(10,))
+    result = recall(model(), timeline, bank.END, ks=(10,))
 
     for kind, shares in found.items():
         assert (result + result).value(kind, "two-tower", 10) == pytest.approx(np.mean(shares))
@@ -61,7 +64,7 @@ def test_recall_agrees_with_counting_customer_by_customer():
 
 
 def test_a_week_without_purchases_has_no_cases():
-    assert recall(model(), bank.ledger(), bank.END + 100).lines() == []
+    assert recall(model(), bank.timeline(), bank.END + 100).lines() == []
 
 
 def test_a_feed_without_merchants_is_refused():

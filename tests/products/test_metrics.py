@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import brier_score_loss, log_loss
 
-from themecast.evaluation.products import PRECISION_AT, VIEWS, ProductTally, Truth
+from themecast.evaluation.products import PRECISION_AT, VIEWS, ProductMetricSums, Truth
 
 THEIRS = {f"p{k}": f"P_{k}" for k in PRECISION_AT} | {"mrr": "recip_rank", "ndcg": "ndcg"}
 
@@ -24,7 +24,7 @@ def random_truth(seed, products, density):
 def test_every_metric_of_every_view_agrees_with_trec_eval(seed, products, density):
     truth, chances = random_truth(seed, products, density)
 
-    figures = ProductTally.judging(truth, chances).figures()
+    figures = ProductMetricSums.judging(truth, chances).figures()
 
     excluded = {"ownership": truth.ever & False, "acquisition": truth.before}
     for view in VIEWS:
@@ -50,22 +50,22 @@ def test_every_metric_of_every_view_agrees_with_trec_eval(seed, products, densit
         assert figures[view]["window_brier"] == pytest.approx(brier_score_loss(*pairs))
 
 
-def test_tallies_of_parts_add_up_to_that_of_the_whole():
+def test_sums_of_parts_add_up_to_that_of_the_whole():
     truth, chances = random_truth(0, 8, 0.3)
 
-    def tally(rows):
+    def metric_sums(rows):
         part = Truth(
             truth.customer_ids[rows], truth.ever[rows], truth.before[rows], truth.after[rows]
         )
-        return ProductTally.judging(part, chances[rows])
+        return ProductMetricSums.judging(part, chances[rows])
 
-    parts = tally(slice(11)) + tally(slice(11, None))
+    parts = metric_sums(slice(11)) + metric_sums(slice(11, None))
 
-    assert parts.estimate("mrr") == pytest.approx(tally(slice(None)).estimate("mrr"))
+    assert parts.estimate("mrr") == pytest.approx(metric_sums(slice(None)).estimate("mrr"))
 
 
 def test_a_model_that_gives_nan_has_no_figures():
     truth, chances = random_truth(0, 8, 0.3)
     chances[3, 2] = np.nan
 
-    assert list(ProductTally.judging(truth, chances).figures()["acquisition"]) == ["cases"]
+    assert list(ProductMetricSums.judging(truth, chances).figures()["acquisition"]) == ["cases"]

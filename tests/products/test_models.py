@@ -16,9 +16,9 @@ from themecast.models.attributes import Attribute
 from themecast.models.files import to_files
 from themecast.models.products.article import Article
 from themecast.models.products.base import ProductCard, from_files
-from themecast.models.products.inputs import Inputs
-from themecast.models.products.panel import Cases
-from themecast.models.products.rivals import Frequency
+from themecast.models.products.inputs import ProductInputs
+from themecast.models.products.panel import PanelCases
+from themecast.models.products.rivals import ProductFrequency
 from themecast.training.loop import train
 from themecast.training.products.fit import describe, fit, schedule_of
 from themecast.training.products.judge import compare, importance
@@ -52,10 +52,10 @@ def test_a_prediction_depends_on_no_later_month_and_no_other_customer(bank, mode
     model, whole = models[name], bank.panels.panel(0)
     cases = whole.cases(bank.split.held_out[:1])
 
-    together = model.predict(Inputs.of(model.card, whole), cases)
+    together = model.predict(ProductInputs.of(model.card, whole), cases)
 
     saved = from_files(to_files(model))
-    alone = Inputs.of(saved.card, bank.fitting.panel(0))
+    alone = ProductInputs.of(saved.card, bank.fitting.panel(0))
     assert whole.ids.take(cases.customer[:3]) == bank.fitting.panel(0).ids.take(cases.customer[:3])
     np.testing.assert_allclose(saved.predict(alone, cases.take(slice(3))), together[:3], atol=1e-5)
     assert ((together > 0) & (together < 1)).all()
@@ -94,9 +94,9 @@ def test_customers_who_never_change_still_get_a_model(name, tmp_path):
     data = trial(tmp_path, pa.Table.from_pylist(rows))
     model, whole = fitted(name, data), data.panels.panel(0)
 
-    (tally,) = compare(whole, [model], data.split.held_out)
+    (metric_sums,) = compare(whole, [model], data.split.held_out)
 
-    assert tally.cases() == 0 and np.isfinite(tally.estimate("log_loss").value)
+    assert metric_sums.cases() == 0 and np.isfinite(metric_sums.estimate("log_loss").value)
     assert importance(whole, model, data.split.held_out) == {}
 
 
@@ -118,9 +118,11 @@ def card_for(name, products, parameters, attributes=()):
 
 def test_decayed_counts_add_up_by_eye():
     found = panel({"x": ["a", "b", "b"]})
-    model = Frequency(card_for("frequency", "abc", {"half_life": 1, "prior": 1}), {})
+    model = ProductFrequency(card_for("frequency", "abc", {"half_life": 1, "prior": 1}), {})
 
-    chances = model.predict(Inputs.of(model.card, found), Cases(np.array([0]), np.array([2])))
+    chances = model.predict(
+        ProductInputs.of(model.card, found), PanelCases(np.array([0]), np.array([2]))
+    )
 
     np.testing.assert_allclose(chances[0], np.array([0.25 + 0.1, 1.5 + 0.9, 0.1]) / 2.75, 1e-6)
 
@@ -141,8 +143,8 @@ def test_the_preset_reads_the_articles_16_months_of_42_numbers():
     }
     network = Article(card)
 
-    inputs = Inputs.of(card, replace(found, attributes=pa.table(values)))
-    (words,) = network.read(inputs, Cases(np.array([0]), np.array([15])))
+    inputs = ProductInputs.of(card, replace(found, attributes=pa.table(values)))
+    (words,) = network.read(inputs, PanelCases(np.array([0]), np.array([15])))
 
     assert words.shape == (1, 16, 42) and found.span.first == FIRST
     january_2015, april_2016 = np.zeros((2, 42))

@@ -12,7 +12,7 @@ from themecast.ingest.blocks import read_all
 from themecast.ingest.files import find_exports
 from themecast.ingest.months import as_days
 from themecast.ingest.plan import plan_for
-from themecast.ingest.survey import run_here, survey
+from themecast.ingest.profiling import profile, run_here
 from themecast.ingest.times import parse_times
 
 MAY = date(2016, 5, 1)
@@ -31,13 +31,13 @@ def read(tmp_path):
         source = HoldingsSource.model_validate({"path": tmp_path / "h.csv", **settings})
         (export,) = find_exports(source)
 
-        def surveyed(fields, inspect):
-            return survey([plan_for(export, source, fields)], lambda p: run_here(p, inspect))
+        def profiled(fields, inspect):
+            return profile([plan_for(export, source, fields)], lambda p: run_here(p, inspect))
 
         first = plan_for(export, source, holdings.base_fields(source))
-        checked = holdings.check(source, [first], surveyed, [])
+        checked = holdings.check(source, [first], profiled, [])
         reader = holdings.Reader(checked.names, holdings.attribute_kinds(source))
-        plan = checked.surveyed[0].plan
+        plan = checked.profiled[0].plan
         found = pa.Table.from_batches(reader({export.name: 0}, plan, ("", 0), read_all(plan)))
         return found.drop_columns("export").to_pylist(), checked
 
@@ -82,7 +82,7 @@ def test_bad_rows_are_rejected_and_other_columns_are_named(read):
     rows, checked = read(text, max_rejected=0.1)
 
     assert len(rows) == 20 and checked.left_out == ["children"]
-    first, second = checked.surveyed[0].rejections()
+    first, second = checked.profiled[0].rejections()
     assert "line 22: month is no month" in first and "line 23: holds card is no 0, 1" in second
 
 

@@ -6,7 +6,7 @@ from functools import cache
 import pyarrow as pa
 
 from holdings import Trial, simulated
-from themecast.models.products.panel import Panel, Span, month_number
+from themecast.models.products.panel import HoldingsPanel, Span, month_number
 
 FIRST = month_number(date(2015, 1, 1))
 
@@ -22,7 +22,7 @@ def panel(histories, products="abc", complete=None, absent_holds_nothing=False):
     steps = max(map(len, histories.values()))
     months = tuple(FIRST + step for step in complete or range(steps))
     span = Span(FIRST, FIRST + steps, tuple(products), months, absent_holds_nothing)
-    return Panel.from_arrow(pa.Table.from_pylist(rows), span)
+    return HoldingsPanel.from_arrow(pa.Table.from_pylist(rows), span)
 
 
 @cache

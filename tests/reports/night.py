@@ -10,7 +10,7 @@ import numpy as np
 
 from themecast.config.settings import load_settings
 from themecast.evaluation.drift import Shift
-from themecast.reports.facts import Facts
+from themecast.reports.facts import ReportFacts
 from themecast.reports.race import races
 
 DAY = date(2025, 7, 19)
@@ -115,7 +115,7 @@ def _calm():
     arm = {"sends": 9, "successes": 2, "rate": 0.2, "low": 0.1, "high": 0.3, "share": 1.0}
     arm |= {"favoured": False}
     move = {"as_of": DAY, "model": "transformer", "reason": FORMULA}
-    return Facts(
+    return ReportFacts(
         DAY,
         CONF,
         100,

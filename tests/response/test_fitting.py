@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from tests.response.world import SCORE, cohort, effect, fitted, together
 from themecast.response import fitting
-from themecast.response.inputs import Inputs
+from themecast.response.inputs import ResponseInputs
 from themecast.response.model import DRAWN, ResponseModel
 from themecast.response.posterior import Design
 from themecast.response.sample import DAILY_SAMPLE, draws_of
@@ -130,7 +130,7 @@ def test_the_sums_by_cell_equal_those_of_the_whole_design_matrix():
         for offer in ("big", "small")
     ]
     trials, cells, starts = fitting._by_cell(together(*parts, cohort(40)))
-    inputs = Inputs.fit(trials)
+    inputs = ResponseInputs.fit(trials)
     terms, _ = lay_out([(cell, 1) for cell in cells], inputs, {})
     data = fitting._data(trials, cells, starts, inputs, fitting.Recipe(14))
     cell_of = np.arange(len(cells)).repeat(np.diff(starts))

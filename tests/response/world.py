@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
-from themecast.response.fitting import Recipe, fit_model
+from themecast.response.fitting import FitOptions, fit_model
 from themecast.response.model import MODE, added
 from themecast.response.terms import Cell
 from themecast.response.trials import Trials
@@ -39,7 +39,7 @@ def together(*cohorts):
 
 
 def fitted(*cohorts, open_cells=()):
-    return fit_model(together(*cohorts), Recipe(14, 3, open_cells), np.random.default_rng(0))
+    return fit_model(together(*cohorts), FitOptions(14, 3, open_cells), np.random.default_rng(0))
 
 
 def effect(model, channel, campaign="a", offer="", values=MODE, **traits):

@@ -25,11 +25,11 @@ from tests.sample.bank import (
 )
 from themecast import Themecast
 from themecast.config.settings import load_settings
+from themecast.runtime.local_upkeep import upkeep_of
+from themecast.tables.runs import RUNS
 from themecast.training import embedded
 from themecast.workspace import Workspace
-from themecast.workspace.local_upkeep import upkeep_of
 from themecast.workspace.session import start_spark
-from themecast.workspace.tables.runs import RUNS
 
 ELSEWHERE = Path("/bank/workspace")
 

@@ -14,10 +14,10 @@ from hypothesis import strategies as st
 from benchmarks import spenders, stock_model
 from themecast.config.models import Models
 from themecast.errors import ThemecastError
-from themecast.features.definitions import Retention
+from themecast.features.definitions import HistoryLimits
 from themecast.features.events import DAY, ThemeNames
 from themecast.features.histories import Histories
-from themecast.features.ledger import NEVER, Ledger
+from themecast.features.point_in_time import NEVER, PointInTimeEvents
 from themecast.models.base import Card
 from themecast.models.files import from_files, to_files
 from themecast.models.transformer.model import Network, Transformer
@@ -27,7 +27,7 @@ from themecast.scoring.kernel import Scorer
 from themecast.scoring.runners import HostRunner, top_columns
 from themecast.training.fit import parameters_of
 
-NAMES, RETENTION, TODAY = ThemeNames(("", *spenders.THEMES)), Retention(), spenders.END
+NAMES, RETENTION, TODAY = ThemeNames(("", *spenders.THEMES)), HistoryLimits(), spenders.END
 LENGTHS = np.array([1, 2, 7, 30, 99, 100, 140, 3, 3, 60] * 4)
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 ROOT = Path(__file__).parents[2]
@@ -57,9 +57,9 @@ def stored(as_of=TODAY, edit=lambda rows: None):
     known = rows["time"] // DAY + 1
     ids = spenders.customer_ids(rows.pop("customer"))
     table = pa.table(rows | {"customer_id": ids, "known": known, "until": known * 0 + NEVER})
-    ledger = Ledger.from_arrow(table, NAMES, RETENTION)
-    histories = ledger.at(np.arange(len(ledger)), as_of)
-    return pa.record_batch({"customer_id": ledger.customer_ids} | histories.to_columns())
+    timeline = PointInTimeEvents.from_arrow(table, NAMES, RETENTION)
+    histories = timeline.at(np.arange(len(timeline)), as_of)
+    return pa.record_batch({"customer_id": timeline.customer_ids} | histories.to_columns())
 
 
 def run(scorer, batches, earlier=None):

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from themecast.allocation.rules.catalogue import load_campaigns
 from themecast.config.settings import load_settings
-from themecast.simulation.contest import Contest
+from themecast.simulation.comparison import Comparison
 from themecast.simulation.rivals import Expert, Oracle
 from themecast.simulation.worlds import WORLDS
 
@@ -121,24 +121,24 @@ def test_the_oracle_gives_each_customer_the_arm_that_does_most_when_every_arm_is
 def test_costs_are_paid_for_every_message_and_rewards_to_sure_things_too():
     offers = [{"name": "plain"}, {"name": "cash", "cost": 0.02, "reward": 0.5}]
     channels = {"email": {"cost": 0.01}, "sms": {"cost": 1}}
-    contest = entered(Contest, campaigns=[SHOP | {"offers": offers}], channels=channels)
+    comparison = entered(Comparison, campaigns=[SHOP | {"offers": offers}], channels=channels)
     messages, twin = to_everyone(MARKET, hour=0, offer="cash"), MARKET.afresh()
 
-    contest.play(DAY, messages)
+    comparison.play(DAY, messages)
 
     added = 2 * twin.send(DAY, messages).sum()
     buyers = twin.bought(DAY, DAY + timedelta(7))[:, GROCERIES].sum()
     assert buyers > added
-    assert contest.earned == pytest.approx(added - 400 * 0.03 - 0.5 * buyers)
+    assert comparison.earned == pytest.approx(added - 400 * 0.03 - 0.5 * buyers)
 
 
 def test_the_rivals_fill_their_quotas_though_the_policy_sends_nothing():
-    contest = entered(Contest, campaigns=[SHOP])
+    comparison = entered(Comparison, campaigns=[SHOP])
 
     for night in range(3):
-        contest.play(DAY + timedelta(night), to_everyone(MARKET)[:0])
+        comparison.play(DAY + timedelta(night), to_everyone(MARKET)[:0])
 
-    assert (contest.messages, contest.earned) == (0, 0)
-    assert contest.expert.messages == contest.oracle.messages == 60
-    assert contest.oracle.earned > contest.expert.earned
-    assert contest.expert.earned == entered(Expert, campaigns=[SHOP]).run(5).earned_in(3)
+    assert (comparison.messages, comparison.earned) == (0, 0)
+    assert comparison.expert.messages == comparison.oracle.messages == 60
+    assert comparison.oracle.earned > comparison.expert.earned
+    assert comparison.expert.earned == entered(Expert, campaigns=[SHOP]).run(5).earned_in(3)

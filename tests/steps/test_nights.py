@@ -6,12 +6,12 @@ import pytest
 
 from themecast.config.settings import load_settings
 from themecast.errors import ThemecastError
+from themecast.runtime.runs import Run
 from themecast.steps.decisions.decide import decide
 from themecast.steps.features.features import features
 from themecast.steps.nightly import nightly
 from themecast.steps.nights import is_backfill, latest_night, missed_alert, today
 from themecast.workspace import Workspace
-from themecast.workspace.runs import Run
 
 DAY = date(2025, 3, 10)
 

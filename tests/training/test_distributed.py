@@ -19,7 +19,7 @@ SCHEDULE = Schedule(epochs=3, patience=9, learning_rate=0.1, weight_decay=0.1, s
 
 def uneven_shards():
     rows = bank.rows_and_names()[0]
-    is_early = pc.field("customer_id") < bank.ledger().customer_ids[40]
+    is_early = pc.field("customer_id") < bank.timeline().customer_ids[40]
     return bank.shards_of(rows.filter(is_early), rows.filter(~is_early))
 
 

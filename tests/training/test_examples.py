@@ -8,13 +8,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.models import bank
-from themecast.features.ledger import NEVER
-from themecast.models.transformer.inputs import Records, mover
+from themecast.features.point_in_time import NEVER
+from themecast.models.transformer.inputs import RaggedTensors, mover
+from themecast.training.dataset_stats import DatasetStats
 from themecast.training.examples import SPACING, Cutoffs, Examples
 from themecast.training.labels import Labels
 from themecast.training.sequences import batches
 from themecast.training.splits import Split
-from themecast.training.survey import Survey
 from themecast.training.workers import Worker
 
 ROWS = st.lists(
@@ -35,11 +35,11 @@ ROWS = st.lists(
 
 @given(ROWS, st.integers(1, 22))
 def test_labels_are_the_first_active_day_and_the_window(rows, as_of):
-    ledger = bank.ledger_of(*rows)
+    timeline = bank.events_of(*rows)
 
-    targets, bought = Labels(ledger, 7).at(np.arange(len(ledger)), as_of).dense(np.arange(4), 4)
+    targets, bought = Labels(timeline, 7).at(np.arange(len(timeline)), as_of).dense(np.arange(4), 4)
 
-    for at, customer in enumerate(ledger.customer_ids.to_pylist()):
+    for at, customer in enumerate(timeline.customer_ids.to_pylist()):
         final = [
             (r["time"] // 86_400, r["theme"])
             for r in rows
@@ -51,20 +51,20 @@ def test_labels_are_the_first_active_day_and_the_window(rows, as_of):
         assert set(np.flatnonzero(bought[at])) == {theme for _, theme in week}
 
 
-def every_cutoff(ledger, days):
+def every_cutoff(timeline, days):
     customers, as_of = (
-        each.ravel() for each in np.meshgrid(range(len(ledger)), days, indexing="ij")
+        each.ravel() for each in np.meshgrid(range(len(timeline)), days, indexing="ij")
     )
-    has_history = ledger.at(customers, as_of, events=False).themes.lengths > 0
+    has_history = timeline.at(customers, as_of, events=False).themes.lengths > 0
     return Cutoffs(customers, as_of, np.ones(len(as_of), np.float32)).take(has_history)
 
 
 @given(ROWS, st.integers(1, 6))
 def test_an_example_reads_only_purchases_that_were_known_at_its_cutoff(rows, length):
-    ledger = bank.ledger_of(*(row | {"mills": row["known"], "until": NEVER} for row in rows))
-    cutoffs, seen = every_cutoff(ledger, range(1, 26)), 0
+    timeline = bank.events_of(*(row | {"mills": row["known"], "until": NEVER} for row in rows))
+    cutoffs, seen = every_cutoff(timeline, range(1, 26)), 0
 
-    for batch in batches(Labels(ledger, 7), cutoffs, length, 8, np.random.default_rng(0)):
+    for batch in batches(Labels(timeline, 7), cutoffs, length, 8, np.random.default_rng(0)):
         assert batch.sequences.lengths.max() <= length
         for example, (sequence, read) in enumerate(
             zip(batch.reads.rows, batch.reads.values, strict=True)
@@ -79,9 +79,13 @@ def test_an_example_reads_only_purchases_that_were_known_at_its_cutoff(rows, len
 
 def test_a_position_does_not_tell_how_many_purchases_follow():
     def positions(days):
-        ledger = bank.ledger_of(*(bank.purchase("x", day, 1) for day in range(1, days)))
+        timeline = bank.events_of(*(bank.purchase("x", day, 1) for day in range(1, days)))
         drawn = batches(
-            Labels(ledger, 7), every_cutoff(ledger, range(50)), 10, 999, np.random.default_rng(0)
+            Labels(timeline, 7),
+            every_cutoff(timeline, range(50)),
+            10,
+            999,
+            np.random.default_rng(0),
         )
         batch = next(drawn)
         return batch.reads.values[np.argsort(batch.histories.as_of)][:29].tolist()
@@ -91,15 +95,15 @@ def test_a_position_does_not_tell_how_many_purchases_follow():
 
 def test_training_reads_the_encodings_that_scoring_computes():
     model, rng = bank.fitted("transformer"), np.random.default_rng(0)
-    ledger = bank.ledger_of(
+    timeline = bank.events_of(
         *(bank.purchase(c, d, rng.integers(1, 4)) for c in "xy" for d in rng.integers(1, 30, 20))
     )
-    batch = next(batches(Labels(ledger, 7), every_cutoff(ledger, range(35)), 24, 999, rng))
+    batch = next(batches(Labels(timeline, 7), every_cutoff(timeline, range(35)), 24, 999, rng))
     move, columns = mover(torch.device("cpu")), torch.arange(4)
 
-    shared = model.network.encoder(Records(batch.sequences, move), columns, batch.reads)
+    shared = model.network.encoder(RaggedTensors(batch.sequences, move), columns, batch.reads)
 
-    one_by_one = model.network.encoder(Records(batch.histories.events, move), columns)
+    one_by_one = model.network.encoder(RaggedTensors(batch.histories.events, move), columns)
     assert len(batch.sequences) == 2
     np.testing.assert_allclose(shared, one_by_one, atol=1e-5)
 
@@ -133,7 +137,7 @@ def test_workers_share_out_the_customers(shards, workers):
         customer
         for rank in range(workers)
         for labels, cutoffs, _ in examples.draw(range(2, 20), Worker(rank, workers))
-        for customer in labels.ledger.customer_ids.take(np.unique(cutoffs.customers)).to_pylist()
+        for customer in labels.timeline.customer_ids.take(np.unique(cutoffs.customers)).to_pylist()
     ]
 
     assert len(drawn) == len(set(drawn)) == 5 * shards
@@ -144,7 +148,7 @@ def test_windows_whose_purchases_may_not_have_posted_are_not_used(lag, last_cuto
     rows = [bank.purchase("x", day, 1, day + 1 + lag) for day in range(1, 120)]
     shards = bank.shards_of(pa.Table.from_pylist(rows), names=bank.ABC, end=100)
 
-    examples = Survey.of(shards).examples(shards, Split(1, 72, 100), 7, 0)
+    examples = DatasetStats.of(shards).examples(shards, Split(1, 72, 100), 7, 0)
 
     assert examples.training_days == range(2, 66)
     assert examples.validation_days == range(72, last_cutoff + 1)

@@ -53,7 +53,7 @@ def test_four_rows_train_or_are_refused_at_once(name):
         shards = bank.shards_of(rows, names=bank.ABC, end=40)
         return fit(name, shards, Split(1, 30, 40), bank.settings(), bank.DEFINITIONS)
 
-    history = bank.ledger_of(bank.purchase("x", 1, 2)).at(np.array([0]), 40)
+    history = bank.events_of(bank.purchase("x", 1, 2)).at(np.array([0]), 40)
     assert np.isfinite(attempt([1, 8, 16, 35]).predict(history)).all()
     with pytest.raises(ThemecastError, match="Too little data"):
         attempt([39] * 4)
@@ -66,7 +66,7 @@ def test_shards_past_the_memory_bound_are_read_again_and_give_the_same_model(mon
 
     streamed = fit("transformer", shards, bank.SPLIT, bank.settings())
 
-    assert shards.ledger(0) is not shards.ledger(0) and to_files(streamed) == to_files(kept)
+    assert shards.timeline(0) is not shards.timeline(0) and to_files(streamed) == to_files(kept)
 
 
 @pytest.mark.parametrize("name", ["xgboost", "transformer"])

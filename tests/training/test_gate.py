@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from themecast.config.training import Gate
-from themecast.evaluation.tally import Cases, Tally
-from themecast.training.gate import Contender, contest, judge
-from themecast.training.history import Origin, Recipe, Version
+from themecast.evaluation.metric_sums import Cases, MetricSums
+from themecast.training.gate import Contender, judge, run_gate
+from themecast.training.history import ModelRecipe, Origin, Version
 
 DAY = date(2025, 6, 2)
 CUSTOMERS = 1_000
@@ -19,9 +19,9 @@ def contender(number, model, *, right=500, sure=0.6, window=0.8, settings=None, 
     cases = Cases(0, ids, np.ones(CUSTOMERS), bought, bought * 1.0, bought)
     first = np.where(np.arange(CUSTOMERS) < right, sure, 0.4)[:: -1 if flip else 1]
     in_window = np.tile([window, 0.1], (CUSTOMERS, 1))
-    tally = Tally.of(cases, np.column_stack([first, 1 - first]), in_window)
-    origin = Origin(Recipe(model, settings or {}), DAY, DAY, {}, "")
-    return Contender(Version(str(number), "run", origin), tally)
+    metric_sums = MetricSums.of(cases, np.column_stack([first, 1 - first]), in_window)
+    origin = Origin(ModelRecipe(model, settings or {}), DAY, DAY, {}, "")
+    return Contender(Version(str(number), "run", origin), metric_sums)
 
 
 def new_recipe(**figures):
@@ -86,7 +86,7 @@ def test_without_a_champion_the_best_log_loss_wins():
         contender(2, "xgboost", sure=0.9),
         contender(3, "transformer", right=600),
     ]
-    moves = contest(field, None, Gate(), DAY)
+    moves = run_gate(field, None, Gate(), DAY)
     assert {move.version: move.action for move in moves} == {
         "1": "reject",
         "2": "promote",
@@ -96,5 +96,5 @@ def test_without_a_champion_the_best_log_loss_wins():
 
 def test_a_challenger_that_fails_the_gate_does_not_block_one_that_passes():
     field = [new_recipe(sure=0.9), contender(3, "transformer", sure=0.61)]
-    moves = contest(field, TRANSFORMER, Gate(), DAY)
+    moves = run_gate(field, TRANSFORMER, Gate(), DAY)
     assert [(move.version, move.action) for move in moves] == [("3", "promote"), ("2", "reject")]

@@ -3,7 +3,7 @@ from datetime import date
 from hypothesis import given
 from hypothesis import strategies as st
 
-from themecast.training.history import History, Move, Origin, Recipe, Version
+from themecast.training.history import ModelRecipe, Move, Origin, RegistryHistory, Version
 
 
 def day(number):
@@ -13,11 +13,11 @@ def day(number):
 def history(*moves, alias=None):
     """Moves are (day, action, version); version n was trained on day n."""
     versions = {
-        str(n): Version(str(n), "run", Origin(Recipe("xgboost", {}), day(n), day(n), {}, ""))
+        str(n): Version(str(n), "run", Origin(ModelRecipe("xgboost", {}), day(n), day(n), {}, ""))
         for n in range(1, 29)
     }
     made = (Move(day(on), action, n and str(n), None, "") for on, action, n in moves)
-    return History(versions, tuple(made), alias)
+    return RegistryHistory(versions, tuple(made), alias)
 
 
 def champions(record, *days):
@@ -61,5 +61,5 @@ def test_no_moves_let_a_model_score_a_day_before_its_training(moves, number):
 def test_saturation_counts_only_the_latest_unbroken_run():
     landed = [True, False, True, None, True]
     moves = (Move(day(n), "reject", "1", None, "", 0, inside) for n, inside in enumerate(landed, 1))
-    record = History({}, tuple(moves))
+    record = RegistryHistory({}, tuple(moves))
     assert [record.inside_gate_in_a_row(day(n)) for n in (1, 2, 5)] == [1, 0, 2]

@@ -16,12 +16,12 @@ from tests.models.bank import fitted
 from themecast.config.settings import load_settings
 from themecast.errors import ThemecastError
 from themecast.models.files import to_files
-from themecast.training.history import Move, Origin, Recipe
+from themecast.training.history import ModelRecipe, Move, Origin
 from themecast.training.registry import Registry
 
 NAME = "bank.marketing.themecast"
 DAY = date(2025, 3, 3)
-ORIGIN = Origin(Recipe("frequency", {"long": "x" * 2000}), DAY, DAY, {}, "digest")
+ORIGIN = Origin(ModelRecipe("frequency", {"long": "x" * 2000}), DAY, DAY, {}, "digest")
 
 
 class UnityCatalog:

@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 from pyspark.daemon import manager
 
-from themecast.workspace.bucket_files import BucketWriter
+from themecast.runtime.bucket_files import BucketWriter
 
 MARKS = Path(os.environ["THEMECAST_TEST_MARKS"])
 

@@ -11,11 +11,11 @@ import pytest
 from mlflow import MlflowClient
 
 import themecast
+from themecast.runtime import bucket_files, buckets
+from themecast.runtime.local_upkeep import LocalUpkeep
+from themecast.runtime.stores import LocalStore
 from themecast.steps.sources import ingest_writes
-from themecast.workspace import bucket_files, buckets
-from themecast.workspace.local_upkeep import LocalUpkeep
-from themecast.workspace.stores import LocalStore
-from themecast.workspace.tables import Table
+from themecast.tables import Table
 
 OURS = themecast.__path__[0]
 WRITES = {

@@ -13,10 +13,10 @@ from tests.sample import bank
 from tests.sample.bank import THIRD
 from tests.trust.test_kills import assert_same
 from themecast import Themecast
-from themecast.drafts import drafted
-from themecast.workspace.bucket_files import BucketWriter, bucket_files, commit_day
+from themecast.atomic import atomic_write
+from themecast.runtime.bucket_files import BucketWriter, bucket_files, commit_day
+from themecast.tables.scores import THEME_PREDICTIONS
 from themecast.workspace.session import delta_jars
-from themecast.workspace.tables.scores import THEME_PREDICTIONS
 
 ROOT = Path(__file__).parents[2]
 
@@ -37,9 +37,9 @@ def test_of_two_attempts_at_a_bucket_only_the_reported_one_counts(tmp_path):
 
 def test_two_attempts_at_a_scratch_file_do_not_mix(tmp_path):
     path = tmp_path / "0.parquet"
-    with pytest.raises(KeyboardInterrupt), drafted(path) as lost:
+    with pytest.raises(KeyboardInterrupt), atomic_write(path) as lost:
         lost.write_text("ha")
-        with drafted(path) as draft:
+        with atomic_write(path) as draft:
             draft.write_text("whole")
         raise KeyboardInterrupt
 

@@ -14,12 +14,12 @@ from themecast import Themecast
 from themecast.config.settings import load_settings
 from themecast.errors import ThemecastError
 from themecast.ingest.forgotten import GONE, Forgotten
+from themecast.runtime.bucket_files import is_bucket_file
 from themecast.steps.base import exclusive
 from themecast.steps.upkeep.forget import forget
+from themecast.tables.all import TABLES
+from themecast.tables.outcomes import OUTCOMES
 from themecast.workspace import Workspace
-from themecast.workspace.bucket_files import is_bucket_file
-from themecast.workspace.tables.all import TABLES
-from themecast.workspace.tables.outcomes import OUTCOMES
 
 BOTH = [LOWEST, HIGHEST]
 

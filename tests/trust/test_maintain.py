@@ -8,12 +8,12 @@ from tests.sample import bank
 from themecast import Themecast
 from themecast.config.settings import load_settings
 from themecast.errors import ThemecastError
+from themecast.runtime.bucket_files import is_bucket_file
+from themecast.runtime.local_upkeep import upkeep_of
+from themecast.runtime.runs import Run
 from themecast.steps.upkeep.maintain import is_due, maintain
+from themecast.tables.all import TABLES
 from themecast.workspace import Workspace
-from themecast.workspace.bucket_files import is_bucket_file
-from themecast.workspace.local_upkeep import upkeep_of
-from themecast.workspace.runs import Run
-from themecast.workspace.tables.all import TABLES
 
 LATEST = date(2025, 12, 31)
 AGES = [400, 190, 189, 35, 34, 0]

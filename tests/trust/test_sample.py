@@ -15,12 +15,12 @@ from themecast.config.settings import load_settings
 from themecast.errors import ThemecastError
 from themecast.models.files import from_files
 from themecast.response.model import ResponseModel
+from themecast.runtime.runs import FORMAT_VERSION
 from themecast.steps.learning.policy import policy_for
 from themecast.steps.models.champion import ModelStore
+from themecast.tables.all import TABLES
+from themecast.tables.runs import RUNS
 from themecast.workspace import Workspace
-from themecast.workspace.runs import FORMAT_VERSION
-from themecast.workspace.tables.all import TABLES
-from themecast.workspace.tables.runs import RUNS
 
 
 def test_every_table_model_and_bandit_is_read(tmp_path):

@@ -1,8 +1,8 @@
 import pytest
 
 from themecast.config.settings import load_settings
+from themecast.tables.ingest import THEMES
 from themecast.workspace import Workspace
-from themecast.workspace.tables.ingest import THEMES
 
 
 @pytest.mark.parametrize("folder", ["bank #2", "why?", "50%20 off"])

@@ -8,9 +8,9 @@ from deltalake import DeltaTable
 
 from themecast.errors import ThemecastError
 from themecast.steps.base import StepResult, step
-from themecast.workspace.tables import Column, Table
-from themecast.workspace.tables.runs import RUNS
-from themecast.workspace.tables.schema import arrow_type
+from themecast.tables import Column, Table
+from themecast.tables.runs import RUNS
+from themecast.tables.schema import arrow_type
 
 NOTES = Table(
     "notes",

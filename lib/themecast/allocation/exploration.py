@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from themecast import keyed
+from themecast import hash_random
 from themecast.allocation.solver.choice import as_matrix
 from themecast.allocation.solver.counts import apportion, keep_best
 from themecast.allocation.solver.problem import UNLIMITED, Block, Population, Rules, count_in
@@ -23,7 +23,7 @@ _STEEPEST = 40.0
 
 def in_slice(block: Block, share: float) -> np.ndarray:
     """(customers,) Boolean. The slice is drawn anew each day."""
-    return keyed.uniform("slice", block.keys) < share
+    return hash_random.uniform("slice", block.keys) < share
 
 
 @dataclass(frozen=True)
@@ -59,11 +59,11 @@ class Lottery:
         # Each pair is reached through either of its two options, with half of its weight.
         starts = weights * self.partners(block, weights) / 2
         shapes = np.hstack([weights, starts, np.ones((len(block), 1))])
-        is_pair, first = np.divmod(_spin(shapes, keyed.uniform("first", block.keys)), options)
+        is_pair, first = np.divmod(_spin(shapes, hash_random.uniform("first", block.keys)), options)
         drawn = as_matrix(np.where(is_pair == 2, -1, first)[:, None], options)
         pairs = np.flatnonzero(is_pair == 1)
         seconds = (weights * self.partners(block, drawn.astype(float)))[pairs]
-        drawn[pairs, _spin(seconds, keyed.uniform("second", block.keys[pairs]))] = True
+        drawn[pairs, _spin(seconds, hash_random.uniform("second", block.keys[pairs]))] = True
         return drawn
 
 
@@ -89,7 +89,7 @@ class Draws:
         drawn = self.lottery.draw(block.take(rows))
         luck = np.zeros(drawn.shape)
         who, what = np.nonzero(drawn)
-        luck[who, what] = keyed.uniform("thin", block.keys[rows[who]], what)
+        luck[who, what] = hash_random.uniform("thin", block.keys[rows[who]], what)
         chosen = np.zeros(block.values.shape, bool, order="F")
         chosen[rows] = keep_best(drawn, luck, self.allowances[block.number])
         return chosen
@@ -135,7 +135,7 @@ def explore(
     fraction = rules.used(inside) / np.maximum(rules.used(everywhere), 1)
     # Rounding at random leaves a small quota to the solver on most days.
     rounded = np.floor(
-        rules.most * fraction + keyed.uniform("limits", key, np.arange(len(fraction)))
+        rules.most * fraction + hash_random.uniform("limits", key, np.arange(len(fraction)))
     )
     limits = np.where(rules.limited, np.minimum(rounded, rules.most), UNLIMITED).astype(np.int64)
     lottery, quotas = _price(Sample.join(samples), replace(rules, most=limits), temperature)

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from themecast import keyed
+from themecast import hash_random
 from themecast.allocation.solver.problem import UNLIMITED, Block, InMemory, Rules
 from themecast.errors import ThemecastError
 
@@ -36,7 +36,7 @@ def allocate(values: ArrayLike, quotas: ArrayLike, cap: ArrayLike = 2) -> np.nda
         return np.zeros(values.shape, bool)
 
     step = max(_BLOCK_VALUES // campaigns, 1_000)
-    keys, blocks = keyed.bits(np.arange(customers)), []
+    keys, blocks = hash_random.bits(np.arange(customers)), []
     for number, start in enumerate(range(0, customers, step)):
         rows = slice(start, start + step)
         part = values[rows].copy("F")

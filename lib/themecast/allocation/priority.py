@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from themecast import keyed
+from themecast import hash_random
 from themecast.allocation.solver.problem import UNLIMITED, Block, InMemory, Population, Rules
 from themecast.allocation.solver.sampling import Sample
 from themecast.allocation.solver.search import Effort, solve
@@ -23,7 +23,7 @@ def priority_order_value(
     if rate == 1:
         return fill_in_order(block, rules, members)
     # New keys, or the solver's own sample of these customers would be biased.
-    block = replace(block, ids=np.arange(len(block)), keys=keyed.bits(block.keys))
+    block = replace(block, ids=np.arange(len(block)), keys=hash_random.bits(block.keys))
     most = np.where(rules.limited, np.ceil(rules.most * len(block) / population.size), UNLIMITED)
     rules = replace(rules, most=most.astype(np.int64), least=0 * rules.least)
     best = solve(InMemory([block]), rules, effort).value

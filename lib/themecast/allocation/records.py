@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from themecast import keyed
+from themecast import hash_random
 from themecast.allocation.choosing import evidence
 from themecast.allocation.night import Choice, Night
 from themecast.allocation.rules.audit import check_customers
@@ -26,7 +26,7 @@ _MONEY = pa.decimal128(24, 6)
 
 
 @dataclass(frozen=True)
-class Tally:
+class PlanTotals:
     """Sums over some customers."""
 
     reasons: np.ndarray
@@ -50,19 +50,19 @@ class Tally:
     sends: pa.Table
     """Rows of `sends`: a bounded sample for the response model."""
 
-    def __add__(self, other: "Tally") -> "Tally":
+    def __add__(self, other: "PlanTotals") -> "PlanTotals":
         *sums, sends = zip(vars(self).values(), vars(other).values(), strict=True)
-        return Tally(*(a + b for a, b in sums), sends=pa.concat_tables(sends))  # type: ignore[misc]
+        return PlanTotals(*(a + b for a, b in sums), sends=pa.concat_tables(sends))  # type: ignore[misc]
 
 
 @dataclass(frozen=True)
-class Records:
+class DecisionRecords:
     decisions: pa.Table
     messages: pa.Table
-    tally: Tally
+    totals: PlanTotals
 
 
-def record(facts: Facts, number: int, night: Night, policy_version: str) -> Records:
+def record(facts: Facts, number: int, night: Night, policy_version: str) -> DecisionRecords:
     """The rows for the block of this number, without `as_of`."""
     book, screening = night.book, screen(facts, number)
     choice = night.choose(screening.block)
@@ -80,7 +80,7 @@ def record(facts: Facts, number: int, night: Night, policy_version: str) -> Reco
     valued, worths = (
         best[sends.rows, campaigns] for best in (screening.best.values, screening.best.worths)
     )
-    tally = Tally(
+    totals = PlanTotals(
         reasons=np.array([np.bincount(column, None, len(Reason)) for column in reasons.T]),
         values=np.bincount(campaigns, values, len(book.campaigns)),
         tolls=np.bincount(campaigns, (valued - worths).clip(0), len(book.campaigns)),
@@ -101,7 +101,7 @@ def record(facts: Facts, number: int, night: Night, policy_version: str) -> Reco
         breaches=check_customers(messages, decisions, facts.table, book),
         sends=evidence(facts, messages, sends.rows, controls, book.members @ night.sent),
     )
-    return Records(decisions, messages, tally)
+    return DecisionRecords(decisions, messages, totals)
 
 
 def _losses(
@@ -179,8 +179,8 @@ def _messages(
 def _message_ids(facts: Facts, rows: np.ndarray, campaigns: np.ndarray) -> pa.Array:
     """The day, then hashes of the campaign and of the customer, which show neither."""
     book = facts.book
-    of_campaign = keyed.text_keys(key(c.all_names[0]) for c in book.campaigns)[campaigns]
-    of_customer = keyed.bits(
+    of_campaign = hash_random.text_keys(key(c.all_names[0]) for c in book.campaigns)[campaigns]
+    of_customer = hash_random.bits(
         book.as_of.toordinal(), of_campaign, facts.table["identity"].to_numpy()[rows]
     )
     digits = np.column_stack([of_campaign, of_customer]).astype(">u8").tobytes().hex().encode()

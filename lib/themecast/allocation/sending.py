@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from themecast import keyed
+from themecast import hash_random
 from themecast.allocation.choosing import Deliveries, deliveries
 from themecast.allocation.night import Night
 from themecast.allocation.rules.facts import Facts
@@ -52,8 +52,8 @@ def choose_sends(facts: Facts, block: Block, chosen: np.ndarray, night: Night) -
         drawn, base=facts.chances.base[rows, campaigns], added=np.minimum(drawn.added, most)
     )
     rewards = expected_rewards(book, drawn.offer, drawn.base, drawn.added)
-    keys = keyed.bits(
-        facts.keys[rows], keyed.text_keys(c.all_names[0] for c in book.campaigns)[campaigns]
+    keys = hash_random.bits(
+        facts.keys[rows], hash_random.text_keys(c.all_names[0] for c in book.campaigns)[campaigns]
     )
     return Sends(rows, options, drawn, rewards, *facts.days.times(rows, drawn.window, keys))
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from themecast.allocation.night import Night
-from themecast.allocation.records import Tally
+from themecast.allocation.records import PlanTotals
 from themecast.allocation.rules.reasons import Reason
 from themecast.allocation.rules.rulebook import MICROS
 from themecast.allocation.solver.problem import UNLIMITED
@@ -17,13 +17,13 @@ Row = Mapping[str, Any]
 
 
 def campaign_rows(
-    night: Night, tally: Tally, policy_version: str, notes: Sequence[str]
+    night: Night, totals: PlanTotals, policy_version: str, notes: Sequence[str]
 ) -> list[dict[str, Any]]:
-    book, figures, rows = night.book, json.dumps(_figures(night, tally) | {"notes": notes}), []
+    book, figures, rows = night.book, json.dumps(_figures(night, totals) | {"notes": notes}), []
     rules, short_of_money = night.rules, night.short_of_money
     for at, campaign in enumerate(book.campaigns):
-        sent, limit = tally.by_campaign[campaign.name], int(rules.most[at])
-        spend, left = tally.costs[at] + tally.rewards[at], book.budget_left(campaign)
+        sent, limit = totals.by_campaign[campaign.name], int(rules.most[at])
+        spend, left = totals.costs[at] + totals.rewards[at], book.budget_left(campaign)
         by_budget = bool(short_of_money[at])
         status = (
             "paused" if night.shortfalls[at] else "running" if book.running[at] else "not running"
@@ -44,33 +44,33 @@ def campaign_rows(
                 "shortfall": int(night.shortfalls[at]),
                 "daily_limit": limit if limit < UNLIMITED else None,
                 "limited_by": "budget" if by_budget else "quota" if sent == limit else None,
-                "audience": tally.customers["scored"],
-                "funnel": _funnel(tally.reasons[at]),
+                "audience": totals.customers["scored"],
+                "funnel": _funnel(totals.reasons[at]),
                 "sent": sent,
-                "expected_value": _money(tally.values[at]),
+                "expected_value": _money(totals.values[at]),
                 "spend": spend,
                 "budget_left": None if left is None else _money(left - spend),
                 "price": price,
                 "budget_price": budget_price,
                 "night": figures,
                 "policy_version": policy_version,
-                "rewards": tally.rewards[at],
+                "rewards": totals.rewards[at],
             }
         )
     return rows
 
 
-def _figures(night: Night, tally: Tally) -> dict[str, Any]:
+def _figures(night: Night, totals: PlanTotals) -> dict[str, Any]:
     """The whole plan's figures. Values leave mandatory messages out."""
     book, optimum = night.book, night.optimum
-    value = float(tally.values[~book.mandatory].sum())
-    tolls = float(tally.tolls[~book.mandatory].sum())  # the solver's figures are net of them
+    value = float(totals.values[~book.mandatory].sum())
+    tolls = float(totals.tolls[~book.mandatory].sum())  # the solver's figures are net of them
     best, bound = night.optimal_value + tolls, max(night.bound + tolls, value)
     in_order = night.priority_order_value + tolls
     shared = [name for name, channel in book.conf.channels.items() if channel.capacity is not None]
     counted = ("scored", "eligible", "holdout", "explored", "reached")
     return {
-        "customers": {name: tally.customers[name] for name in counted},
+        "customers": {name: totals.customers[name] for name in counted},
         "currency": book.conf.money_unit,
         "holdout_share": book.conf.holdout,
         "expected_value": value,
@@ -83,12 +83,12 @@ def _figures(night: Night, tally: Tally) -> dict[str, Any]:
         "optimal_value": best,
         "priority_order_value": in_order,
         "gain_over_priority_order": best / in_order - 1 if in_order else 0.0,
-        "gain_is_estimated": tally.customers["scored"] > book.conf.allocation.core_size
+        "gain_is_estimated": totals.customers["scored"] > book.conf.allocation.core_size
         or bool(night.budgets.prices.any()),
-        "channels": {name: tally.by_channel[name] for name in book.channels},
+        "channels": {name: totals.by_channel[name] for name in book.channels},
         "offers": {
             campaign.name: {
-                book.offer_names[o]: int(tally.by_offer[o])
+                book.offer_names[o]: int(totals.by_offer[o])
                 for o in np.flatnonzero(book.offer_campaign == at)
             }
             for at, campaign in enumerate(book.campaigns)

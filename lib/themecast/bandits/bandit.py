@@ -9,7 +9,7 @@ from io import BytesIO
 
 import numpy as np
 
-from themecast.bandits.evidence import Counts, Examples
+from themecast.bandits.evidence import BanditExamples, Counts
 from themecast.bandits.neural import NeuralThompson
 from themecast.bandits.policies import LinUCB, Policy, Ranking, Rearmed
 from themecast.config.bandits import Bandits, PolicyName
@@ -38,7 +38,7 @@ class Bandit:
         arms: Sequence[Arm],
         features: Sequence[str],
         counts: Counts,
-        examples: Examples,
+        examples: BanditExamples,
         conf: Bandits,
         random: np.random.Generator,
     ) -> Bandit:

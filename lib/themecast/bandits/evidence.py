@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from themecast import keyed
+from themecast import hash_random
 from themecast.bandits.lags import chain_ladder, in_light_of_totals
 from themecast.config.bandits import Bandits
 
@@ -21,7 +21,7 @@ _CAMPAIGN_PRIOR, _DAY_PRIOR = 2, 20
 
 
 @dataclass(frozen=True)
-class Sends:
+class SendCounts:
     """(rows,) each. A row stands for `count` sends that are alike."""
 
     age: np.ndarray
@@ -60,7 +60,7 @@ class Counts:
 
 
 @dataclass(frozen=True)
-class Examples:
+class BanditExamples:
     """Single sends, for the policies that use context."""
 
     context: np.ndarray
@@ -87,7 +87,7 @@ class Evidence:
 
 
 def weigh(
-    sends: Sends,
+    sends: SendCounts,
     arms: Sequence[tuple[str, str]],
     conf: Bandits,
     lags: int,
@@ -111,7 +111,7 @@ def weigh(
         return _table(sends.arm, shown, values, (len(arms), lags))
 
     sent, curves = by_arm_and_lag(weights), {}
-    randoms = {c: np.random.default_rng(keyed.bits(key, c)) for c in channels.tolist()}
+    randoms = {c: np.random.default_rng(hash_random.bits(key, c)) for c in channels.tolist()}
     for channel, random in randoms.items():
         rows = (sends.lag >= 0) & (channels == channel)[sends.arm]
         arrivals = _table(shown[rows], sends.lag[rows], won[rows], (lags, lags))
@@ -148,7 +148,7 @@ def _seeds(arms: Sequence[tuple[str, str]], conf: Bandits, age: int) -> Counts:
     return Counts(successes, trials[None])
 
 
-def _levels(sends: Sends, successes: np.ndarray, trials: np.ndarray, arms: int) -> np.ndarray:
+def _levels(sends: SendCounts, successes: np.ndarray, trials: np.ndarray, arms: int) -> np.ndarray:
     """(rows,) with a mean of 1, from fitting rate = arm × campaign × day by turns."""
     levels = np.ones(len(trials))
     if not successes.any():

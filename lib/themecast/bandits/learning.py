@@ -10,9 +10,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from themecast import keyed
+from themecast import hash_random
 from themecast.bandits.bandit import Arm, Bandit
-from themecast.bandits.evidence import Counts, Examples, Sends, weigh
+from themecast.bandits.evidence import BanditExamples, Counts, SendCounts, weigh
 from themecast.bandits.slates import slots_of
 from themecast.config.bandits import PolicyName
 from themecast.config.settings import Settings
@@ -71,28 +71,32 @@ def learn_from(log: pa.Table, conf: Settings, as_of: date) -> Learned:
     """Fit the bandits for a day. Sends by a channel or window that was retired are left out."""
     timings, slots, features = timings_of(conf), slots_of(conf.bandits.slate), features_of(conf)
     log = log.filter(_arms_in(log, "channel", "send_window", timings) >= 0)
-    sends = Sends(
+    sends = SendCounts(
         age=pc.days_between(log["sent_on"], pa.scalar(as_of)).to_numpy() - 1,
         campaign=pc.index_in(log["campaign"], pc.unique(log["campaign"])).to_numpy(),
         arm=_arms_in(log, "channel", "send_window", timings),
         lag=log["lag"].fill_null(-1).to_numpy(),
         count=log["sends"].to_numpy(),
     )
-    key = keyed.bits("bandits", conf.allocation.seed, as_of.toordinal())
+    key = hash_random.bits("bandits", conf.allocation.seed, as_of.toordinal())
     lags = conf.outcomes.longest_window + conf.outcomes.late_days + 1
     evidence = weigh(sends, timings, conf.bandits, lags, key)
     sampled = np.flatnonzero(log["context"].is_valid().to_numpy())
     context = pc.list_flatten(log["context"]).to_numpy().reshape(len(sampled), len(features))
 
-    def examples(arms: np.ndarray, trials: np.ndarray) -> Examples:
+    def examples(arms: np.ndarray, trials: np.ndarray) -> BanditExamples:
         rows = sampled[arms[sampled] >= 0]
         kept = context[arms[sampled] >= 0]
-        return Examples(kept, arms[rows], evidence.successes[rows], trials[rows])
+        return BanditExamples(kept, arms[rows], evidence.successes[rows], trials[rows])
 
     def fit(
-        name: PolicyName, arms: Sequence[Arm], played: np.ndarray, counts: Counts, seen: Examples
+        name: PolicyName,
+        arms: Sequence[Arm],
+        played: np.ndarray,
+        counts: Counts,
+        seen: BanditExamples,
     ) -> Fitted:
-        random = np.random.default_rng(keyed.bits(key, name))
+        random = np.random.default_rng(hash_random.bits(key, name))
         bandit = Bandit.fit(name, arms, features, counts, seen, conf.bandits, random)
         typical = context[:: len(context) // 1_000 + 1] if len(context) else bandit.centre[None]
         everything = np.ones((len(typical), len(arms)), bool)

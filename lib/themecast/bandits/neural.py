@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from themecast.bandits.evidence import Examples
+from themecast.bandits.evidence import BanditExamples
 
 _HIDDEN, _DRAWS, _STEPS = 32, 48, 60
 _HEAD_SPREAD, _OWN_RATE_SPREAD, _BODY_SPREAD = 0.03, 0.3, 2.0
@@ -37,7 +37,10 @@ class NeuralThompson:
 
     @classmethod
     def fit(
-        cls, examples: Examples, arms: Sequence[tuple[object, ...]], random: np.random.Generator
+        cls,
+        examples: BanditExamples,
+        arms: Sequence[tuple[object, ...]],
+        random: np.random.Generator,
     ) -> NeuralThompson:
         """Each arm is a tuple of its parts, such as a placement and a position."""
         from scipy.optimize import minimize
@@ -86,7 +89,7 @@ class _Loss:
     """The negative log posterior and its gradient, in units of the prior's deviations."""
 
     def __init__(
-        self, examples: Examples, kinship: np.ndarray, random: np.random.Generator
+        self, examples: BanditExamples, kinship: np.ndarray, random: np.random.Generator
     ) -> None:
         order = np.argsort(examples.arm, kind="stable")
         edges = np.searchsorted(examples.arm[order], np.arange(len(kinship) + 1))

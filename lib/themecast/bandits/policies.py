@@ -7,8 +7,8 @@ from typing import Protocol
 
 import numpy as np
 
-from themecast import keyed
-from themecast.bandits.evidence import DRAWS, Counts, Examples
+from themecast import hash_random
+from themecast.bandits.evidence import DRAWS, BanditExamples, Counts
 
 _BLOCK = 2_048
 """Decisions at a time: their scores stay in the processor's cache."""
@@ -43,7 +43,9 @@ def draw(probabilities: np.ndarray, keys: np.ndarray) -> tuple[np.ndarray, np.nd
     running = np.array(probabilities.T, float, order="C")
     for arm in range(1, len(running)):
         running[arm] += running[arm - 1]
-    arms = (running < keyed.uniform(keys) * running[-1]).sum(axis=0, dtype=np.int16).astype(int)
+    arms = (
+        (running < hash_random.uniform(keys) * running[-1]).sum(axis=0, dtype=np.int16).astype(int)
+    )
     return arms, probabilities[np.arange(len(arms)), arms]
 
 
@@ -108,7 +110,9 @@ class LinUCB:
     """(arms, features, features): an arm's bonus is the length of its matrix times the context."""
 
     @classmethod
-    def fit(cls, examples: Examples, arms: int, optimism: float, ridge: float = 1.0) -> LinUCB:
+    def fit(
+        cls, examples: BanditExamples, arms: int, optimism: float, ridge: float = 1.0
+    ) -> LinUCB:
         weights, widths = [], []
         for arm in range(arms):
             its = examples.arm == arm

@@ -13,14 +13,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from themecast.causal.off_policy import Log, Passes, Policy, evaluate
+from themecast.causal.off_policy import Log, Passes, TargetPolicy, evaluate
 from themecast.causal.verdict import Finding
 
 CHOICES = ("offer", "channel", "send_window")
 
 
 @dataclass(frozen=True)
-class Deliveries:
+class DeliveryLog:
     """Reads a row per message: `unit`, `campaign`, `score`, `timing_propensity`, what it `earned`,
     the logged CHOICES, and the candidate's draw of each as `new_` and its name.
 
@@ -43,7 +43,10 @@ class Deliveries:
         is_same, always = (logged == wanted).all(axis=1), np.ones(len(table), bool)
         logged, wanted = (np.hstack([own, scores]) * scale[:, None] for own in (logged, wanted))
         chances = table["timing_propensity"].to_numpy(zero_copy_only=False)
-        policies = Policy(is_same.astype(float), wanted, always), Policy(chances, logged, always)
+        policies = (
+            TargetPolicy(is_same.astype(float), wanted, always),
+            TargetPolicy(chances, logged, always),
+        )
         earned = table["earned"].to_numpy() * scale
         return Log(table["unit"].to_numpy(), earned, chances, logged, policies)
 
@@ -52,7 +55,7 @@ class Deliveries:
     ) -> Finding:
         """Values per day, of all conversions: only the difference is caused by the delivery."""
         evaluation = evaluate(passes, clip=clip)
-        per_day = evaluation.survey.rows / days
+        per_day = evaluation.stats.rows / days
         return Finding(
             evaluation,
             ("the candidate's delivery", "the logged one"),

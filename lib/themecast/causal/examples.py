@@ -13,7 +13,7 @@ from themecast.response.trials import Trials
 
 
 @dataclass(frozen=True)
-class Examples:
+class UpliftExamples:
     """A row per day, customer and campaign that was sent, or that a holdout kept back.
 
     A customer who only lost the day's quota is no control: the message may go out tomorrow.
@@ -36,7 +36,7 @@ class Examples:
         return len(self.customers)
 
     @classmethod
-    def of(cls, trials: Trials) -> Examples:
+    def of(cls, trials: Trials) -> UpliftExamples:
         names = trials.rows["campaign"].to_numpy().astype(str)
         traits, converted = (
             pa.table(trials.traits) if trials.traits else None,
@@ -44,14 +44,16 @@ class Examples:
         )
         return cls(trials["customer"], names, trials["score"], traits, trials["sent"], converted)
 
-    def take(self, rows: np.ndarray) -> Examples:
+    def take(self, rows: np.ndarray) -> UpliftExamples:
         """The rows at these positions."""
         arrays = {name: column[rows] for name, column in vars(self).items() if name != "traits"}
-        return Examples(**arrays, traits=None if self.traits is None else self.traits.take(rows))
+        return UpliftExamples(
+            **arrays, traits=None if self.traits is None else self.traits.take(rows)
+        )
 
 
 @dataclass(frozen=True)
-class Inputs:
+class UpliftInputs:
     """The columns that the models read: the campaign, the score, then the traits."""
 
     campaigns: tuple[str, ...]
@@ -59,7 +61,7 @@ class Inputs:
     traits: tuple[Attribute, ...]
 
     @classmethod
-    def describing(cls, examples: Examples) -> Inputs:
+    def describing(cls, examples: UpliftExamples) -> UpliftInputs:
         once_each = examples.take(np.unique(examples.customers, return_index=True)[1])
         return cls(
             tuple(np.unique(examples.campaigns).tolist()), attributes.describe(once_each.traits)

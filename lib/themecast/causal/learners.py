@@ -12,8 +12,8 @@ import pyarrow as pa
 import xgboost
 from scipy.special import expit, logit
 
-from themecast import keyed
-from themecast.causal.examples import Inputs
+from themecast import hash_random
+from themecast.causal.examples import UpliftInputs
 from themecast.models.attributes import Attribute
 from themecast.response.traits import Traits
 
@@ -33,16 +33,16 @@ _SURE = 1e-4
 _LEAST_OVERLAP = 0.01
 
 
-class Rows(NamedTuple):
-    """Examples as arrays. `matrix` comes from `Inputs`."""
+class UpliftArrays(NamedTuple):
+    """Examples as arrays. `matrix` comes from `UpliftInputs`."""
 
     customers: np.ndarray
     matrix: np.ndarray
     sent: np.ndarray
     converted: np.ndarray
 
-    def where(self, keep: np.ndarray) -> Rows:
-        return Rows(*(column[keep] for column in self))
+    def where(self, keep: np.ndarray) -> UpliftArrays:
+        return UpliftArrays(*(column[keep] for column in self))
 
 
 class Nuisance(NamedTuple):
@@ -76,7 +76,7 @@ class UpliftModel:
     """A learner with all that it needs to serve allocation."""
 
     learner: Learner
-    inputs: Inputs
+    inputs: UpliftInputs
     effect_per_score: float
     """A campaign that it has not learnt keeps the order of its scores, on the others' scale."""
 
@@ -107,12 +107,12 @@ class UpliftModel:
         loaded = [xgboost.Booster({"nthread": 1}, model_file=bytearray(raw)) for raw in boosters]
         return cls(
             Learner(given["learner"], tuple(loaded)),
-            Inputs(tuple(given["campaigns"]), tuple(traits)),
+            UpliftInputs(tuple(given["campaigns"]), tuple(traits)),
             given["effect_per_score"],
         )
 
 
-def fit(name: str, rows: Rows, nuisance: Nuisance) -> Learner:
+def fit(name: str, rows: UpliftArrays, nuisance: Nuisance) -> Learner:
     """One of LEARNERS.
 
     The DR-learner regresses doubly robust pseudo-outcomes, each weighted by its precision, so
@@ -127,7 +127,7 @@ def fit(name: str, rows: Rows, nuisance: Nuisance) -> Learner:
     return Learner(name, (_boost(rows, pseudo, "reg:squarederror", weight=precision),))
 
 
-def cross_fit(rows: Rows, folds: np.ndarray) -> Nuisance:
+def cross_fit(rows: UpliftArrays, folds: np.ndarray) -> Nuisance:
     """Folds 0 and 1 predict each other. Other rows are never learnt from, and get their mean."""
     found = np.zeros((3, len(folds)))
     for fold in (0, 1):
@@ -138,7 +138,7 @@ def cross_fit(rows: Rows, folds: np.ndarray) -> Nuisance:
     return Nuisance(found[0].clip(_LEAST_OVERLAP, 1 - _LEAST_OVERLAP), found[1], found[2])
 
 
-def _fit_arms(rows: Rows) -> tuple[xgboost.Booster, ...]:
+def _fit_arms(rows: UpliftArrays) -> tuple[xgboost.Booster, ...]:
     """The holdouts' model starts from the score, and the other from it: each has less to learn."""
     boosters: tuple[xgboost.Booster, ...] = ()
     for arm in (rows.where(~rows.sent), rows.where(rows.sent)):
@@ -163,10 +163,10 @@ def _chances(boosters: Sequence[xgboost.Booster], matrix: np.ndarray) -> np.ndar
 
 
 def _boost(
-    rows: Rows, labels: np.ndarray, objective: str, **per_row: np.ndarray
+    rows: UpliftArrays, labels: np.ndarray, objective: str, **per_row: np.ndarray
 ) -> xgboost.Booster:
     """Grow trees for as long as they help on customers who were set aside."""
-    aside = keyed.uniform("uplift validation", rows.customers) < _VALIDATION_SHARE
+    aside = hash_random.uniform("uplift validation", rows.customers) < _VALIDATION_SHARE
     training, validation = (
         xgboost.DMatrix(
             rows.matrix[side],

@@ -13,7 +13,7 @@ from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from themecast import keyed
+from themecast import hash_random
 from themecast.causal.intervals import Estimate, Moments, by_unit
 from themecast.errors import ThemecastError
 
@@ -26,7 +26,7 @@ interval under 2.5% for log-normal rewards with a sigma of up to 2."""
 T = TypeVar("T")
 
 
-class Policy(NamedTuple):
+class TargetPolicy(NamedTuple):
     """What a policy would have done in each row of a log."""
 
     probabilities: np.ndarray
@@ -47,12 +47,12 @@ class Log:
     propensities: np.ndarray
     features: np.ndarray
     """(rows, features) of the context and the logged action, each about 0 to 1."""
-    policies: tuple[Policy, Policy]
+    policies: tuple[TargetPolicy, TargetPolicy]
     """The target, and the one to compare it with."""
 
     @property
     def folds(self) -> np.ndarray:
-        return (keyed.uniform("reward folds", self.units) * FOLDS).astype(int)
+        return (hash_random.uniform("reward folds", self.units) * FOLDS).astype(int)
 
 
 class Passes(Protocol):
@@ -65,7 +65,7 @@ class Passes(Protocol):
 
 
 @dataclass(frozen=True)
-class Survey:
+class LogStats:
     """The first pass."""
 
     rows: int
@@ -76,12 +76,12 @@ class Survey:
     wanted: np.ndarray
     """(policies, features): the sums of the policies' features."""
 
-    def __add__(self, other: Survey) -> Survey:
+    def __add__(self, other: LogStats) -> LogStats:
         pairs = zip(vars(self).values(), vars(other).values(), strict=True)
-        return Survey(*(ours + theirs for ours, theirs in pairs))
+        return LogStats(*(ours + theirs for ours, theirs in pairs))
 
 
-class Terms(NamedTuple):
+class EstimatorTerms(NamedTuple):
     """One policy's part of the second pass: a column for each row, or their sums."""
 
     rows: np.ndarray
@@ -105,7 +105,7 @@ class Terms(NamedTuple):
         return (self.predicted + self.correction) / self.rows
 
 
-_TERMS = 2 * len(Terms._fields)
+_TERMS = 2 * len(EstimatorTerms._fields)
 
 
 class Sizes(NamedTuple):
@@ -134,14 +134,14 @@ class Sizes(NamedTuple):
 class Evaluation:
     """Both passes. Policy 0 is the target, and policy 1 what it is compared with."""
 
-    survey: Survey
+    stats: LogStats
     moments: Moments
     clip: float
 
-    def sums(self, policy: int) -> Terms:
+    def sums(self, policy: int) -> EstimatorTerms:
         return _split(self.moments.sums)[policy]
 
-    def estimate(self, policy: int, formula: Callable[[Terms], np.ndarray]) -> Estimate:
+    def estimate(self, policy: int, formula: Callable[[EstimatorTerms], np.ndarray]) -> Estimate:
         return self.moments.estimate(lambda sums: formula(_split(sums)[policy]))
 
     def estimates(self, policy: int) -> dict[str, Estimate]:
@@ -184,7 +184,7 @@ class Evaluation:
 
     def _with_events(self, estimate: Estimate, up: float, down: float) -> Estimate:
         """Any reward of the log could have come in a row with a large weight."""
-        return estimate.with_events(up / self.survey.rows).with_events(-down / self.survey.rows)
+        return estimate.with_events(up / self.stats.rows).with_events(-down / self.stats.rows)
 
 
 def evaluate(passes: Passes, *, clip: float | None = None, predicted: bool = False) -> Evaluation:
@@ -196,23 +196,23 @@ def evaluate(passes: Passes, *, clip: float | None = None, predicted: bool = Fal
     """
     if clip is not None and not 0 < clip < np.inf:
         raise ThemecastError(f"--clip is {clip}. Give a weight above 0, such as 10.")
-    survey = passes(_survey)
-    if survey is None:
+    stats = passes(_profile)
+    if stats is None:
         raise ThemecastError("The log has no rows.")
     if predicted:
         slopes, pulls = np.ones((FOLDS, 1)), np.zeros((2, 1))
     else:
-        gram = survey.grams.sum(axis=0) + _RIDGE * np.eye(survey.grams.shape[1])
-        others = (survey.crosses.sum(axis=0) - survey.crosses)[:, :, None]
-        slopes = np.linalg.solve(gram - survey.grams, others)[:, :, 0]
-        pulls = np.linalg.solve(gram, survey.wanted.T).T
-    clip = clip or survey.rows**0.5
+        gram = stats.grams.sum(axis=0) + _RIDGE * np.eye(stats.grams.shape[1])
+        others = (stats.crosses.sum(axis=0) - stats.crosses)[:, :, None]
+        slopes = np.linalg.solve(gram - stats.grams, others)[:, :, 0]
+        pulls = np.linalg.solve(gram, stats.wanted.T).T
+    clip = clip or stats.rows**0.5
     moments = passes(partial(_moments, partial(_terms, slopes, pulls, clip)))
     assert moments
-    return Evaluation(survey, moments, clip)
+    return Evaluation(stats, moments, clip)
 
 
-def _survey(logs: Iterable[Log]) -> Survey | None:
+def _profile(logs: Iterable[Log]) -> LogStats | None:
     total = None
     for log in logs:
         if not ((log.propensities > 0) & (log.propensities <= 1)).all():
@@ -221,7 +221,7 @@ def _survey(logs: Iterable[Log]) -> Survey | None:
                 "each decision, and cannot be made up afterwards."
             )
         folds = np.arange(FOLDS)[:, None] == log.folds
-        part = Survey(
+        part = LogStats(
             len(log.units),
             np.array([log.features[fold].T @ log.features[fold] for fold in folds]),
             np.array([log.rewards[fold] @ log.features[fold] for fold in folds]),
@@ -233,14 +233,14 @@ def _survey(logs: Iterable[Log]) -> Survey | None:
 
 
 def _terms(slopes: np.ndarray, pulls: np.ndarray, clip: float, log: Log) -> np.ndarray:
-    """(rows, terms): the `Terms` of each policy, then the `Sizes` of rewards and of errors."""
+    """(rows, terms): each policy's `EstimatorTerms`, then the `Sizes` of rewards and errors."""
     own = slopes[log.folds]
     errors = log.rewards - (log.features * own).sum(axis=1)
     columns: list[np.ndarray] = []
     both = np.array([p.acts * p.probabilities / log.propensities for p in log.policies])
     for policy, pull, weights in zip(log.policies, pulls, both, strict=True):
         weighted, excess = weights * log.rewards, weights - both.min(axis=0)
-        columns += Terms(
+        columns += EstimatorTerms(
             rows=np.ones(len(weights)),
             acts=policy.acts,
             weights=weights,
@@ -273,8 +273,8 @@ def _moments(terms_of: Callable[[Log], np.ndarray], logs: Iterable[Log]) -> Mome
     return total + Moments.of(last) if len(last) else None
 
 
-def _split(sums: np.ndarray) -> list[Terms]:
-    return [Terms(*half) for half in sums[:_TERMS].reshape(2, -1)]
+def _split(sums: np.ndarray) -> list[EstimatorTerms]:
+    return [EstimatorTerms(*half) for half in sums[:_TERMS].reshape(2, -1)]
 
 
 def _ratio(total: np.ndarray, over: np.ndarray) -> float:

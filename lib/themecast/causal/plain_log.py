@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from themecast.causal.off_policy import Log, Passes, Policy, evaluate
+from themecast.causal.off_policy import Log, Passes, TargetPolicy, evaluate
 from themecast.causal.verdict import Finding
 from themecast.errors import ThemecastError
 from themecast.ingest.fields import Field
@@ -97,19 +97,19 @@ class Columns:
             wanted = np.column_stack([wanted, _numbers(table, *self._chances)])
         propensities, always = _numbers(table, "propensity").clip(max=1), np.ones(len(table), bool)
         policies = (
-            Policy(_numbers(table, "target_probability"), wanted, always),
-            Policy(propensities, logged, always),
+            TargetPolicy(_numbers(table, "target_probability"), wanted, always),
+            TargetPolicy(propensities, logged, always),
         )
         units = table["unit"].to_numpy()
         return Log(units, _numbers(table, "reward"), propensities, logged, policies)
 
     def judge(self, passes: Passes, clip: float | None = None) -> Finding:
         evaluation = evaluate(passes, clip=clip, predicted=self.predicted)
-        survey, estimates = evaluation.survey, evaluation.estimates(0)
+        stats, estimates = evaluation.stats, evaluation.estimates(0)
         if not self.has_model:  # a constant says nothing about the target
             del estimates["dm"]
-        is_unseen = survey.grams.sum(axis=0).diagonal() == 0
-        never_logged = float(survey.wanted[0] @ is_unseen) / survey.rows if self.actions else 0.0
+        is_unseen = stats.grams.sum(axis=0).diagonal() == 0
+        never_logged = float(stats.wanted[0] @ is_unseen) / stats.rows if self.actions else 0.0
         return Finding(
             evaluation,
             ("the target", "the logging policy"),

@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 
 from themecast.causal.baseline import POWERS, Baseline, score_powers
 from themecast.causal.intervals import Estimate
-from themecast.causal.off_policy import Log, Passes, Policy, evaluate
+from themecast.causal.off_policy import Log, Passes, TargetPolicy, evaluate
 from themecast.causal.verdict import MIN_UNITS, Finding
 
 PLANS = ("candidate", "current")
@@ -44,10 +44,10 @@ class Replay:
         def features(bundles: np.ndarray) -> np.ndarray:
             return (bundles[:, :, None] * powers).reshape(len(table), -1)
 
-        def policy(name: str) -> Policy:
+        def policy(name: str) -> TargetPolicy:
             wanted = self._marks(table[name])
             is_same = (wanted == sent).all(axis=1) & (wanted.sum(axis=1) == size)
-            return Policy(is_same.astype(float), features(wanted), wanted.sum(axis=1) > 0)
+            return TargetPolicy(is_same.astype(float), features(wanted), wanted.sum(axis=1) > 0)
 
         logged = features(sent)
         earned = (sent & self._marks(table["converted"])) @ self.values - table["paid"].to_numpy()
@@ -72,7 +72,7 @@ class Replay:
             rows_per_day: The customers whom either plan messages, explored or not.
         """
         evaluation = evaluate(passes, clip=clip)
-        candidate, current = evaluation.survey.wanted / evaluation.survey.rows
+        candidate, current = evaluation.stats.wanted / evaluation.stats.rows
 
         def per_day(estimate: Estimate, features: np.ndarray) -> Estimate:
             error = self.baseline.error(features * self.values.repeat(POWERS))

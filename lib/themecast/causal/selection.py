@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from themecast import keyed
-from themecast.causal.examples import Examples, Inputs
+from themecast import hash_random
+from themecast.causal.examples import UpliftExamples, UpliftInputs
 from themecast.causal.intervals import Estimate
-from themecast.causal.learners import LEARNERS, Rows, UpliftModel, cross_fit, fit
+from themecast.causal.learners import LEARNERS, UpliftArrays, UpliftModel, cross_fit, fit
 from themecast.causal.qini import Qini
 
 MIN_CUSTOMERS = 150
@@ -23,7 +23,7 @@ _LEAST_EFFECT_PER_SCORE = 0.01
 
 
 @dataclass(frozen=True)
-class Ranking:
+class RankingResult:
     """How one way to rank customers did on the held-out ones."""
 
     curve: np.ndarray
@@ -38,10 +38,10 @@ class Selection:
     verdict: str
     model: UpliftModel | None = None
     """The winner, fitted on every example. None leaves allocation to propensity."""
-    rankings: dict[str, Ranking] = field(default_factory=dict)
+    rankings: dict[str, RankingResult] = field(default_factory=dict)
 
 
-def select(examples: Examples, in_force: bool = False) -> Selection:
+def select(examples: UpliftExamples, in_force: bool = False) -> Selection:
     """To take over, a learner's gain needs an interval above 0; to stay, an estimate above 0.
 
     Args:
@@ -50,11 +50,11 @@ def select(examples: Examples, in_force: bool = False) -> Selection:
     examples = _of_known_campaigns(examples)
     if lack := _lack(examples):
         return Selection(f"Too little data for an uplift model: {lack}")
-    inputs = Inputs.describing(examples)
+    inputs = UpliftInputs.describing(examples)
     encoded = inputs.encode(examples.traits, len(examples))
     matrix = inputs.matrix(examples.campaigns, examples.scores, encoded)
-    rows = Rows(examples.customers, matrix, examples.sent, examples.converted)
-    folds = np.searchsorted(_FOLD_ENDS, keyed.uniform("uplift folds", rows.customers))
+    rows = UpliftArrays(examples.customers, matrix, examples.sent, examples.converted)
+    folds = np.searchsorted(_FOLD_ENDS, hash_random.uniform("uplift folds", rows.customers))
     nuisance, learning = cross_fit(rows, folds), folds < len(_FOLD_ENDS)
 
     test, (chance, without, with_message) = rows.where(~learning), nuisance.where(~learning)
@@ -65,7 +65,7 @@ def select(examples: Examples, in_force: bool = False) -> Selection:
         for name in LEARNERS
     }
     rankings = {
-        name: Ranking(
+        name: RankingResult(
             judge.curve(order),
             judge.coefficient(order),
             judge.coefficient(order, over=orders["propensity"]),
@@ -86,13 +86,13 @@ def select(examples: Examples, in_force: bool = False) -> Selection:
     return Selection(f"The {best} is ahead of propensity: {gain}", model, rankings)
 
 
-def _of_known_campaigns(examples: Examples) -> Examples:
+def _of_known_campaigns(examples: UpliftExamples) -> UpliftExamples:
     names, which = np.unique(examples.campaigns, return_inverse=True)
     sides = [np.bincount(which[side], None, len(names)) for side in (examples.sent, ~examples.sent)]
     return examples.take(np.flatnonzero(np.minimum(*sides)[which] >= MIN_PER_CAMPAIGN))
 
 
-def _lack(examples: Examples) -> str | None:
+def _lack(examples: UpliftExamples) -> str | None:
     if not len(examples):
         return f"no campaign has {MIN_PER_CAMPAIGN} examples both sent and held out"
     for name, side in (("held out", ~examples.sent), ("sent to", examples.sent)):

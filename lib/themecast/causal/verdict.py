@@ -140,7 +140,7 @@ class Finding:
         return {name: estimate.plain() for name, estimate in self.estimates.items()} | {
             "reference": self.reference.plain(),
             "difference": self.difference.plain(),
-            "rows": self.evaluation.survey.rows,
+            "rows": self.evaluation.stats.rows,
             "clip": self.evaluation.clip,
             "effective_sample_size": overlap.effective_sample_size,
             "overlap": overlap.plain(),

@@ -12,8 +12,8 @@ from functools import cached_property
 
 import numpy as np
 
+from themecast.evaluation.metric_sums import ALL, MetricSums, Slice, resampling_weights
 from themecast.evaluation.metrics import SMALLEST_PROBABILITY
-from themecast.evaluation.tally import ALL, Slice, Tally, resampling_weights
 
 PRECISION_AT = (1, 3, 5, 10, 20)
 MAP_AT = 7
@@ -53,13 +53,13 @@ class Truth:
         return resampling_weights(self.customer_ids)
 
 
-class ProductTally(Tally):
+class ProductMetricSums(MetricSums):
     """One model's sums for each of VIEWS. The gate reads those of acquisition."""
 
     WIDTH = _PAIRS + 1 + len(LOSSES)
 
     @classmethod
-    def judging(cls, truth: Truth, chances: np.ndarray) -> ProductTally:
+    def judging(cls, truth: Truth, chances: np.ndarray) -> ProductMetricSums:
         """Judge (cases, products) probabilities of holding each product in the month after."""
         return cls(
             {

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from themecast.features.aggregates import evaluate
-from themecast.features.definitions import Definition, Retention
+from themecast.features.definitions import Definition, HistoryLimits
 from themecast.features.events import MILLS
 from themecast.features.histories import Histories
 
@@ -23,10 +23,10 @@ _ARROW_TYPES = {"int": pa.int32(), "float": pa.float32(), "double": pa.float64()
 
 @dataclass(frozen=True)
 class FeatureColumns:
-    """All that a worker needs to turn ledger rows into feature columns."""
+    """All that a worker needs to turn timeline rows into feature columns."""
 
     definitions: tuple[Definition, ...]
-    retention: Retention
+    retention: HistoryLimits
     sequence_fields: tuple[str, ...]
     theme_names: tuple[str, ...]
     timezone: str

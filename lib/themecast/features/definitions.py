@@ -45,7 +45,7 @@ class Definition:
 
 
 @dataclass(frozen=True)
-class Retention:
+class HistoryLimits:
     """How much of the past a history keeps."""
 
     length: int = 100
@@ -55,7 +55,7 @@ class Retention:
     half_lives: tuple[int, ...] = MODEL_HALF_LIVES
 
     @classmethod
-    def covering(cls, definitions: Iterable[Definition], length: int) -> "Retention":
+    def covering(cls, definitions: Iterable[Definition], length: int) -> "HistoryLimits":
         """The least that serves these features and a sequence of this length."""
         definitions = list(definitions)
         declared = {d.days for d in definitions if d.kind == "decayed_count"}

@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 
 from themecast.features.ragged import Ragged, pack
-from themecast.keyed import bits, text_keys
+from themecast.hash_random import bits, text_keys
 
 DAY = 86_400
 MILLS = 1000

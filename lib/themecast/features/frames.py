@@ -9,15 +9,15 @@ from pyspark.sql import functions as F
 from themecast.features.columns import FeatureColumns
 from themecast.features.definitions import Definition
 from themecast.features.events import DAY, MILLS
-from themecast.features.ledger import NEVER
 from themecast.features.partitions import RESTART, requested_features
+from themecast.features.point_in_time import NEVER
 from themecast.quoting import quoted
 
 EVENT_COLUMNS = ("time", "theme", "merchant", "mills")
 
 
 def purchase_rows(versions: DataFrame, allowed: Column, timezone: str) -> DataFrame:
-    """A ledger row for each version of a transaction, which has a nullable `superseded_at`.
+    """A timeline row for each version of a transaction, which has a nullable `superseded_at`.
 
     Refunds and rows that are not allowed keep only their customer: their theme is 0.
     """
@@ -33,7 +33,7 @@ def purchase_rows(versions: DataFrame, allowed: Column, timezone: str) -> DataFr
 
 
 def attribute_rows(versions: DataFrame, timezone: str) -> DataFrame:
-    """A ledger row for each version of a customer's attributes that some cutoff sees."""
+    """A timeline row for each version of a customer's attributes that some cutoff sees."""
     names = [c for c in versions.columns if c not in ("customer_id", "known_at", "superseded_at")]
     columns = [F.col(quoted(name)) for name in names]
     attributes = [F.struct(*columns).alias("attributes")] if names else []
@@ -42,7 +42,7 @@ def attribute_rows(versions: DataFrame, timezone: str) -> DataFrame:
 
 
 def restart_rows(customers: DataFrame) -> DataFrame:
-    """Ledger rows that tell a night to forget these customers' state."""
+    """Timeline rows that tell a night to forget these customers' state."""
     return customers.select("customer_id", *_no_event()).withColumn("theme", F.lit(RESTART))
 
 

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from themecast.features.columns import FeatureColumns
 from themecast.features.events import EVENT
 from themecast.features.histories import Histories
-from themecast.features.ledger import Ledger, events_of
+from themecast.features.point_in_time import PointInTimeEvents, events_of
 from themecast.features.ragged import offsets_of, run_starts
 
 CHUNK_EVENTS = 150_000
@@ -28,7 +28,7 @@ def nightly_features(
     """A row of features and state for each customer.
 
     Args:
-        rows: Ledger rows that are visible at `as_of` and not yet in the state. Those with theme
+        rows: Timeline rows that are visible at `as_of` and not yet in the state. Those with theme
             RESTART drop their customer's state, and the customer too unless other rows follow.
         state: `customer_id`, `events` and `summary` from an earlier night.
     """
@@ -81,21 +81,21 @@ def requested_features(
 ) -> Iterator[pa.RecordBatch]:
     """A row of features for each request.
 
-    The input has ledger rows, and requests: rows with theme 0 and a cutoff in `requested`.
+    The input has timeline rows, and requests: rows with theme 0 and a cutoff in `requested`.
     """
     if not (parts := list(batches)):
         return
     rows = pa.Table.from_batches(parts)
-    ledger = Ledger.from_arrow(rows, columns.theme_names, columns.retention)
+    timeline = PointInTimeEvents.from_arrow(rows, columns.theme_names, columns.retention)
     requests = rows.filter(pc.is_valid(rows["requested"]))
-    customers = pc.index_in(requests["customer_id"], ledger.customer_ids).to_numpy()
+    customers = pc.index_in(requests["customer_id"], timeline.customer_ids).to_numpy()
     cutoffs = requests["requested"].to_numpy()
     if not len(customers):
         return
-    for start, stop in pairwise(_chunk_bounds(ledger.events.lengths[customers] // 4 + 25)):
-        histories = ledger.at(customers[start:stop], cutoffs[start:stop])
+    for start, stop in pairwise(_chunk_bounds(timeline.events.lengths[customers] // 4 + 25)):
+        histories = timeline.at(customers[start:stop], cutoffs[start:stop])
         keys = {
-            "customer_id": ledger.customer_ids.take(customers[start:stop]),
+            "customer_id": timeline.customer_ids.take(customers[start:stop]),
             "requested": pa.array(histories.as_of),
         }
         if histories.attributes is not None:

@@ -12,7 +12,7 @@ from themecast.ingest import records
 from themecast.ingest.files import is_gzipped, open_file
 from themecast.ingest.heads import check_padding, is_wide, not_decodable
 from themecast.ingest.parquet import column_names, read_row_group, row_groups
-from themecast.ingest.plan import Block, Plan
+from themecast.ingest.plan import Block, ReadPlan
 from themecast.ingest.records import Records
 from themecast.ingest.workbooks import opened, sheet_rows
 
@@ -20,7 +20,7 @@ MAX_LINE = 10_000_000
 """Characters. Without it, a small gzipped file could fill the memory with one line."""
 
 
-def blocks_of(plan: Plan) -> list[Block]:
+def blocks_of(plan: ReadPlan) -> list[Block]:
     """In order: a Parquet file's row groups, a plain text file's stretches, or a whole file."""
     export = plan.export
     if export.format == "parquet":
@@ -32,7 +32,7 @@ def blocks_of(plan: Plan) -> list[Block]:
     ]
 
 
-def read_block(plan: Plan, block: Block) -> Iterator[Records]:
+def read_block(plan: ReadPlan, block: Block) -> Iterator[Records]:
     path, start = block
     if plan.export.format == "parquet":
         if path != plan.export.paths[0] and not start:
@@ -53,13 +53,13 @@ def read_block(plan: Plan, block: Block) -> Iterator[Records]:
             yield from records.from_csv_lines(lines, plan.layout, has_header=not start)
 
 
-def read_all(plan: Plan) -> Iterator[Records]:
+def read_all(plan: ReadPlan) -> Iterator[Records]:
     """An export's rows, read by this process. Lines count from 1 in each block."""
     for block in blocks_of(plan):
         yield from read_block(plan, block)
 
 
-def _check_same_columns(path: str, plan: Plan) -> None:
+def _check_same_columns(path: str, plan: ReadPlan) -> None:
     if differing := set(column_names(path)) ^ set(plan.layout.header):
         raise ThemecastError(
             f"{path} and the first part of {plan.export.name} differ in the column "
@@ -67,12 +67,12 @@ def _check_same_columns(path: str, plan: Plan) -> None:
         )
 
 
-def _can_cut(plan: Plan, path: str) -> bool:
+def _can_cut(plan: ReadPlan, path: str) -> bool:
     is_text = plan.export.format in ("csv", "jsonl") and not is_wide(plan.source.encoding)
     return is_text and not plan.in_one_block and not is_gzipped(path)
 
 
-def _bytes_of(stream: IO[bytes], plan: Plan, block: Block) -> IO[bytes]:
+def _bytes_of(stream: IO[bytes], plan: ReadPlan, block: Block) -> IO[bytes]:
     """The lines that start within a block, as far as the file went when it was listed.
 
     A file that is still being written thus reads the same in every pass.
@@ -104,7 +104,7 @@ class _FirstBytes(io.RawIOBase):
         return len(content)
 
 
-def _lines(path: str, stream: IO[bytes], plan: Plan) -> Iterator[pa.Array]:
+def _lines(path: str, stream: IO[bytes], plan: ReadPlan) -> Iterator[pa.Array]:
     """Whole lines, about a block's worth at a time."""
     text = io.TextIOWrapper(stream, plan.source.encoding)
     try:

@@ -21,7 +21,7 @@ from themecast.ingest.customer_zones import ZONE_HINT, zone_key, zone_names
 from themecast.ingest.fields import Field
 from themecast.ingest.files import Export, bare
 from themecast.ingest.list_reader import CUSTOMER, ListReader, short_name
-from themecast.ingest.plan import Plan
+from themecast.ingest.plan import ReadPlan
 from themecast.ingest.rows import Rows
 from themecast.ingest.text import flags, key
 
@@ -76,7 +76,7 @@ class ConsentReader(ListReader):
         others = (_channel_field(channel) for channel in self.source.other_channels)
         return super().waived() | {spelt for field in others for spelt in field.keys}
 
-    def fixes(self, plans: Sequence[Plan], unread: list[str]) -> list[str]:
+    def fixes(self, plans: Sequence[ReadPlan], unread: list[str]) -> list[str]:
         others = {"other_columns": [*self.source.other_columns, *unread]}
         if not all(map(self._has_answers, plans)):
             alone = self.pasted(**others, listed_means_yes=True)
@@ -89,7 +89,7 @@ class ConsentReader(ListReader):
             f"If none of them can hold a no, write\n  {alone}",
         ]
 
-    def check(self, plans: Sequence[Plan]) -> None:
+    def check(self, plans: Sequence[ReadPlan]) -> None:
         super().check(plans)
         is_answered = any(map(self._has_answers, plans))
         for plan in plans:
@@ -131,7 +131,7 @@ class ConsentReader(ListReader):
             "timezone": _zones(rows) if "timezone" in present else pa.nulls(size, pa.string()),
         }
 
-    def _refuse_partitions(self, plan: Plan) -> None:
+    def _refuse_partitions(self, plan: ReadPlan) -> None:
         """Spark's `partitionBy` moves a column into folders' names, and only Parquet's are read."""
         if plan.export.format == "parquet":
             return
@@ -146,7 +146,7 @@ class ConsentReader(ListReader):
                     f"{self.pasted(other_columns=[*self.source.other_columns, name])}"
                 )
 
-    def _has_answers(self, plan: Plan) -> bool:
+    def _has_answers(self, plan: ReadPlan) -> bool:
         return bool({"consent", *self.channels} & set(plan.layout.positions))
 
     def _channels(self, rows: Rows) -> np.ndarray:

@@ -11,11 +11,11 @@ import pyarrow.compute as pc
 from themecast.config.customers import CustomerSource
 from themecast.ingest.fields import Field, as_mapped
 from themecast.ingest.numbers import parse_numbers
-from themecast.ingest.plan import Block, Plan
+from themecast.ingest.plan import Block, ReadPlan
+from themecast.ingest.profiling import ExportProfile, merged
 from themecast.ingest.protected import are_protected_values, is_protected_name
 from themecast.ingest.records import Records
 from themecast.ingest.rows import Rows
-from themecast.ingest.survey import Surveyed, merged
 from themecast.ingest.text import card_numbers, flags, key, mask, tidy, without_cards
 
 KEY_FIELDS = (Field("customer_id", "id", required=True), Field("known_at", "time"))
@@ -66,27 +66,27 @@ def candidates(source: CustomerSource, headers: Sequence[str]) -> list[Field]:
     return [field for name, field in fields.items() if name not in _OURS]
 
 
-def profile(rows: Rows) -> None:
-    """Tally what each candidate's cells look like."""
+def attribute_stats(rows: Rows) -> None:
+    """Count what each candidate's cells look like."""
     for field in rows.plan.fields[len(KEY_FIELDS) :]:
         if field.name in rows.records.cells:
             cells = rows.values[field.name].filter(rows.good & ~rows.is_blank(field.name))
             is_code = flags(pc.match_substring_regex(cells, r"^0\d+$"))
             is_long = flags(pc.match_substring_regex(cells, r"^\+?\d(?:[ -]?\d){9,}$"))
-            rows.tally.counts[f"shape of {field.name}"].update(
+            rows.stats.counts[f"shape of {field.name}"].update(
                 filled=len(cells),
                 numbers=int((~np.isnan(parse_numbers(cells).values)).sum()),
                 codes=int(is_code.sum()),
                 long=int(is_long.sum()),
             )
             values = pc.unique(cells)[: MAX_VALUES + 1].to_pylist()
-            rows.tally.counts[f"values of {field.name}"].update(values)
+            rows.stats.counts[f"values of {field.name}"].update(values)
 
 
-def kind_of(name: str, profiled: Sequence[Surveyed]) -> str | None:
+def kind_of(name: str, described: Sequence[ExportProfile]) -> str | None:
     """ "number" or "text"; None for a column that is empty or identifies customers."""
-    shape: Counter[str] = merged(profiled, f"shape of {name}")
-    values = len(merged(profiled, f"values of {name}"))
+    shape: Counter[str] = merged(described, f"shape of {name}")
+    values = len(merged(described, f"values of {name}"))
     if not shape["filled"] or shape["long"] > shape["filled"] / 2:
         return None
     if shape["numbers"] > shape["filled"] / 2 and not shape["codes"]:
@@ -94,17 +94,17 @@ def kind_of(name: str, profiled: Sequence[Surveyed]) -> str | None:
     return None if values > min(MAX_VALUES, max(20, 0.9 * shape["filled"])) else "text"
 
 
-def has_protected_values(name: str, profiled: Sequence[Surveyed]) -> bool:
-    return are_protected_values(merged(profiled, f"values of {name}"))
+def has_protected_values(name: str, described: Sequence[ExportProfile]) -> bool:
+    return are_protected_values(merged(described, f"values of {name}"))
 
 
 def count_cards(rows: Rows) -> None:
-    """Tally, for each text attribute, how many long numbers pass for cards and how many fail."""
+    """Stats, for each text attribute, how many long numbers pass for cards and how many fail."""
     for field in rows.plan.fields[len(KEY_FIELDS) :]:
         if field.kind == "text":
             _, passed, failed = card_numbers(rows.values[field.name])
-            rows.tally.counts["cards"][field.name] += passed
-            rows.tally.counts["no cards"][field.name] += failed
+            rows.stats.counts["cards"][field.name] += passed
+            rows.stats.counts["no cards"][field.name] += failed
 
 
 def attribute_without_cards(rows: Rows, name: str, has_serials: bool = False) -> pa.Array:
@@ -128,7 +128,7 @@ def attribute_without_cards(rows: Rows, name: str, has_serials: bool = False) ->
 def accepted(
     serials: Container[str],
     numbers: Mapping[str, int],
-    plan: Plan,
+    plan: ReadPlan,
     block: Block,
     chunks: Iterator[Records],
 ) -> Iterator[pa.RecordBatch]:

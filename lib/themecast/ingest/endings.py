@@ -7,22 +7,22 @@ from hashlib import sha256
 from typing import TYPE_CHECKING, Any
 
 from themecast.ingest.files import Export, is_gzipped, open_file
-from themecast.ingest.plan import Plan
+from themecast.ingest.plan import ReadPlan
 
 if TYPE_CHECKING:
-    from themecast.ingest.survey import Surveyed
+    from themecast.ingest.profiling import ExportProfile
 
 _TAIL_BYTES = 1 << 16
 
 
-def ends_mid_line(plan: Plan) -> bool:
+def ends_mid_line(plan: ReadPlan) -> bool:
     """Whether no line break follows the last line, as in a file that was cut, or typed."""
     return _open_tail(plan.export) is not None
 
 
-def open_end(found: Surveyed) -> dict[str, Any] | None:
+def open_end(found: ExportProfile) -> dict[str, Any] | None:
     """What `cut_line` needs to know of a file whose last row may be incomplete; else None."""
-    export, last_row = found.plan.export, found.tally.last_row
+    export, last_row = found.plan.export, found.stats.last_row
     if last_row is None or (tail := _open_tail(export)) is None:
         return None
     return {"line": last_row[0], "bytes": export.sizes[-1], "digest": sha256(tail).hexdigest()}

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from themecast.ingest.heads import Layout, split_row
 from themecast.ingest.layout import field_positions, is_header, unread_pattern
-from themecast.ingest.plan import Plan
+from themecast.ingest.plan import ReadPlan
 from themecast.ingest.records import Records
 from themecast.ingest.text import flags, key, tidy
 from themecast.ingest.trailers import MAY_BE_TRAILER, TOTAL_WORD, Trailer, read_trailer
@@ -48,7 +48,7 @@ class Filler:
 
 
 def find_filler(
-    records: Records, plan: Plan, values: Mapping[str, pa.Array], faulty: np.ndarray
+    records: Records, plan: ReadPlan, values: Mapping[str, pa.Array], faulty: np.ndarray
 ) -> Filler:
     """A strict source has no totals, and a row that reads well is seldom anything but a row."""
     size, text = len(faulty), _whole_rows(records, plan)
@@ -70,7 +70,7 @@ def find_filler(
     return filler
 
 
-def _whole_rows(records: Records, plan: Plan) -> pa.Array | None:
+def _whole_rows(records: Records, plan: ReadPlan) -> pa.Array | None:
     """The rows as text; for a format with named cells, only if `unread_rows` needs it."""
     text = records.source_text if records.sheet_text is None else records.sheet_text
     if text is None and plan.source.unread_rows:
@@ -78,7 +78,7 @@ def _whole_rows(records: Records, plan: Plan) -> pa.Array | None:
     return text
 
 
-def _may_be_filler(records: Records, plan: Plan, text: pa.Array | None) -> np.ndarray:
+def _may_be_filler(records: Records, plan: ReadPlan, text: pa.Array | None) -> np.ndarray:
     """Of the rows that read well: those that may be a header, or have a label for an id."""
     found = _may_be_header(records.cells, plan, text)
     if text is not None and _has_record_types(plan.layout):
@@ -96,7 +96,9 @@ def _has_record_types(layout: Layout) -> bool:
     return 0 not in layout.positions.values() and any(marks) and all(marks[:-1])
 
 
-def _may_be_header(cells: Mapping[str, pa.Array], plan: Plan, text: pa.Array | None) -> np.ndarray:
+def _may_be_header(
+    cells: Mapping[str, pa.Array], plan: ReadPlan, text: pa.Array | None
+) -> np.ndarray:
     """The rows that name the first required field, and have no number in its column."""
     first = next((field for field in plan.fields if field.required), None)
     if first is None or plan.export.format not in _HAVE_LINES:
@@ -112,7 +114,7 @@ def _mark(
     filler: Filler,
     suspects: np.ndarray,
     records: Records,
-    plan: Plan,
+    plan: ReadPlan,
     faulty: np.ndarray,
     text: pa.Array | None,
 ) -> None:
@@ -159,7 +161,7 @@ def _mark(
             filler.trailers[place], filler.skipped[place] = trailer, True
 
 
-def _mark_header(filler: Filler, at: int, row: list[str], plan: Plan) -> None:
+def _mark_header(filler: Filler, at: int, row: list[str], plan: ReadPlan) -> None:
     row = [
         plan.layout.header[at] if at in plan.layout.numbered and not key(cell) else cell
         for at, cell in enumerate(row)
@@ -187,7 +189,7 @@ def _headings(row: list[str] | tuple[str, ...]) -> set[tuple[int, str]]:
 
 
 def _trailer(
-    row: list[str], line: int, plan: Plan, is_faulty: bool, is_dated: bool
+    row: list[str], line: int, plan: ReadPlan, is_faulty: bool, is_dated: bool
 ) -> Trailer | None:
     """The trailer that a row is, unless it may be a row of data that starts like one."""
     layout, kinds = plan.layout, {field.name: field.kind for field in plan.fields}

@@ -7,7 +7,7 @@ from themecast.config.transactions import TransactionSource
 from themecast.errors import ThemecastError
 from themecast.ingest.currencies import names_minor_units
 from themecast.ingest.numbers import same_currency
-from themecast.ingest.survey import Surveyed, total
+from themecast.ingest.profiling import ExportProfile, total
 from themecast.ingest.text import mask
 from themecast.ingest.watched import check_watched
 
@@ -16,25 +16,25 @@ _MANY_BLANK = 0.1  # per named currency; fewer are taken for gaps in the column
 
 
 def check_load(
-    surveyed: Sequence[Surveyed], source: TransactionSource, stored_currencies: set[str] | None
+    profiled: Sequence[ExportProfile], source: TransactionSource, stored_currencies: set[str] | None
 ) -> None:
     """Raise if the files cannot be trusted. `stored_currencies` is None before the first load."""
-    check_rejections(surveyed, source.max_rejected, "transactions")
-    _check_scale(surveyed, source)
-    _check_currencies(surveyed, stored_currencies or set())
-    _check_blank_currencies(surveyed, source)
-    check_watched(surveyed, source)
-    _check_signs(surveyed, source, is_first=stored_currencies is None)
+    check_rejections(profiled, source.max_rejected, "transactions")
+    _check_scale(profiled, source)
+    _check_currencies(profiled, stored_currencies or set())
+    _check_blank_currencies(profiled, source)
+    check_watched(profiled, source)
+    _check_signs(profiled, source, is_first=stored_currencies is None)
 
 
-def check_rejections(surveyed: Sequence[Surveyed], max_share: float, section: str) -> None:
+def check_rejections(profiled: Sequence[ExportProfile], max_share: float, section: str) -> None:
     """Raise if too many rows are rejected. `section` is where the settings give the limit."""
     rejected, rows = (
-        total(surveyed, "rejected"),
-        total(surveyed, "read") - total(surveyed, "skipped"),
+        total(profiled, "rejected"),
+        total(profiled, "read") - total(profiled, "skipped"),
     )
     if rejected > max_share * rows:
-        faults = [line for found in surveyed for line in found.rejections()]
+        faults = [line for found in profiled for line in found.rejections()]
         raise ThemecastError(
             f"{rejected:,} of {rows:,} rows ({rejected / rows:.1%}) would be rejected, which is "
             f"over {max_share * 100:g}%, so nothing was loaded.\n  "
@@ -43,8 +43,8 @@ def check_rejections(surveyed: Sequence[Surveyed], max_share: float, section: st
         )
 
 
-def _check_scale(surveyed: Sequence[Surveyed], source: TransactionSource) -> None:
-    for found in surveyed if source.amount_decimals is None else ():
+def _check_scale(profiled: Sequence[ExportProfile], source: TransactionSource) -> None:
+    for found in profiled if source.amount_decimals is None else ():
         if names_minor_units(column := found.plan.layout.columns.get("amount", "")):
             raise ThemecastError(
                 f"{found.plan.export.name}: the column {mask(column)[:60]!r} is named as if it "
@@ -54,10 +54,10 @@ def _check_scale(surveyed: Sequence[Surveyed], source: TransactionSource) -> Non
             )
 
 
-def _check_currencies(surveyed: Sequence[Surveyed], stored: set[str]) -> None:
+def _check_currencies(profiled: Sequence[ExportProfile], stored: set[str]) -> None:
     places = dict.fromkeys(sorted(stored), "the stored rows")
-    for found in surveyed:
-        for code in sorted(found.tally.counts["currencies"])[:200]:
+    for found in profiled:
+        for code in sorted(found.stats.counts["currencies"])[:200]:
             places.setdefault(code, found.plan.export.name)
     for one, other in combinations(places, 2):
         if not same_currency(one, other):
@@ -69,10 +69,10 @@ def _check_currencies(surveyed: Sequence[Surveyed], stored: set[str]) -> None:
             )
 
 
-def _check_blank_currencies(surveyed: Sequence[Surveyed], source: TransactionSource) -> None:
+def _check_blank_currencies(profiled: Sequence[ExportProfile], source: TransactionSource) -> None:
     """Some exports name a currency only where it is foreign."""
-    for found in () if source.currency else surveyed:
-        named, blank = found.tally.counts["currencies"], total([found], "without_currency")
+    for found in () if source.currency else profiled:
+        named, blank = found.stats.counts["currencies"], total([found], "without_currency")
         bare = total([found], "good") - named.total()
         if 0 < total([found], "with_unit") <= bare:
             blank = bare
@@ -85,10 +85,12 @@ def _check_blank_currencies(surveyed: Sequence[Surveyed], source: TransactionSou
             )
 
 
-def _check_signs(surveyed: Sequence[Surveyed], source: TransactionSource, is_first: bool) -> None:
-    all_look_wrong = is_first and total(surveyed, "refunds") > total(surveyed, "purchases")
-    for found in surveyed:
-        rows = found.tally.counts["rows"]
+def _check_signs(
+    profiled: Sequence[ExportProfile], source: TransactionSource, is_first: bool
+) -> None:
+    all_look_wrong = is_first and total(profiled, "refunds") > total(profiled, "purchases")
+    for found in profiled:
+        rows = found.stats.counts["rows"]
         is_telling = all_look_wrong or rows["refunds"] >= _FEWEST_TO_JUDGE_SIGN
         is_stated = source.spending or "direction" in found.plan.layout.positions
         if is_telling and not is_stated and rows["refunds"] > rows["purchases"]:

@@ -16,10 +16,10 @@ from themecast.errors import ThemecastError
 from themecast.ingest.customers import attribute_without_cards, column_name
 from themecast.ingest.fields import Field, as_mapped
 from themecast.ingest.guards import check_rejections
-from themecast.ingest.plan import Block, Plan
+from themecast.ingest.plan import Block, ReadPlan
+from themecast.ingest.profiling import ExportProfile, Inspect, merged
 from themecast.ingest.records import Records
 from themecast.ingest.rows import TYPES, Rows
-from themecast.ingest.survey import Inspect, Surveyed, merged
 from themecast.ingest.text import by_value, flags, key, mask, parse_flags
 
 KEY_FIELDS = (
@@ -40,7 +40,7 @@ _MOSTLY = 0.9
 class NewHoldings:
     """Exports of holdings that have passed their checks."""
 
-    surveyed: Sequence[Surveyed] = ()
+    profiled: Sequence[ExportProfile] = ()
     names: dict[str, str] = field(default_factory=dict)
     """By `key`, the name that each product is stored under."""
     left_out: Sequence[str] = ()
@@ -48,22 +48,22 @@ class NewHoldings:
 
 def check(
     source: HoldingsSource,
-    plans: Sequence[Plan],
-    survey: Callable[[Sequence[Field], Inspect], list[Surveyed]],
+    plans: Sequence[ReadPlan],
+    profile: Callable[[Sequence[Field], Inspect], list[ExportProfile]],
     stored: Sequence[str],
 ) -> NewHoldings:
     """Find the products and check every row. `stored` names the products of earlier loads."""
     fields, columns, left_out = base_fields(source), _other_columns(source, plans), []
     unknown = [c for c in columns if key(c.spellings[0]) not in set(map(key, stored))]
     if unknown and not (source.products or source.preset):
-        profiled = survey([*fields, *unknown], _profile)
-        left_out = [column for column in unknown if not _is_product(column, profiled)]
+        described = profile([*fields, *unknown], _profile)
+        left_out = [column for column in unknown if not _is_product(column, described)]
     fields += [replace(column, kind="flag") for column in columns if column not in left_out]
-    surveyed = survey(fields, _count_products)
-    _check_has_products([found.plan for found in surveyed])
-    check_rejections(surveyed, source.max_rejected, "holdings")
-    names = _product_names(source, surveyed, stored)
-    return NewHoldings(surveyed, names, [mask(column.spellings[0])[:60] for column in left_out])
+    profiled = profile(fields, _count_products)
+    _check_has_products([found.plan for found in profiled])
+    check_rejections(profiled, source.max_rejected, "holdings")
+    names = _product_names(source, profiled, stored)
+    return NewHoldings(profiled, names, [mask(column.spellings[0])[:60] for column in left_out])
 
 
 def attribute_kinds(source: HoldingsSource) -> dict[str, str]:
@@ -81,18 +81,18 @@ def base_fields(source: HoldingsSource) -> list[Field]:
     return [*KEY_FIELDS, *own, *more]
 
 
-def attributes_in(plan: Plan) -> dict[str, str]:
+def attributes_in(plan: ReadPlan) -> dict[str, str]:
     """The kinds of the attributes that an export has."""
     kinds = attribute_kinds(plan.source)  # type: ignore[arg-type]
     names = (name.removeprefix(_ATTRIBUTE) for name in plan.layout.positions)
     return {name: kinds[name] for name in names if name in kinds}
 
 
-def _is_long(plan: Plan) -> bool:
+def _is_long(plan: ReadPlan) -> bool:
     return "product" in plan.layout.positions
 
 
-def _other_columns(source: HoldingsSource, plans: Sequence[Plan]) -> list[Field]:
+def _other_columns(source: HoldingsSource, plans: Sequence[ReadPlan]) -> list[Field]:
     """A text field for each column of the wide exports that may be a product."""
     taken = {name for ours in as_mapped(base_fields(source), source) for name in ours.keys}
     taken |= set(_BUILT_IN) - set(map(key, source.products))
@@ -106,33 +106,33 @@ def _other_columns(source: HoldingsSource, plans: Sequence[Plan]) -> list[Field]
 
 
 def _profile(rows: Rows) -> None:
-    """Tally how many cells of each other column read as yes or no."""
+    """Count how many cells of each other column read as yes or no."""
     for name in rows.records.cells:
         if name.startswith(_COLUMN):
             cells = rows.values[name].filter(rows.good & ~rows.is_blank(name))
             read = len(cells) - parse_flags(cells).null_count
-            rows.tally.counts[name].update(filled=len(cells), flags=read)
+            rows.stats.counts[name].update(filled=len(cells), flags=read)
 
 
-def _is_product(column: Field, profiled: Sequence[Surveyed]) -> bool:
+def _is_product(column: Field, described: Sequence[ExportProfile]) -> bool:
     """A column with a few stray cells is a product, so that those rows are rejected."""
-    shape = merged(profiled, column.name)
+    shape = merged(described, column.name)
     return shape["flags"] > _MOSTLY * shape["filled"]
 
 
 def _count_products(rows: Rows) -> None:
-    """Tally each spelling of each product."""
+    """Count each spelling of each product."""
     if _is_long(rows.plan):
-        rows.tally.count_values("products", rows.values["product"].filter(_names_one(rows)))
+        rows.stats.count_values("products", rows.values["product"].filter(_names_one(rows)))
     else:
-        rows.tally.counts["products"].update(header for _, header in _product_columns(rows.plan))
+        rows.stats.counts["products"].update(header for _, header in _product_columns(rows.plan))
 
 
 def _product_names(
-    source: HoldingsSource, surveyed: Sequence[Surveyed], stored: Iterable[str]
+    source: HoldingsSource, profiled: Sequence[ExportProfile], stored: Iterable[str]
 ) -> dict[str, str]:
     """By `key`, the name that a product is stored under: an earlier one, or its commonest."""
-    spellings: Counter[str] = merged(surveyed, "products")
+    spellings: Counter[str] = merged(profiled, "products")
     names = {key(name): name for name in stored}
     for name, _ in sorted(spellings.items(), key=lambda pair: (-pair[1], pair[0])):
         names.setdefault(key(name), mask(name))
@@ -169,7 +169,7 @@ class Reader:
         return _ATTRIBUTE + attribute
 
     def __call__(
-        self, numbers: Mapping[str, int], plan: Plan, block: Block, chunks: Iterator[Records]
+        self, numbers: Mapping[str, int], plan: ReadPlan, block: Block, chunks: Iterator[Records]
     ) -> Iterator[pa.RecordBatch]:
         for records in chunks:
             rows = Rows(records, plan)
@@ -199,7 +199,7 @@ class Reader:
         return _lists(held.sum(axis=1), names.take(np.nonzero(held)[1]))
 
 
-def _check_has_products(plans: Sequence[Plan]) -> None:
+def _check_has_products(plans: Sequence[ReadPlan]) -> None:
     for plan in plans:
         if not (_is_long(plan) or _product_columns(plan)):
             columns = [mask(name)[:60] for name in plan.layout.header[:40] if name]
@@ -211,7 +211,7 @@ def _check_has_products(plans: Sequence[Plan]) -> None:
             )
 
 
-def _product_columns(plan: Plan) -> list[tuple[str, str]]:
+def _product_columns(plan: ReadPlan) -> list[tuple[str, str]]:
     """The field's name and the header of each."""
     return [pair for pair in plan.layout.columns.items() if pair[0].startswith(_COLUMN)]
 

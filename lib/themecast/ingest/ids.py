@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from themecast.ingest.plan import Block, Plan
+from themecast.ingest.plan import Block, ReadPlan
 from themecast.ingest.records import Records
 from themecast.ingest.text import ids_without_cards, tidy_ids
 
@@ -14,13 +14,15 @@ _BUCKETS = 256
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 
 
-def id_column(plan: Plan, block: Block, chunks: Iterator[Records]) -> Iterator[pa.RecordBatch]:
+def id_column(plan: ReadPlan, block: Block, chunks: Iterator[Records]) -> Iterator[pa.RecordBatch]:
     """Every `transaction_id` as stored, of bad rows too; far cheaper than checking the rows."""
     for ids in _given(chunks):
         yield pa.record_batch({"transaction_id": ids_without_cards(ids)})
 
 
-def hash_buckets(plan: Plan, block: Block, chunks: Iterator[Records]) -> Iterator[pa.RecordBatch]:
+def hash_buckets(
+    plan: ReadPlan, block: Block, chunks: Iterator[Records]
+) -> Iterator[pa.RecordBatch]:
     """The ids' 64-bit hashes, packed into a row per `bucket`."""
     for ids in _given(chunks):
         hashes = np.sort(_hashes(ids))

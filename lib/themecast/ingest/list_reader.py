@@ -20,7 +20,7 @@ from themecast.errors import ThemecastError, did_you_mean
 from themecast.ingest.answers import Words, opt_outs_of
 from themecast.ingest.fields import Field
 from themecast.ingest.files import Export, bare
-from themecast.ingest.plan import Block, Plan
+from themecast.ingest.plan import Block, ReadPlan
 from themecast.ingest.records import Records
 from themecast.ingest.rows import Rows
 from themecast.ingest.text import key, mask
@@ -58,7 +58,7 @@ class ListReader(ABC):
         """The columns that are read without being named in the settings."""
 
     @abstractmethod
-    def fixes(self, plans: Sequence[Plan], unread: list[str]) -> list[str]:
+    def fixes(self, plans: Sequence[ReadPlan], unread: list[str]) -> list[str]:
         """What the user can do about these unread columns."""
 
     @abstractmethod
@@ -95,11 +95,11 @@ class ListReader(ABC):
         turned_off = (ours for ours, theirs in self.source.columns.items() if not theirs)
         return {*map(key, self.source.other_columns), *map(key, turned_off)}
 
-    def unread(self, plan: Plan) -> list[str]:
+    def unread(self, plan: ReadPlan) -> list[str]:
         read = plan.layout.positions.values()
         return [name for at, name in enumerate(plan.layout.header) if name and at not in read]
 
-    def check(self, plans: Sequence[Plan]) -> None:
+    def check(self, plans: Sequence[ReadPlan]) -> None:
         """Refuse columns that leave the list's meaning in doubt."""
         self.require_opt_outs(plans)
         waived = self.waived()
@@ -110,7 +110,7 @@ class ListReader(ABC):
             fault += f"{', '.join(map(repr, names[:40]))}. Any of them might hold a no."
             raise ThemecastError("\n".join([fault, *self.fixes(plans, names)]))
 
-    def require_opt_outs(self, plans: Sequence[Plan]) -> None:
+    def require_opt_outs(self, plans: Sequence[ReadPlan]) -> None:
         for opt_out in self.opt_outs:
             if not any(opt_out.field.name in plan.layout.positions for plan in plans):
                 header = [mask(name) for name in plans[0].layout.header if name]
@@ -140,20 +140,20 @@ class ListReader(ABC):
     def inspect(self, rows: Rows) -> None:
         self.statements(rows)
 
-    def read(self, spark: SparkSession, plans: Sequence[Plan]) -> DataFrame:
-        """A statement for each row of the surveyed plans."""
+    def read(self, spark: SparkSession, plans: Sequence[ReadPlan]) -> DataFrame:
+        """A statement for each row of the profiled plans."""
         from pyspark.sql.pandas.types import from_arrow_schema
 
         from themecast.ingest.scan import scan
 
         schema = self.schema(plans)
 
-        def kernel(plan: Plan, _: Block, chunks: Iterator[Records]) -> Iterator[pa.RecordBatch]:
+        def kernel(plan: ReadPlan, _: Block, chunks: Iterator[Records]) -> Iterator[pa.RecordBatch]:
             return (self.batch(Rows(records, plan), schema) for records in chunks)
 
         return scan(spark, plans, kernel, from_arrow_schema(schema))
 
-    def schema(self, plans: Sequence[Plan]) -> pa.Schema:
+    def schema(self, plans: Sequence[ReadPlan]) -> pa.Schema:
         present = {name for plan in plans for name in plan.layout.positions}
         return pa.schema(map(STATEMENTS.field, ["customer_id", *self.columns(present)]))
 

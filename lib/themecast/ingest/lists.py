@@ -12,10 +12,10 @@ from themecast.config.sources import Source
 from themecast.ingest import unread
 from themecast.ingest.fields import Field
 from themecast.ingest.files import find_exports
-from themecast.ingest.plan import Block, Plan, plan_for
+from themecast.ingest.plan import Block, ReadPlan, plan_for
+from themecast.ingest.profiling import Inspect
 from themecast.ingest.records import Records
 from themecast.ingest.rows import TYPES, Rows
-from themecast.ingest.survey import Inspect
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
@@ -46,16 +46,16 @@ def read_list(
     from themecast.ingest.scan import scan, spark_plan, survey_exports
 
     plans = [spark_plan(spark, export, source, fields, timezone) for export in find_exports(source)]
-    surveyed = survey_exports(spark, plans, inspect)
-    for found in surveyed:
+    profiled = survey_exports(spark, plans, inspect)
+    for found in profiled:
         found.refuse_any_rejection()
-    for note in unread.notes(source, surveyed):
+    for note in unread.notes(source, profiled):
         logger.warning(note)
     schema = from_arrow_schema(pa.schema([(field.name, TYPES[field.kind]) for field in fields]))
-    return scan(spark, [found.plan for found in surveyed], _good_rows, schema)
+    return scan(spark, [found.plan for found in profiled], _good_rows, schema)
 
 
-def _good_rows(plan: Plan, block: Block, chunks: Iterator[Records]) -> Iterator[pa.RecordBatch]:
+def _good_rows(plan: ReadPlan, block: Block, chunks: Iterator[Records]) -> Iterator[pa.RecordBatch]:
     for records in chunks:
         rows = Rows(records, plan)
         yield pa.record_batch(rows.values).filter(rows.good)

@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from themecast.ingest.profiling import ExportProfile
 from themecast.ingest.rows import Rows
-from themecast.ingest.survey import Surveyed
 from themecast.ingest.text import by_value, flags, key
 
 _ENOUGH_DEBITS = 10
@@ -103,7 +103,7 @@ def signed_by_direction(
     """Amounts with spending positive. A debit against its file's usual sign takes one back."""
     sides = meanings_of(rows.values["direction"], DIRECTIONS, own)
     is_ignored = is_word(sides, "ignore")
-    rows.tally.counts["left_out"]["ignored for their direction"] += int(is_ignored.sum())
+    rows.stats.counts["left_out"]["ignored for their direction"] += int(is_ignored.sum())
     rows.skip(is_ignored)
     rows.reject(
         flags(sides.is_null()),
@@ -120,7 +120,7 @@ def signed_by_direction(
         "`columns: {direction: []}`",
         "amount",
     )
-    rows.tally.counts["signs"].update(
+    rows.stats.counts["signs"].update(
         positive_debits=int((is_debit & is_bare & (amounts > 0)).sum()),
         negative_debits=int((is_debit & is_bare & (amounts < 0)).sum()),
         negative_credits=int((is_credit & is_bare & (amounts < 0)).sum()),
@@ -130,19 +130,19 @@ def signed_by_direction(
 
 
 def negative_debits(
-    surveyed: Sequence[Surveyed], earlier: Sequence[Mapping[str, int]], spending: str | None
+    profiled: Sequence[ExportProfile], earlier: Sequence[Mapping[str, int]], spending: str | None
 ) -> frozenset[str]:
     """The exports that write debits with a minus. One with few debits goes by the whole feed.
 
     Args:
-        earlier: The tally of "signs" of each loaded file.
+        earlier: The stats of "signs" of each loaded file.
         spending: The setting, which decides where the debits hardly do.
     """
 
     def lead(signs: Mapping[str, int]) -> int:
         return signs.get("negative_debits", 0) - signs.get("positive_debits", 0)
 
-    own = {found.plan.export.name: lead(found.tally.counts["signs"]) for found in surveyed}
+    own = {found.plan.export.name: lead(found.stats.counts["signs"]) for found in profiled}
     feed = sum(own.values()) + sum(map(lead, earlier))
     stated = {"negative": 0.5, "positive": -1.5, None: -0.5}[spending]
     return frozenset(

@@ -6,7 +6,7 @@ from typing import Any
 
 from themecast.errors import ThemecastError
 from themecast.ingest.feed_end import TIMES
-from themecast.ingest.survey import Surveyed
+from themecast.ingest.profiling import ExportProfile
 from themecast.ingest.text import key
 from themecast.ingest.watched import unwatched
 
@@ -23,14 +23,14 @@ def overlap(one: Spans, other: Spans, columns: Sequence[str]) -> bool:
 
 
 def may_differ_by_zeros(
-    surveyed: Sequence[Surveyed], stored: Sequence[Mapping[str, Any]], column: str
+    profiled: Sequence[ExportProfile], stored: Sequence[Mapping[str, Any]], column: str
 ) -> bool:
     """Whether some file has a numeric id in this column that is shorter than another's padded ones.
 
     Args:
         stored: The facts of each loaded file.
     """
-    new, old = [found.tally.spans for found in surveyed], [facts["spans"] for facts in stored]
+    new, old = [found.stats.spans for found in profiled], [facts["spans"] for facts in stored]
     plain, padded = f"plain {column} length", f"padded {column} length"
     if stored and not any("days" in facts for facts in stored):  # their lengths were not noted
         return any(plain in spans or padded in spans for spans in new)
@@ -42,11 +42,11 @@ def may_differ_by_zeros(
     return is_shorter(new, [*old, *new] if len(new) > 1 else old) or is_shorter(old, new)
 
 
-def how_read(found: Surveyed) -> dict[str, Any]:
+def how_read(found: ExportProfile) -> dict[str, Any]:
     """What a file covers, and the columns and sign with which it was read."""
     plan = unwatched(found.plan)
     return {
-        "spans": found.tally.spans,
+        "spans": found.stats.spans,
         "columns": {name: key(theirs) for name, theirs in plan.layout.columns.items()},
         "spending": getattr(plan.source, "spending", None) or "positive",
         "own_timezone": plan.source.timezone,
@@ -55,7 +55,7 @@ def how_read(found: Surveyed) -> dict[str, Any]:
 
 
 def check_read_alike(
-    surveyed: Sequence[Surveyed], stored: Sequence[tuple[str, Mapping[str, Any]]]
+    profiled: Sequence[ExportProfile], stored: Sequence[tuple[str, Mapping[str, Any]]]
 ) -> None:
     """Raise if a file may repeat rows that were read otherwise, and so would not be recognised.
 
@@ -63,7 +63,7 @@ def check_read_alike(
         stored: Each loaded file's name and `how_read`.
     """
     others = [(f"the rows stored from {name}", was) for name, was in stored]
-    for found in surveyed:
+    for found in profiled:
         name, now = found.plan.export.name, how_read(found)
         header = {key(column) for column in found.plan.layout.header}
         converts = bool(getattr(found.plan.source, "currency", None))

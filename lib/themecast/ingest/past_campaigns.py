@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from themecast.config.past_campaigns import PastCampaigns
 from themecast.ingest.fields import Field
-from themecast.ingest.plan import Block, Plan
+from themecast.ingest.plan import Block, ReadPlan
 from themecast.ingest.records import Records
 from themecast.ingest.rows import TYPES, Rows
 from themecast.ingest.text import by_value, flags, key
@@ -47,7 +47,9 @@ class PastRows:
         is_wrong = pc.or_(pc.less(values["score"], 0), pc.greater(values["score"], 1))
         rows.reject(flags(is_wrong), "score is no chance from 0 to 1", "score")
 
-    def read(self, plan: Plan, block: Block, chunks: Iterator[Records]) -> Iterator[pa.RecordBatch]:
+    def read(
+        self, plan: ReadPlan, block: Block, chunks: Iterator[Records]
+    ) -> Iterator[pa.RecordBatch]:
         """The good rows, in `SCHEMA`."""
         for records in chunks:
             rows = Rows(records, plan)

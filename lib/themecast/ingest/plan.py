@@ -1,4 +1,4 @@
-"""How one export is read. A survey of the whole export settles what its head cannot."""
+"""How one export is read. A profile of the whole export settles what its head cannot."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -31,7 +31,7 @@ class Reading:
 
 
 @dataclass(frozen=True)
-class Plan:
+class ReadPlan:
     export: Export
     layout: Layout
     fields: tuple[Field, ...]
@@ -72,8 +72,8 @@ def plan_for(
     fields: Sequence[Field],
     timezone: str = "UTC",
     layout: Layout | None = None,
-) -> Plan:
+) -> ReadPlan:
     """A first plan, from a file's head or a table's layout."""
     mapped = as_mapped(fields, source)
     layout = layout or find_layout(export, source, mapped)
-    return Plan(export, layout, mapped, source, timezone, Reading(**stated_reading(source)))
+    return ReadPlan(export, layout, mapped, source, timezone, Reading(**stated_reading(source)))

@@ -14,7 +14,7 @@ from themecast.ingest.files import Export
 from themecast.ingest.layout import Layout, measured, possible_headers, with_numbers
 from themecast.ingest.meanings import DIRECTIONS, STATUSES, is_word, meanings_of, word_key
 from themecast.ingest.numbers import parse_numbers
-from themecast.ingest.plan import Plan
+from themecast.ingest.plan import ReadPlan
 from themecast.ingest.text import NO_VALUE, flags, key, mask, tidy
 from themecast.ingest.time_marks import MARKS, NAMES_UTC
 from themecast.ingest.times import ORDERS, parse_times
@@ -117,7 +117,7 @@ def propose(export: Export, source: Source) -> Proposal:
     candidates = possible_headers(export, source)
     layout = with_numbers(measured(max(candidates, key=_likeness), candidates))
     header = list(dict.fromkeys(name for name in layout.header if key(name)))
-    cells = head_cells(Plan(export, layout, (), source, "UTC"), header)
+    cells = head_cells(ReadPlan(export, layout, (), source, "UTC"), header)
     numbered = {layout.header[at] for at in layout.numbered}
     header = [name for name in header if name not in numbered or any(words_in(cells.get(name)))]
     clocks = [name for name in header if _is_clock(name, words_in(cells.get(name)))]

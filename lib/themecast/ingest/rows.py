@@ -14,9 +14,9 @@ from themecast.ingest.fields import Field, clock_of
 from themecast.ingest.filler import find_filler
 from themecast.ingest.months import as_days
 from themecast.ingest.numbers import parse_numbers
-from themecast.ingest.plan import Plan
+from themecast.ingest.parse_stats import ParseStats
+from themecast.ingest.plan import ReadPlan
 from themecast.ingest.records import LONG_CELL, Records
-from themecast.ingest.tally import Tally
 from themecast.ingest.text import NO_VALUE, card_numbers, flags, mask, parse_flags, tidy, tidy_ids
 from themecast.ingest.times import INSTANT, NO_SURE_DATE, TimeReader, Times, parse_times
 from themecast.ingest.trailers import sections
@@ -41,8 +41,8 @@ _NO_VALUE = pa.array(sorted(NO_VALUE))
 class Rows:
     """Some rows of an export, typed. Each is good, skipped, or rejected for its first fault."""
 
-    def __init__(self, records: Records, plan: Plan) -> None:
-        self.records, self.plan, self.tally = records, plan, Tally()
+    def __init__(self, records: Records, plan: ReadPlan) -> None:
+        self.records, self.plan, self.stats = records, plan, ParseStats()
         self.values: dict[str, pa.Array] = {}
         """A column per field; all null where the export lacks it."""
         self.units: dict[str, pa.Array] = {}
@@ -58,7 +58,7 @@ class Rows:
             marked = [row for row, why in records.malformed.items() if why == reason]
             self.reject(np.isin(np.arange(self._size), marked), reason)
         self.reject(records.too_long, LONG_CELL)
-        self.tally.counts["new_columns"].update(records.new_columns)
+        self.stats.counts["new_columns"].update(records.new_columns)
         for field in plan.fields:
             if field.name in records.cells:
                 self.values[field.name] = self._read(field, records.cells[field.name])
@@ -90,21 +90,21 @@ class Rows:
         text = pc.ascii_lower(tidy(self.records.cells[name]).fill_null(""))
         return flags(pc.is_in(text, _NO_VALUE))
 
-    def counted(self) -> Tally:
-        """The tally, once every check has run."""
-        rejected, rows = self.rejected, self.tally.counts["rows"]
+    def counted(self) -> ParseStats:
+        """The stats, once every check has run."""
+        rejected, rows = self.rejected, self.stats.counts["rows"]
         rows.update(read=self._size, skipped=int(self._skipped.sum()))
         for number, (reason, field) in enumerate(self._reasons):
             if (where := rejected & (self._fault == number)).any():
-                self.tally.counts["rejected"][reason] += int(where.sum())
+                self.stats.counts["rejected"][reason] += int(where.sum())
                 shown = self.records.cells[field] if field else pa.nulls(self._size)
-                self.tally.note_first(reason, where, self.records.lines, shown)
+                self.stats.note_first(reason, where, self.records.lines, shown)
         if self._size:
-            self.tally.last_row = (
+            self.stats.last_row = (
                 int(self.records.lines[-1]),
                 self._size - 1 in self.records.malformed,
             )
-        return self.tally
+        return self.stats
 
     def faults(self, row: int) -> list[str]:
         """All that is wrong with a row: its shape, or else the first fault of each cell."""
@@ -166,7 +166,7 @@ class Rows:
             holds_more = flags(pc.match_substring_regex(ids, r"[;\t\n]"))
             self.reject(holds_more, f"{name} holds several cells or rows", name)
         cards, passed, failed = card_numbers(ids)
-        self.tally.counts["long_ids"].update(cards=passed, ids=failed)
+        self.stats.counts["long_ids"].update(cards=passed, ids=failed)
         self._note_doubt("long_ids", cards, pa.nulls(self._size))
         if self.plan.reading.long_ids == "cards":
             self.reject(cards, f"{name} {CARD_NUMBER}")
@@ -189,10 +189,10 @@ class Rows:
             self.reject(is_ahead & times.is_number, f"{name} {NO_SURE_DATE}", name)
             self.reject(is_ahead, f"{name} is over {MAX_DAYS_AHEAD} days in the future", name)
             is_unread |= is_ahead
-        self.tally.counts["order"].update(times.orders)
+        self.stats.counts["order"].update(times.orders)
         self._note_doubt("order", times.unsure, cells)
         if (numbers := times.is_number & ~np.asarray(is_unread)).any():
-            self.tally.counts["numbers"]["dates"] += int((numbers & ~times.lookalike).sum())
+            self.stats.counts["numbers"]["dates"] += int((numbers & ~times.lookalike).sum())
             self._note_doubt("numbers", numbers & times.lookalike, cells)
             if plan.reading.numbers == "doubtful":
                 self.reject(times.lookalike, f"{name} {NO_SURE_DATE}", name)
@@ -215,7 +215,7 @@ class Rows:
             has_halves or holds_hours(plan.layout.columns[clock_of(name)])
         )
         clocks = read_clocks(cells, "hours" if is_hours else form)
-        self.tally.counts["clock"].update(clocks.forms)
+        self.stats.counts["clock"].update(clocks.forms)
         self._note_doubt("clock", clocks.unsure, cells)
         written = pc.replace_substring_regex(tidy(dates), r"[T ]+\d\d?:\d\d.*$", "")
         days = self._reader(written)("UTC")
@@ -233,7 +233,7 @@ class Rows:
         numbers = parse_numbers(cells, self.plan.reading.decimal)
         values, percent = numbers.values, flags(pc.equal(numbers.units, "%"))
         values = np.where(percent, values / 100 if field.kind == "number" else np.nan, values)
-        self.tally.counts["decimal"].update(numbers.marks)
+        self.stats.counts["decimal"].update(numbers.marks)
         if field.kind == "integer":  # of the two ways to read 1.234, only one is whole
             if numbers.unsure.any():
                 # Both are in 1.000, and the file must show that it means the smaller.
@@ -248,7 +248,7 @@ class Rows:
         return pa.array(values, mask=np.isnan(values))
 
     def _note_doubt(self, topic: str, where: np.ndarray, cells: pa.Array) -> None:
-        self.tally.note_first(topic, where, self.records.lines, cells)
+        self.stats.note_first(topic, where, self.records.lines, cells)
 
     def _skip_filler(self) -> None:
         """Skip what is no data, and keep what the trailers among it are to be checked against."""
@@ -256,14 +256,14 @@ class Rows:
         filler = find_filler(records, self.plan, self.values, faulty)
         self._skipped |= filler.skipped
         self._note_doubt(SECOND_HEADER, filler.other_headers, pa.nulls(self._size))
-        self.tally.counts["rows"]["trailers"] += len(filler.trailers)
+        self.stats.counts["rows"]["trailers"] += len(filler.trailers)
         if not records.above_header:
             money = [field.name for field in self.plan.fields if field.kind == "money"]
             values = {name: self.values[name] for name in self.values if name in records.cells}
-            self.tally.sections = sections(filler.trailers, ~filler.no_data, faulty, values, money)
+            self.stats.sections = sections(filler.trailers, ~filler.no_data, faulty, values, money)
 
 
-def _midnights_spelt(cells: pa.Array, plan: Plan) -> pa.Array:
+def _midnights_spelt(cells: pa.Array, plan: ReadPlan) -> pa.Array:
     """A workbook gives a time at midnight as a bare date, which no zone would move."""
     has_zone = plan.source.timezone or "time_zone" in plan.layout.positions
     if plan.export.format != "excel" or not has_zone:

@@ -21,41 +21,41 @@ from themecast.ingest.blocks import blocks_of, read_block
 from themecast.ingest.fields import Field, as_mapped
 from themecast.ingest.files import Export
 from themecast.ingest.layout import table_layout
-from themecast.ingest.plan import Block, Plan, plan_for
-from themecast.ingest.records import Records, from_batches
-from themecast.ingest.rows import TYPES, Rows
-from themecast.ingest.survey import (
-    BlockTally,
+from themecast.ingest.plan import Block, ReadPlan, plan_for
+from themecast.ingest.profiling import (
+    BlockStats,
+    ExportProfile,
     Inspect,
-    Surveyed,
-    survey,
-    tally_block,
+    profile,
+    profile_block,
     with_likely_reading,
 )
+from themecast.ingest.records import Records, from_batches
+from themecast.ingest.rows import TYPES, Rows
 from themecast.quoting import quoted
 
-Kernel = Callable[[Plan, Block, Iterator[Records]], Iterable[pa.RecordBatch]]
+Kernel = Callable[[ReadPlan, Block, Iterator[Records]], Iterable[pa.RecordBatch]]
 
 _TASK_BYTES = 256 << 20
 _ROW_BYTES = 50
 
 
 def survey_exports(
-    spark: SparkSession, plans: Sequence[Plan], inspect: Inspect | None = None
-) -> list[Surveyed]:
+    spark: SparkSession, plans: Sequence[ReadPlan], inspect: Inspect | None = None
+) -> list[ExportProfile]:
     """Check every row of the exports, usually in one Spark job."""
-    return _survey(with_likely_reading(plans), partial(scan, spark), inspect)
+    return _profile(with_likely_reading(plans), partial(scan, spark), inspect)
 
 
-def typed_frame(frame: DataFrame, plan: Plan) -> DataFrame:
+def typed_frame(frame: DataFrame, plan: ReadPlan) -> DataFrame:
     """A caller's own frame, with the plan's fields read as a file's cells are. Other columns stay.
 
     Any row that cannot be read is an error.
     """
-    [found] = _survey([plan], lambda plans, *how: _scan_frame(frame, plans[0], *how), None)
+    [found] = _profile([plan], lambda plans, *how: _scan_frame(frame, plans[0], *how), None)
     found.refuse_any_rejection()
     plan, places = found.plan, found.plan.layout.positions
-    if blank := found.tally.counts["rows"]["skipped"]:
+    if blank := found.stats.counts["rows"]["skipped"]:
         raise ThemecastError(
             f"{plan.export.name} has {blank:,} rows without {' or '.join(places)}. Fill them in, "
             "or leave them out."
@@ -75,23 +75,25 @@ def typed_frame(frame: DataFrame, plan: Plan) -> DataFrame:
     return frame.mapInArrow(convert, StructType(columns))
 
 
-def _survey(
-    plans: Sequence[Plan],
-    scanned: Callable[[Sequence[Plan], Kernel, str], DataFrame],
+def _profile(
+    plans: Sequence[ReadPlan],
+    scanned: Callable[[Sequence[ReadPlan], Kernel, str], DataFrame],
     inspect: Inspect | None,
-) -> list[Surveyed]:
-    def kernel(plan: Plan, block: Block, chunks: Iterator[Records]) -> Iterator[pa.RecordBatch]:
-        yield pa.record_batch({"tally": [pickle.dumps(tally_block(plan, block, chunks, inspect))]})
+) -> list[ExportProfile]:
+    def kernel(plan: ReadPlan, block: Block, chunks: Iterator[Records]) -> Iterator[pa.RecordBatch]:
+        yield pa.record_batch(
+            {"stats": [pickle.dumps(profile_block(plan, block, chunks, inspect))]}
+        )
 
-    def run(pending: Sequence[Plan]) -> list[BlockTally]:
-        found = scanned(pending, kernel, "tally binary").collect()
-        return [pickle.loads(row.tally) for row in found]
+    def run(pending: Sequence[ReadPlan]) -> list[BlockStats]:
+        found = scanned(pending, kernel, "stats binary").collect()
+        return [pickle.loads(row.stats) for row in found]
 
-    return survey(plans, run)
+    return profile(plans, run)
 
 
 def scan(
-    spark: SparkSession, plans: Sequence[Plan], kernel: Kernel, schema: str | StructType
+    spark: SparkSession, plans: Sequence[ReadPlan], kernel: Kernel, schema: str | StructType
 ) -> DataFrame:
     """The rows that `kernel` makes of the exports."""
     files = [plan for plan in plans if plan.export.paths]
@@ -103,8 +105,10 @@ def scan(
 
 def scan_numbered(
     spark: SparkSession,
-    plans: Sequence[Plan],
-    kernel: Callable[[Mapping[str, int], Plan, Block, Iterator[Records]], Iterable[pa.RecordBatch]],
+    plans: Sequence[ReadPlan],
+    kernel: Callable[
+        [Mapping[str, int], ReadPlan, Block, Iterator[Records]], Iterable[pa.RecordBatch]
+    ],
     schema: pa.Schema,
 ) -> DataFrame:
     """As `scan`, for a kernel that gives rows their export's number. Adds its name, `_file`."""
@@ -115,11 +119,11 @@ def scan_numbered(
 
 
 def scan_rejections(
-    spark: SparkSession, plans: Sequence[Plan], inspect: Inspect | None, load: int
+    spark: SparkSession, plans: Sequence[ReadPlan], inspect: Inspect | None, load: int
 ) -> DataFrame:
-    """A row of `rejected_rows` for each row that the surveyed plans reject."""
+    """A row of `rejected_rows` for each row that the profiled plans reject."""
 
-    def kernel(plan: Plan, block: Block, chunks: Iterator[Records]) -> Iterator[pa.RecordBatch]:
+    def kernel(plan: ReadPlan, block: Block, chunks: Iterator[Records]) -> Iterator[pa.RecordBatch]:
         for records in chunks:
             rows = Rows(records, plan)
             if inspect:
@@ -134,7 +138,7 @@ def scan_rejections(
 
 def spark_plan(
     spark: SparkSession, export: Export, source: Source, fields: Sequence[Field], timezone: str
-) -> Plan:
+) -> ReadPlan:
     """A first plan for any export, also one whose columns only Spark can name."""
     layout = None
     if not export.paths:
@@ -165,7 +169,7 @@ def open_table(spark: SparkSession, export: Export) -> DataFrame:
 
 
 def _scan_files(
-    spark: SparkSession, plans: Sequence[Plan], kernel: Kernel, schema: str | StructType
+    spark: SparkSession, plans: Sequence[ReadPlan], kernel: Kernel, schema: str | StructType
 ) -> DataFrame:
     """Workers read the bytes themselves: passing lines through the JVM costs more than parsing."""
     blocks = [(plan, block) for plan in plans for block in blocks_of(plan)]
@@ -187,7 +191,7 @@ def _scan_files(
 
 
 def _scan_frame(
-    frame: DataFrame, plan: Plan, kernel: Kernel, schema: str | StructType
+    frame: DataFrame, plan: ReadPlan, kernel: Kernel, schema: str | StructType
 ) -> DataFrame:
     def run(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         task = TaskContext.get()

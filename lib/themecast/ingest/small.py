@@ -16,8 +16,8 @@ from themecast.ingest.blocks import read_all
 from themecast.ingest.fields import Field
 from themecast.ingest.files import Export, find_exports
 from themecast.ingest.plan import plan_for
+from themecast.ingest.profiling import profile, run_here
 from themecast.ingest.rows import Rows
-from themecast.ingest.survey import run_here, survey
 from themecast.ingest.text import flags, key, tidy
 from themecast.ingest.unread import passed_over_in
 
@@ -81,7 +81,7 @@ def _read(
     ]
     plan = replace(plan_for(export, source, [*fields, *map(Field, unknown)]), in_one_block=True)
     try:
-        [found] = survey([plan], run_here)
+        [found] = profile([plan], run_here)
     except ThemecastError as error:  # an ambiguous cell, say; the others are still checked
         faults.append(str(error))
     else:

@@ -12,7 +12,7 @@ from themecast.errors import did_you_mean
 from themecast.ingest.answers import channel_bits, each
 from themecast.ingest.fields import Field
 from themecast.ingest.list_reader import CUSTOMER, ListReader
-from themecast.ingest.plan import Plan
+from themecast.ingest.plan import ReadPlan
 from themecast.ingest.rows import Rows
 from themecast.ingest.text import NO_VALUE, flags, key, mask
 
@@ -76,7 +76,7 @@ class SuppressionReader(ListReader):
     def own_fields(self) -> list[Field]:
         return [CUSTOMER, Field("campaign")]
 
-    def fixes(self, plans: Sequence[Plan], unread: list[str]) -> list[str]:
+    def fixes(self, plans: Sequence[ReadPlan], unread: list[str]) -> list[str]:
         alone = self.pasted(other_columns=[*self.source.other_columns, *unread])
         return [
             "If only the rows with a yes in such a column are opt-outs, name it under "

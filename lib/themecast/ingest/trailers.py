@@ -57,7 +57,7 @@ class Trailer:
 
 
 @dataclass(frozen=True)
-class Section:
+class FileSection:
     """The rows up to a trailer, or up to the end of what was read."""
 
     sums: Counter[str] = field(default_factory=Counter)
@@ -104,7 +104,7 @@ def sections(
     faulty: np.ndarray,
     values: Mapping[str, pa.Array],
     money: Sequence[str],
-) -> list[Section]:
+) -> list[FileSection]:
     """The sums of some consecutive rows, parted at their trailers, which are given by position."""
     amounts = {n: values[n].to_numpy(zero_copy_only=False) for n in money if n in values}
     groups, labels = np.zeros(len(is_data), np.int64), [""]
@@ -123,11 +123,13 @@ def sections(
             added = np.bincount(2 * groups[rows] + (signed < 0), np.abs(signed))
             for at in np.flatnonzero(added):
                 sums[f"{name} {'+-'[at % 2]}{labels[at // 2]}"] += added[at]
-        found.append(Section(sums, trailers.get(stop)))
+        found.append(FileSection(sums, trailers.get(stop)))
     return found
 
 
-def joined(first: list[Section], second: Sequence[Section], lines_before: int) -> list[Section]:
+def joined(
+    first: list[FileSection], second: Sequence[FileSection], lines_before: int
+) -> list[FileSection]:
     """The sections of two runs of rows, of which the second follows the first."""
     found = list(first)
     for section in second:
@@ -135,14 +137,16 @@ def joined(first: list[Section], second: Sequence[Section], lines_before: int) -
             section.trailer, line=section.trailer.line + lines_before
         )
         is_open = found and found[-1].trailer is None
-        found.append(Section(found.pop().sums + section.sums if is_open else section.sums, trailer))
+        found.append(
+            FileSection(found.pop().sums + section.sums if is_open else section.sums, trailer)
+        )
         if len(found) > _MOST_SECTIONS:
-            found[:2] = [Section(found[0].sums + found[1].sums, found[1].trailer)]
+            found[:2] = [FileSection(found[0].sums + found[1].sums, found[1].trailer)]
     return found
 
 
 def disagreement(
-    found: Sequence[Section], counted: str, *, all_of_them: bool
+    found: Sequence[FileSection], counted: str, *, all_of_them: bool
 ) -> tuple[int, str] | None:
     """The line of the first trailer that fits neither its own rows nor all above it, and why.
 

@@ -21,7 +21,7 @@ from themecast.ingest.meanings import (
     written_sides,
 )
 from themecast.ingest.numbers import currency_code, same_currency
-from themecast.ingest.plan import Block, Plan
+from themecast.ingest.plan import Block, ReadPlan
 from themecast.ingest.records import Records
 from themecast.ingest.rows import Rows
 from themecast.ingest.text import (
@@ -77,7 +77,7 @@ ACCEPTED = pa.schema(
 )
 ID_COLUMNS = ("customer_id", "transaction_id")
 WEEK = 7 * DAY
-"""In microseconds. The tally names each week that has a row by its number since 1970."""
+"""In microseconds. The stats name each week that has a row by its number since 1970."""
 _QUARTER_HOUR = DAY // 96
 _LARGEST_AMOUNT = 1e12
 
@@ -93,24 +93,24 @@ class Feed:
     negative_debits: frozenset[str] = frozenset()
     """The exports that have a direction column and write their debits with a minus."""
     has_cards_in_ids: bool = True
-    """False once a survey has found none, which spares the next pass the search."""
+    """False once a profile has found none, which spares the next pass the search."""
     with_reversals: bool = False
     """Whether `accepted` also gives the rows that may cancel a purchase, with their `status`."""
 
     def inspect(self, rows: Rows) -> None:
-        """Tally what decides whether the load goes ahead, and what it must be compared with."""
-        read, tally = self._checked(rows), rows.tally
+        """Count what decides whether the load goes ahead, and what it must be compared with."""
+        read, stats = self._checked(rows), rows.stats
         checked = _completed(read)
-        tally.count_values("sensitive", self.labeller.sensitive_categories(checked["category"]))
+        stats.count_values("sensitive", self.labeller.sensitive_categories(checked["category"]))
         merchants = checked["merchant_raw"]
         merchants = without_cards(merchants) if self.labeller.mode == "merchants" else merchants
         themes = self.labeller.theme_names(checked["category"], merchants)
-        tally.count_values("themes", themes)
+        stats.count_values("themes", themes)
         unknown = checked["category"].filter(pc.equal(themes, UNKNOWN))
-        tally.count_values("unknown", unknown.fill_null("(blank)"))
-        tally.count_values("currencies", checked["currency"])
+        stats.count_values("unknown", unknown.fill_null("(blank)"))
+        stats.count_values("currencies", checked["currency"])
         amounts, ids = checked["amount"].to_numpy(), read["transaction_id"]
-        tally.counts["rows"].update(
+        stats.counts["rows"].update(
             good=len(checked),
             purchases=int((amounts > 0).sum()),
             # Those in a credit column say nothing about the sign of spending.
@@ -125,10 +125,10 @@ class Feed:
         for name, column in (times | {"transaction_id": ids} | _id_lengths(checked)).items():
             low, high = pc.min_max(column).as_py().values()
             if low is not None:
-                tally.spans[name] = low, high
+                stats.spans[name] = low, high
 
     def accepted(
-        self, numbers: Mapping[str, int], plan: Plan, block: Block, chunks: Iterator[Records]
+        self, numbers: Mapping[str, int], plan: ReadPlan, block: Block, chunks: Iterator[Records]
     ) -> Iterator[pa.RecordBatch]:
         """The good rows as ACCEPTED, with the number of their export."""
         for records in chunks:
@@ -168,7 +168,7 @@ class Feed:
                 ids = pc.if_else(pc.is_in(ids, pa.array(placeholders)), NO_TEXT, ids)
             if self.has_cards_in_ids:
                 given, ids = ids, ids_without_cards(ids)
-                rows.tally.counts["rows"]["cards_in_ids"] += not ids.equals(given)
+                rows.stats.counts["rows"]["cards_in_ids"] += not ids.equals(given)
         statuses = read_statuses(rows, self.source.statuses)
         if "known_at" in cells and values["known_at"].null_count:
             # It would come again once posted, and without an id it would then count twice.
@@ -236,14 +236,14 @@ class Feed:
 
 
 def _count_days(rows: Rows, happened: pa.Array, stated: pa.Array) -> None:
-    """Tally the weeks in which rows happened, the days they were known on, and clock times."""
-    moments, tally = happened.to_numpy(), rows.tally
-    tally.counts["weeks"].update(map(str, pc.unique(moments // WEEK).to_pylist()))
+    """Count the weeks in which rows happened, the days they were known on, and clock times."""
+    moments, stats = happened.to_numpy(), rows.stats
+    stats.counts["weeks"].update(map(str, pc.unique(moments // WEEK).to_pylist()))
     days = np.maximum(moments, stated.fill_null(0).to_numpy()) // DAY
-    tally.counts["days"].update({str(day): n for day, n in _counts(days)})
+    stats.counts["days"].update({str(day): n for day, n in _counts(days)})
     # Dates alone give one time of day, or two with summer time.
     clock = np.unique(moments[:1000] % DAY)
-    tally.counts["rows"]["with_time"] += len(clock) > 2 or bool((clock % _QUARTER_HOUR).any())
+    stats.counts["rows"]["with_time"] += len(clock) > 2 or bool((clock % _QUARTER_HOUR).any())
 
 
 def _counts(values: np.ndarray) -> Iterator[tuple[int, int]]:
@@ -276,7 +276,7 @@ def _leave_out(rows: Rows, statuses: pa.Array, ids: pa.Array) -> np.ndarray:
     cancels = rows.good & (is_reversed | (is_word(statuses, "declined") & has_id))
     # A reversal that cannot be read stays rejected: its purchase would go on counting.
     is_left_out = flags(statuses.is_valid()) & (rows.good | rows.rejected & ~(is_reversed & has_id))
-    rows.tally.count_values("left_out", statuses.filter(is_left_out))
+    rows.stats.count_values("left_out", statuses.filter(is_left_out))
     rows.skip(is_left_out)
     return rows.good | cancels
 
@@ -291,7 +291,7 @@ def _named_currencies(rows: Rows) -> pa.Array:
     written = pc.coalesce(pa.nulls(len(stated), pa.string()), *rows.units.values())
     if "currency" in rows.records.cells:
         is_blank = flags(stated.is_null()) & flags(written.is_null())
-        rows.tally.counts["rows"]["without_currency"] += int((is_blank & rows.good).sum())
+        rows.stats.counts["rows"]["without_currency"] += int((is_blank & rows.good).sum())
         pairs = pc.binary_join_element_wise(written, stated, " ")
         for pair in pc.unique(pairs).drop_null().to_pylist():
             sign, code = pair.split(" ", 1)
@@ -306,7 +306,7 @@ def _named_currencies(rows: Rows) -> pa.Array:
             is_marked = is_marked & ~flags(
                 pc.match_substring_regex(tidy(rows.records.cells[name]), "[$€£]")
             )
-        rows.tally.counts["rows"]["with_unit"] += int((is_marked & rows.good).sum())
+        rows.stats.counts["rows"]["with_unit"] += int((is_marked & rows.good).sum())
     return pc.coalesce(stated, written)
 
 

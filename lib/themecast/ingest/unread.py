@@ -5,21 +5,21 @@ from pathlib import PurePosixPath
 
 from themecast.config.sources import Source
 from themecast.ingest.files import files_passed_over, named
-from themecast.ingest.plan import Plan
-from themecast.ingest.survey import Surveyed
+from themecast.ingest.plan import ReadPlan
+from themecast.ingest.profiling import ExportProfile
 from themecast.ingest.text import mask
 
 _MOST_SHOWN = 5
 
 
-def notes(source: Source, surveyed: Sequence[Surveyed]) -> list[str]:
+def notes(source: Source, profiled: Sequence[ExportProfile]) -> list[str]:
     """Lines for a summary. What the settings name as unread is not mentioned."""
     files = [PurePosixPath(path).name for path in files_passed_over(source)]
     lines = _note(files, "file", "by name or suffix", "List each under `path` or `unread_files`")
-    return lines + passed_over_in([found.plan for found in surveyed])
+    return lines + passed_over_in([found.plan for found in profiled])
 
 
-def passed_over_in(plans: Sequence[Plan]) -> list[str]:
+def passed_over_in(plans: Sequence[ReadPlan]) -> list[str]:
     """The lines about sheets and titles. A strict source reads both."""
     sheets = [f"{sheet!r} in {_name(plan)}" for plan in plans for sheet in plan.layout.other_sheets]
     titles = [
@@ -34,7 +34,7 @@ def passed_over_in(plans: Sequence[Plan]) -> list[str]:
     ]
 
 
-def _name(plan: Plan) -> str:
+def _name(plan: ReadPlan) -> str:
     return named([plan.export])
 
 

@@ -17,7 +17,7 @@ from themecast.ingest.currencies import BY_NUMBER, lettered
 from themecast.ingest.fields import Field
 from themecast.ingest.meanings import DIRECTIONS, STATUSES, word_key
 from themecast.ingest.numbers import currency_code
-from themecast.ingest.plan import Plan, Reading
+from themecast.ingest.plan import Reading, ReadPlan
 from themecast.ingest.text import key, mask, tidy
 from themecast.ingest.time_marks import MARKS, mark_of
 
@@ -86,7 +86,7 @@ _HARM = {
 }
 
 
-def unused_columns(plans: Sequence[Plan]) -> list[str]:
+def unused_columns(plans: Sequence[ReadPlan]) -> list[str]:
     """A line for each of `suspects`, from one export of each shape."""
     one_of_each = {plan.layout.header: plan for plan in plans}.values()
     found = dict.fromkeys(pair for plan in one_of_each for pair in suspects(plan))
@@ -98,7 +98,7 @@ def unused_columns(plans: Sequence[Plan]) -> list[str]:
     ]
 
 
-def suspects(plan: Plan) -> list[tuple[str, str]]:
+def suspects(plan: ReadPlan) -> list[tuple[str, str]]:
     """Each unused column that may have a role which the settings leave open, and that role."""
     taken = set(plan.layout.positions.values())
     unused = [name for at, name in enumerate(plan.layout.header) if at not in taken and key(name)]
@@ -110,7 +110,7 @@ def suspects(plan: Plan) -> list[tuple[str, str]]:
     return [(name, role) for name, role in roles if role and role not in settled]
 
 
-def head_cells(plan: Plan, names: Iterable[str]) -> dict[str, pa.Array]:
+def head_cells(plan: ReadPlan, names: Iterable[str]) -> dict[str, pa.Array]:
     """These columns' cells in an export's first rows."""
     positions = {name: plan.layout.header.index(name) for name in names}
     head = replace(

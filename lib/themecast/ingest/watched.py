@@ -13,9 +13,9 @@ from themecast.errors import ThemecastError
 from themecast.ingest.fields import Field
 from themecast.ingest.meanings import DIRECTIONS, is_word, meanings_of, statuses_of, word_key
 from themecast.ingest.numbers import currency_code, same_currency
-from themecast.ingest.plan import Plan
+from themecast.ingest.plan import ReadPlan
+from themecast.ingest.profiling import ExportProfile, merged
 from themecast.ingest.rows import Rows
-from themecast.ingest.survey import Surveyed, merged
 from themecast.ingest.text import key, mask
 from themecast.ingest.time_marks import MARKS, moved_by
 from themecast.ingest.unused import is_billed, is_plainly, suspects
@@ -24,8 +24,8 @@ WATCHED = "unread "
 """A watched field is named `unread KIND COLUMN`."""
 
 
-def watched_fields(plans: Sequence[Plan]) -> list[Field]:
-    """The unread columns that may change an amount or a time, to be surveyed too."""
+def watched_fields(plans: Sequence[ReadPlan]) -> list[Field]:
+    """The unread columns that may change an amount or a time, to be profiled too."""
     found = {
         (column, kind)
         for plan in {plan.layout.header: plan for plan in plans}.values()
@@ -35,7 +35,7 @@ def watched_fields(plans: Sequence[Plan]) -> list[Field]:
     return [Field(f"{WATCHED}{kind} {name}", spellings=(name,)) for name, kind in sorted(found)]
 
 
-def unwatched(plan: Plan) -> Plan:
+def unwatched(plan: ReadPlan) -> ReadPlan:
     """The plan with only the fields that are stored."""
     layout = plan.layout
     positions = {name: at for name, at in layout.positions.items() if not name.startswith(WATCHED)}
@@ -43,7 +43,7 @@ def unwatched(plan: Plan) -> Plan:
 
 
 def watch(rows: Rows, amounts: np.ndarray, source: TransactionSource) -> None:
-    """Tally the watched columns' words, in the rows that they could change."""
+    """Count the watched columns' words, in the rows that they could change."""
     for name in rows.records.cells:
         kind = name.split(" ")[1] if name.startswith(WATCHED) else None
         if not kind or (kind != "status" and kind in rows.records.cells):
@@ -55,20 +55,20 @@ def watch(rows: Rows, amounts: np.ndarray, source: TransactionSource) -> None:
             matters = rows.good & moved_by(rows, kind, rows.values[name])
         if "status" in rows.records.cells:
             matters &= is_word(statuses_of(rows.values["status"], source.statuses), "completed")
-        rows.tally.count_values(name, rows.values[name].fill_null("").filter(pa.array(matters)))
+        rows.stats.count_values(name, rows.values[name].fill_null("").filter(pa.array(matters)))
 
 
-def check_watched(surveyed: Sequence[Surveyed], source: TransactionSource) -> None:
-    for found in surveyed:
+def check_watched(profiled: Sequence[ExportProfile], source: TransactionSource) -> None:
+    for found in profiled:
         for name in (name for name in found.plan.layout.positions if name.startswith(WATCHED)):
             _, kind, column = name.split(" ", 2)
-            if not (words := found.tally.counts[name]):
+            if not (words := found.stats.counts[name]):
                 continue
             fault: str | None
             if kind in MARKS:
                 fault = f"would change the time of {words.total():,} rows ({_shown([*words])})"
             elif kind == "currency":
-                fault = _other_currencies(merged(surveyed, name), source)
+                fault = _other_currencies(merged(profiled, name), source)
             else:
                 is_open = kind not in found.plan.layout.positions
                 is_the_one = is_open and is_plainly(kind, column, words)

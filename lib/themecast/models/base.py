@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from themecast.errors import ThemecastError
-from themecast.features.definitions import Definition, Retention
+from themecast.features.definitions import Definition, HistoryLimits
 from themecast.features.histories import Histories
 from themecast.models.attributes import Attribute
 from themecast.models.vocabulary import Vocabulary
@@ -25,7 +25,7 @@ class Card:
     name: str
     vocabulary: Vocabulary
     window_days: int
-    retention: Retention
+    retention: HistoryLimits
     """How much of the past its histories kept."""
     popularity: tuple[float, ...]
     """Each theme's share of all customers' next purchases."""
@@ -48,7 +48,7 @@ class Card:
         plain = card_fields(text)
         parts: dict[str, Any] = {
             "vocabulary": Vocabulary(plain["vocabulary"]),
-            "retention": Retention(**plain["retention"]),
+            "retention": HistoryLimits(**plain["retention"]),
             "attributes": tuple(Attribute(**each) for each in plain["attributes"]),
             "definitions": tuple(Definition(**each) for each in plain["definitions"]),
         }

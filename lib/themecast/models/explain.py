@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from themecast.errors import ThemecastError, did_you_mean
 from themecast.features.histories import Histories
-from themecast.features.ledger import NEVER, Ledger
+from themecast.features.point_in_time import NEVER, PointInTimeEvents
 from themecast.features.ragged import Ragged, offsets_of
 from themecast.models.base import ThemeModel
 
@@ -33,25 +33,31 @@ class Explanation:
 
 
 def explain(
-    model: ThemeModel, ledger: Ledger, customer: int, as_of: int, theme: str | None = None
+    model: ThemeModel,
+    timeline: PointInTimeEvents,
+    customer: int,
+    as_of: int,
+    theme: str | None = None,
 ) -> Explanation:
     """Predict again with each recent purchase left out in turn. This suits any model.
 
     Args:
-        customer: A row of the ledger.
+        customer: A row of the timeline.
         theme: Left out, the likeliest next theme.
     """
     vocabulary = model.card.vocabulary
     if theme is not None and theme not in vocabulary.column_of:
         hint = did_you_mean(theme, vocabulary.names)
         raise ThemecastError(f"The model does not predict the theme {theme!r}.{hint}")
-    history = ledger.at(np.array([customer]), as_of)
+    history = timeline.at(np.array([customer]), as_of)
     next_theme, in_window = (each[0] for each in model.predict(history))
     column = int(next_theme.argmax()) if theme is None else vocabulary.column_of[theme]
     events = history.events.last(model.card.retention.length).values
 
-    own = slice(*ledger.events.offsets[customer : customer + 2])
-    known = ledger.events.values[own][(ledger.known[own] <= as_of) & (ledger.until[own] > as_of)]
+    own = slice(*timeline.events.offsets[customer : customer + 2])
+    known = timeline.events.values[own][
+        (timeline.known[own] <= as_of) & (timeline.until[own] > as_of)
+    ]
     omitted = np.arange(len(known) - len(events), len(known))
     without = np.zeros((2, len(events)), np.float32)
     step = max(1, _EVENTS_AT_ONCE // max(len(known), 1))
@@ -75,7 +81,7 @@ def _omitting(history: Histories, events: np.ndarray, omitted: np.ndarray) -> Hi
     """A row for each omitted place: the history of all the other events, summaries included."""
     copies, as_of = len(omitted), int(history.as_of[0])
     _, kept = np.nonzero(np.arange(len(events)) != omitted[:, None])
-    ledger = Ledger(
+    timeline = PointInTimeEvents(
         pa.nulls(copies),
         Ragged(offsets_of(np.full(copies, len(events) - 1)), events.take(kept)),
         np.full(len(kept), as_of, np.int32),
@@ -84,4 +90,4 @@ def _omitting(history: Histories, events: np.ndarray, omitted: np.ndarray) -> Hi
         history.retention,
     )
     attributes = history.take(np.zeros(copies, np.int64)).attributes
-    return replace(ledger.at(np.arange(copies), as_of), attributes=attributes)
+    return replace(timeline.at(np.arange(copies), as_of), attributes=attributes)

@@ -13,7 +13,7 @@ from themecast.ingest.answers import each
 from themecast.ingest.damage import EmptyFileError
 from themecast.ingest.fields import Field
 from themecast.ingest.files import Export
-from themecast.ingest.plan import Block, Plan, plan_for
+from themecast.ingest.plan import Block, ReadPlan, plan_for
 from themecast.ingest.records import Records
 from themecast.ingest.rows import TYPES, Rows
 from themecast.ingest.text import flags, key, mask
@@ -51,7 +51,7 @@ def is_empty(export: Export, source: Outcomes) -> bool:
     return False
 
 
-def check_columns(plan: Plan, kinds: Kinds) -> None:
+def check_columns(plan: ReadPlan, kinds: Kinds) -> None:
     found, name = plan.layout.positions, plan.export.name
     columns = ", ".join(repr(mask(column)[:60]) for column in plan.layout.header[:40] if column)
     if "customer_id" not in found and "message_id" not in found:
@@ -78,7 +78,7 @@ class Reports:
         """Respell kinds and campaigns, reject what cannot be read, and count the rest."""
         values, ours = rows.values, {key(name): name for name in self.campaigns}
         words = _keep(rows, self.kinds, CREDITED)
-        rows.tally.count_values("ignored", words.filter(flags(pc.equal(values["kind"], IGNORE))))
+        rows.stats.count_values("ignored", words.filter(flags(pc.equal(values["kind"], IGNORE))))
         rows.reject(flags(values["timestamp"].is_null()), "timestamp has no value")
         too_large = flags(pc.greater(pc.abs(values["value"]), _LARGEST_VALUE))
         rows.reject(too_large, "value is too large", "value")
@@ -94,13 +94,15 @@ class Reports:
         values["campaign"] = pc.if_else(is_bounce, names.fill_null(""), names)
 
         good = rows.good
-        rows.tally.count_values("strange", names.filter(is_strange & is_unnamed & good))
-        rows.tally.count_values("credited", values["kind"].filter(good))
+        rows.stats.count_values("strange", names.filter(is_strange & is_unnamed & good))
+        rows.stats.count_values("credited", values["kind"].filter(good))
         if good.any():
             span = pc.min_max(values["timestamp"].filter(good).cast(pa.int64())).as_py()
-            rows.tally.spans["timestamp"] = span["min"], span["max"]
+            rows.stats.spans["timestamp"] = span["min"], span["max"]
 
-    def read(self, plan: Plan, block: Block, chunks: Iterator[Records]) -> Iterator[pa.RecordBatch]:
+    def read(
+        self, plan: ReadPlan, block: Block, chunks: Iterator[Records]
+    ) -> Iterator[pa.RecordBatch]:
         """The good rows, in `SCHEMA`."""
         for records in chunks:
             rows = Rows(records, plan)
@@ -119,10 +121,12 @@ class Stops:
         kinds, times = rows.values["kind"], rows.values["timestamp"]
         rows.reject(flags(times.is_null()) & flags(pc.equal(kinds, LIFT)), "timestamp has no value")
         rows.values["timestamp"] = times.fill_null(rows.plan.now)  # a no needs no date
-        rows.tally.count_values("stops", kinds.filter(rows.good))
-        rows.tally.count_values(UNKNOWN, words.filter(rows.good & flags(pc.equal(kinds, UNKNOWN))))
+        rows.stats.count_values("stops", kinds.filter(rows.good))
+        rows.stats.count_values(UNKNOWN, words.filter(rows.good & flags(pc.equal(kinds, UNKNOWN))))
 
-    def read(self, plan: Plan, block: Block, chunks: Iterator[Records]) -> Iterator[pa.RecordBatch]:
+    def read(
+        self, plan: ReadPlan, block: Block, chunks: Iterator[Records]
+    ) -> Iterator[pa.RecordBatch]:
         """The good rows, in `STOP_SCHEMA`."""
         for records in chunks:
             rows = Rows(records, plan)

@@ -9,7 +9,7 @@ from themecast.causal import wording
 from themecast.causal.measurement import share_fault
 from themecast.causal.wording import money
 from themecast.reports import health, predictions, tonight
-from themecast.reports.facts import Facts
+from themecast.reports.facts import ReportFacts
 from themecast.reports.parts import counted, day_text
 
 _UNCATEGORISED_SHARE = 0.05
@@ -24,13 +24,13 @@ class Alert(NamedTuple):
     is_urgent: bool = False
 
 
-def alerts(facts: Facts) -> list[Alert]:
+def alerts(facts: ReportFacts) -> list[Alert]:
     found = [*_campaigns(facts), *_measurement(facts), *_data(facts)]
     found += _model(facts) if facts.predicts_themes else ()
     return sorted(found, key=lambda alert: not alert.is_urgent)
 
 
-def _campaigns(facts: Facts) -> Iterator[Alert]:
+def _campaigns(facts: ReportFacts) -> Iterator[Alert]:
     if facts.conf.campaigns and not facts.campaigns:
         text = "Run “themecast decide” for it, unless it is a backfill."
         yield Alert("tonight", "This day is not decided", text)
@@ -53,7 +53,7 @@ def _campaigns(facts: Facts) -> Iterator[Alert]:
             yield Alert("tonight", re.sub("^the ", "The ", title.rstrip(".")), text, True)
 
 
-def _measurement(facts: Facts) -> Iterator[Alert]:
+def _measurement(facts: ReportFacts) -> Iterator[Alert]:
     faults, anchor = facts.holdout_faults, "value" if facts.predicts_themes else "tonight"
     if (share := facts.night.get("holdout_share")) is not None:
         people = facts.night["customers"]
@@ -76,7 +76,7 @@ def _measurement(facts: Facts) -> Iterator[Alert]:
             yield Alert(anchor, f"{row['campaign'] or 'Messaging'} is losing money", text, True)
 
 
-def _data(facts: Facts) -> Iterator[Alert]:
+def _data(facts: ReportFacts) -> Iterator[Alert]:
     read, rejected = (sum(row[name] for row in facts.loads) for name in ("read", "rejected"))
     if rejected:
         title = f"{rejected:,} of {counted(read, 'row')} rejected"
@@ -98,7 +98,7 @@ def _data(facts: Facts) -> Iterator[Alert]:
             )
 
 
-def _model(facts: Facts) -> Iterator[Alert]:
+def _model(facts: ReportFacts) -> Iterator[Alert]:
     if facts.failed_training:
         text = "The champion goes on scoring. Run “themecast train” to see the cause."
         yield Alert(

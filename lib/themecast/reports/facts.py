@@ -13,7 +13,7 @@ Row = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Facts:
+class ReportFacts:
     """One night, and what led up to it. Lists of rows are from the table of the same name."""
 
     as_of: date

@@ -3,23 +3,23 @@
 from pathlib import PurePath
 
 from themecast.reports import charts
-from themecast.reports.facts import Facts
-from themecast.reports.parts import Grid, Panel, Section, View, counted
+from themecast.reports.facts import ReportFacts
+from themecast.reports.parts import Grid, PageSection, Panel, View, counted
 
 
-def section(facts: Facts) -> Section:
+def section(facts: ReportFacts) -> PageSection:
     intro = "What came in for tonight, and how long the work took."
-    return Section("data", "Data and timing", intro, [_quality(facts), _times(facts)])
+    return PageSection("data", "Data and timing", intro, [_quality(facts), _times(facts)])
 
 
-def reasons(facts: Facts, most: int) -> str:
+def reasons(facts: ReportFacts, most: int) -> str:
     """The commonest reasons for refusing a row, as a sentence; empty without any."""
     commonest = sorted(facts.rejected.items(), key=lambda pair: -pair[1])[:most]
     listed = "; ".join(f"{reason} ({rows:,})" for reason, rows in commonest)
     return listed and f"Why: {listed}."
 
 
-def _quality(facts: Facts) -> Panel:
+def _quality(facts: ReportFacts) -> Panel:
     if not facts.loads:
         return Panel.empty(
             "Data quality",
@@ -41,7 +41,7 @@ def _quality(facts: Facts) -> Panel:
     return Panel("Data quality", [View(" ".join(filter(None, sentences)), grid=grid)], how)
 
 
-def _times(facts: Facts) -> Panel:
+def _times(facts: ReportFacts) -> Panel:
     if not (tonight := facts.seconds.get(facts.as_of)):
         return Panel.empty("Step times", "No step had anything to do for this day.")
     slowest = max(tonight, key=tonight.__getitem__)

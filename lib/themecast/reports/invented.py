@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from themecast.features.events import DAY, EVENT, MILLS
-from themecast.features.ledger import NEVER, Ledger
+from themecast.features.point_in_time import NEVER, PointInTimeEvents
 from themecast.features.ragged import Ragged, pack
 from themecast.models.base import Card
 
@@ -26,8 +26,8 @@ STORIES: dict[str, list[Purchase]] = {
 }
 
 
-def invented(card: Card, as_of: int) -> tuple[list[str], Ledger]:
-    """Each story's title, and a ledger with a row for each. Nobody has an attribute.
+def invented(card: Card, as_of: int) -> tuple[list[str], PointInTimeEvents]:
+    """Each story's title, and a timeline with a row for each. Nobody has an attribute.
 
     The model's commonest themes stand in for those of ours that it does not know.
     """
@@ -48,7 +48,7 @@ def invented(card: Card, as_of: int) -> tuple[list[str], Ledger]:
         each.name: pa.nulls(len(STORIES), pa.string() if each.levels else pa.float64())
         for each in card.attributes
     }
-    return [title.format_map(cast) for title in STORIES], Ledger(
+    return [title.format_map(cast) for title in STORIES], PointInTimeEvents(
         pa.nulls(len(STORIES)),
         Ragged.of_rows(rows, events, len(STORIES)),
         (events["time"] // DAY + 1).astype(np.int32),

@@ -4,8 +4,8 @@ from itertools import cycle, groupby
 
 from themecast.causal.wording import money
 from themecast.reports import charts, race
-from themecast.reports.facts import Facts, Row
-from themecast.reports.parts import Chart, Control, Grid, Panel, Section, View, counted
+from themecast.reports.facts import ReportFacts, Row
+from themecast.reports.parts import Chart, Control, Grid, PageSection, Panel, View, counted
 
 SHOWN_PURCHASES = 20
 _RANKS = ("The likeliest theme", "The second likeliest", "The third likeliest")
@@ -13,13 +13,13 @@ _HEADS = (charts.BLUE, "#8fb4e3", "#8455b5", "#c9b0e3")
 _RACERS = (charts.BLUE, charts.RED, charts.TEAL, charts.AMBER, charts.GREY)
 
 
-def section(facts: Facts) -> Section:
+def section(facts: ReportFacts) -> PageSection:
     intro = "Try the ideas behind the night. Every result comes from the code that runs it."
     attention = [_attention(facts)] if facts.predicts_themes else []
-    return Section("labs", "Labs", intro, [*attention, _bandits(facts)])
+    return PageSection("labs", "Labs", intro, [*attention, _bandits(facts)])
 
 
-def _attention(facts: Facts) -> Panel:
+def _attention(facts: ReportFacts) -> Panel:
     title = "Attention lab: which purchases drive a prediction?"
     if not facts.attention:
         return Panel.empty(title, "The night's model is no longer in the registry.", is_wide=True)
@@ -91,7 +91,7 @@ def _name(purchase: Row) -> str:
     return f"{purchase['theme']}, {counted(purchase['days_ago'], 'day')} ago"
 
 
-def _bandits(facts: Facts) -> Panel:
+def _bandits(facts: ReportFacts) -> Panel:
     controls = [
         Control("Email's feedback delay", [counted(d, "day") for d in race.DELAYS], 2, True),
         Control("Fatigue cap", [f"{counted(cap, 'message')} a day" for cap in race.CAPS], 1, True),

@@ -10,11 +10,11 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from themecast.reports import health, labs, predictions, sending, tonight, value
 from themecast.reports.alerts import alerts
-from themecast.reports.facts import Facts
-from themecast.reports.parts import Section, day_text
+from themecast.reports.facts import ReportFacts
+from themecast.reports.parts import PageSection, day_text
 
 
-def sections(facts: Facts) -> list[Section]:
+def sections(facts: ReportFacts) -> list[PageSection]:
     has_messages = bool(facts.conf.campaigns or facts.campaigns)
     every = [
         tonight.section(facts),
@@ -28,7 +28,7 @@ def sections(facts: Facts) -> list[Section]:
     return [section for section in every if section]
 
 
-def render(facts: Facts) -> str:
+def render(facts: ReportFacts) -> str:
     jinja = Environment(
         loader=PackageLoader(__package__),
         autoescape=True,

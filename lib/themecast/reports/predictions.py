@@ -8,8 +8,8 @@ import numpy as np
 from themecast.evaluation.drift import LARGE, NOTABLE, REFERENCE_WEEKS, Shift
 from themecast.evaluation.report import TITLES
 from themecast.reports import charts
-from themecast.reports.facts import Facts, Row, days_to_mature
-from themecast.reports.parts import Control, Grid, Panel, Section, View, counted, day_text
+from themecast.reports.facts import ReportFacts, Row, days_to_mature
+from themecast.reports.parts import Control, Grid, PageSection, Panel, View, counted, day_text
 
 RECENT_NIGHTS = 7
 _PURCHASES = ("The last 7 days", f"Up to {REFERENCE_WEEKS} weeks before")
@@ -35,7 +35,7 @@ _VERDICTS = {
 _FEWEST_PAIRS = 30
 
 
-def section(facts: Facts) -> Section:
+def section(facts: ReportFacts) -> PageSection:
     intro = (
         "Past predictions against what customers then bought, beside the frequency baseline, which "
         "expects each customer to buy what they usually do."
@@ -43,10 +43,12 @@ def section(facts: Facts) -> Section:
     judged = (
         [_accuracy(facts), _calibration(facts)] if facts.realised_accuracy else [_too_early(facts)]
     )
-    return Section("predictions", "Predictions", intro, [*judged, _drift(facts), _champions(facts)])
+    return PageSection(
+        "predictions", "Predictions", intro, [*judged, _drift(facts), _champions(facts)]
+    )
 
 
-def reliability(facts: Facts, model: str) -> np.ndarray:
+def reliability(facts: ReportFacts, model: str) -> np.ndarray:
     """(3, tenths): the pairs, expected and observed purchases of the last judged nights."""
     rows = [row for row in facts.realised_accuracy if row["model"] == model][-RECENT_NIGHTS:]
     return np.sum([[row["pairs"], row["expected"], row["observed"]] for row in rows], axis=0)
@@ -58,7 +60,7 @@ def largest_move(shift: Shift) -> str:
     return f"The largest move is “{shift.bins[at]}”, from {before[at]:.1%} to {now[at]:.1%}."
 
 
-def _too_early(facts: Facts) -> Panel:
+def _too_early(facts: ReportFacts) -> Panel:
     wait, kept = days_to_mature(facts.conf), facts.conf.features.retention().days
     due = min(facts.seconds, default=facts.as_of) + timedelta(wait)
     why = f"A night is judged {wait} days later, once all its outcomes are in."
@@ -71,7 +73,7 @@ def _too_early(facts: Facts) -> Panel:
     return Panel.empty("Accuracy and calibration", why, is_wide=True)
 
 
-def _accuracy(facts: Facts) -> Panel:
+def _accuracy(facts: ReportFacts) -> Panel:
     options = {"top1": "The top prediction", "top3": "Any of the top three"}
     metrics = [metric for metric in options if facts.champion_accuracy[-1][metric] is not None]
     how = (
@@ -82,7 +84,7 @@ def _accuracy(facts: Facts) -> Panel:
     return Panel("Accuracy", [_hit_rates(facts, metric) for metric in metrics], how, [control])
 
 
-def _hit_rates(facts: Facts, metric: str) -> View:
+def _hit_rates(facts: ReportFacts, metric: str) -> View:
     rows = [row for row in facts.champion_accuracy if row[metric] is not None]
     nights, ours = [row["as_of"] for row in rows], [row[metric] for row in rows]
     theirs = [row[metric] - row[f"{metric}_gain"] for row in rows]
@@ -107,7 +109,7 @@ def _hit_rates(facts: Facts, metric: str) -> View:
     return View(text, [charts.plot(traces, charts.days(nights), y)], grid)
 
 
-def _calibration(facts: Facts) -> Panel:
+def _calibration(facts: ReportFacts) -> Panel:
     diagonal = {"x": [0, 1], "y": [0, 1], "mode": "lines", "hoverinfo": "skip"}
     traces: list[Row] = [diagonal | {"line": {"color": charts.GREY, "dash": "dot", "width": 1}}]
     errors, cells = [], []
@@ -138,7 +140,7 @@ def _calibration(facts: Facts) -> Panel:
     return Panel("Calibration", [view], how)
 
 
-def _drift(facts: Facts) -> Panel:
+def _drift(facts: ReportFacts) -> Panel:
     if not facts.drift:
         return Panel.empty(
             "Drift", "This day's features are no longer kept, so it is not measured."
@@ -178,7 +180,7 @@ def _shift(shift: Shift, unit: str) -> View:
     return View(text, [chart], grid)
 
 
-def _champions(facts: Facts) -> Panel:
+def _champions(facts: ReportFacts) -> Panel:
     title, gate, moves = "Champion history", facts.conf.training.gate, facts.model_moves
     reigns = [move for move in moves if move["action"] != "reject"][:-4:-1]
     line = "; before it, ".join(f"{_version(m)} from {day_text(m['as_of'])}" for m in reigns)

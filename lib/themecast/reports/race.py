@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from themecast import keyed
-from themecast.bandits.evidence import Sends, weigh
+from themecast import hash_random
+from themecast.bandits.evidence import SendCounts, weigh
 from themecast.bandits.policies import Ranking, with_floor
 from themecast.config.bandits import Bandits
 
@@ -47,7 +47,7 @@ def races() -> list[dict[str, Any]]:
 def luck() -> np.ndarray:
     """(3, nights, messages of a day, customers) draws: of the arm, the conversion and its lag."""
     places = np.arange(3 * NIGHTS * max(CAPS) * CUSTOMERS)
-    return keyed.uniform("race", places).reshape(3, NIGHTS, max(CAPS), CUSTOMERS)
+    return hash_random.uniform("race", places).reshape(3, NIGHTS, max(CAPS), CUSTOMERS)
 
 
 def race(conf: Bandits, delay: int, cap: int) -> dict[str, Any]:
@@ -84,8 +84,8 @@ def _shares(conf: Bandits, sent: np.ndarray) -> np.ndarray:
     policy = Ranking.uniform(len(ARMS))
     if conf.policy != "uniform" and known[..., 1:].any():
         night, place, arm, column = np.nonzero(known)
-        sends = Sends(ages[night], place, arm, column - 1, known[known > 0])
-        key = keyed.bits("race", len(sent))
+        sends = SendCounts(ages[night], place, arm, column - 1, known[known > 0])
+        key = hash_random.bits("race", len(sent))
         counts = weigh(sends, ARMS, conf, _LAGS, key, _DRAWS).counts
         if conf.policy == "thompson":
             policy = Ranking.thompson(counts, np.random.default_rng(key), _DRAWS)

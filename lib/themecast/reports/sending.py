@@ -4,19 +4,19 @@ from itertools import cycle
 
 from themecast.bandits.summary import ARM_NAMES
 from themecast.reports import charts
-from themecast.reports.facts import Facts, Row
-from themecast.reports.parts import Control, Grid, Panel, Section, View
+from themecast.reports.facts import ReportFacts, Row
+from themecast.reports.parts import Control, Grid, PageSection, Panel, View
 
 _BANDITS = {"timing": "Channel and time", "slate": "Place in the app"}
 _MOST_ARMS = 15
 
 
-def section(facts: Facts) -> Section:
+def section(facts: ReportFacts) -> PageSection:
     intro = "Each night shifts messages toward the channels, times and places that have worked."
     titles, reward = ("What works best", "How late outcomes arrive"), facts.conf.bandits.reward
     if not any(row["successes"] for row in facts.arms):
         why = f"No message has had a {reward} yet, so the options are still being tried."
-        return Section("sending", "Sending", intro, [Panel.empty(titles[0], why, is_wide=True)])
+        return PageSection("sending", "Sending", intro, [Panel.empty(titles[0], why, is_wide=True)])
     bandits = [name for name in _BANDITS if any(row["bandit"] == name for row in facts.arms)]
     arms = Panel(
         titles[0],
@@ -25,10 +25,10 @@ def section(facts: Facts) -> Section:
         "options are still being compared.",
         [Control("Choice", [_BANDITS[name] for name in bandits])],
     )
-    return Section("sending", "Sending", intro, [arms, _lags(titles[1], facts)])
+    return PageSection("sending", "Sending", intro, [arms, _lags(titles[1], facts)])
 
 
-def _arms(rows: list[Row], facts: Facts) -> View:
+def _arms(rows: list[Row], facts: ReportFacts) -> View:
     bandit, conf = rows[0]["bandit"], facts.conf.bandits
     named = sorted(
         ((ARM_NAMES[bandit].format_map(r), r) for r in rows), key=lambda p: -p[1]["rate"]
@@ -59,7 +59,7 @@ def _arms(rows: list[Row], facts: Facts) -> View:
     )
 
 
-def _lags(title: str, facts: Facts) -> Panel:
+def _lags(title: str, facts: ReportFacts) -> Panel:
     curves: dict[str, list[Row]] = {}
     for row in sorted(facts.lag_curves, key=lambda row: (row["channel"], row["lag"])):
         curves.setdefault(row["channel"], []).append(row)

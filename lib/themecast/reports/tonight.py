@@ -7,8 +7,8 @@ from themecast.allocation.rules.reasons import Reason
 from themecast.causal import wording
 from themecast.causal.wording import money
 from themecast.reports import charts
-from themecast.reports.facts import Facts, Row
-from themecast.reports.parts import Control, Grid, Panel, Section, View, counted, titled
+from themecast.reports.facts import ReportFacts, Row
+from themecast.reports.parts import Control, Grid, PageSection, Panel, View, counted, titled
 
 ALERT = "ALERT: "
 """How a night's note starts if it needs attention."""
@@ -33,7 +33,7 @@ class Figure(NamedTuple):
     note: str
 
 
-def headline(facts: Facts) -> str:
+def headline(facts: ReportFacts) -> str:
     if not facts.campaigns:
         return f"{counted(facts.customers, 'customer')} scored, and no messages"
     sent, reached = (
@@ -43,7 +43,7 @@ def headline(facts: Facts) -> str:
     return f"{counted(sent, 'message')} for {counted(reached, 'customer')}"
 
 
-def figures(facts: Facts) -> list[Figure]:
+def figures(facts: ReportFacts) -> list[Figure]:
     model = f"by version {facts.model_version} ({facts.model})"
     shown = [Figure("Customers scored", f"{facts.customers:,}", model)]
     if facts.campaigns:
@@ -66,14 +66,14 @@ def figures(facts: Facts) -> list[Figure]:
     return [*shown, *[added] * bool(facts.conf.campaigns), right]
 
 
-def section(facts: Facts) -> Section:
+def section(facts: ReportFacts) -> PageSection:
     if not facts.campaigns:
         why = "No campaigns are set, so there are no messages. Add some to the settings."
         if facts.conf.campaigns:
             why = (
                 "This day has predictions but no messages: it is a backfill, or is not decided yet."
             )
-        return Section("tonight", "Tonight", "", [Panel.empty("Campaigns", why, is_wide=True)])
+        return PageSection("tonight", "Tonight", "", [Panel.empty("Campaigns", why, is_wide=True)])
     night = facts.night
     people = night["customers"]
     intro = (
@@ -88,10 +88,10 @@ def section(facts: Facts) -> Section:
         chart = charts.by_night(facts.sent, "Messages", ",")
         how = "Each column is a night, split by campaign. A dip is often a cool-down or a pause."
         panels.append(Panel("Messages by night", [View(charts=[chart])], how, is_wide=True))
-    return Section("tonight", "Tonight", intro, panels)
+    return PageSection("tonight", "Tonight", intro, panels)
 
 
-def products(facts: Facts) -> Section | None:
+def products(facts: ReportFacts) -> PageSection | None:
     if not facts.products:
         return None
     run = facts.products
@@ -107,7 +107,9 @@ def products(facts: Facts) -> Section | None:
     )
     how = "Each bar counts the customers who lack that product, and are likeliest to take it next."
     panel = Panel("Likeliest next product", [view], how, is_wide=True)
-    return Section("products", "Products", f"The recommendations for {facts.as_of:%B %Y}.", [panel])
+    return PageSection(
+        "products", "Products", f"The recommendations for {facts.as_of:%B %Y}.", [panel]
+    )
 
 
 def main_loss(campaign: Row) -> str:
@@ -123,7 +125,7 @@ def _why(step: Row) -> str:
     return Reason[step["rule"].upper()].text
 
 
-def _campaigns(facts: Facts) -> Panel:
+def _campaigns(facts: ReportFacts) -> Panel:
     columns = {
         "Campaign": "",
         "Messages": ",",
@@ -159,7 +161,7 @@ def _campaigns(facts: Facts) -> Panel:
     return Panel("Campaigns", [view], how, is_wide=True)
 
 
-def _funnels(facts: Facts) -> Panel:
+def _funnels(facts: ReportFacts) -> Panel:
     how = "Read down: each rule removes the grey part, and the last blue bar gets the message."
     control = Control("Campaign", [row["campaign"] for row in facts.campaigns])
     return Panel("From audience to message", list(map(_funnel, facts.campaigns)), how, [control])
@@ -180,7 +182,7 @@ def _funnel(campaign: Row) -> View:
     return View(f"{campaign['sent']:,} of {left[0]:,} get it. {main_loss(campaign)}", [chart])
 
 
-def _prices(facts: Facts) -> Panel:
+def _prices(facts: ReportFacts) -> Panel:
     title, shared = "What one more message is worth", facts.night["channel_prices"]
     prices = [(row["campaign"], row["price"]) for row in facts.campaigns]
     prices += [(f"{channel} (capacity)", price) for channel, price in shared.items()]

@@ -6,23 +6,23 @@ from operator import itemgetter
 from themecast.causal import wording
 from themecast.causal.wording import interval, money, name_of, net_value
 from themecast.reports import charts
-from themecast.reports.facts import Facts, Row
-from themecast.reports.parts import Control, Grid, Panel, Section, View, day_text, titled
+from themecast.reports.facts import ReportFacts, Row
+from themecast.reports.parts import Control, Grid, PageSection, Panel, View, day_text, titled
 
 _COLOURS = {"a clear gain": charts.TEAL, "a clear loss": charts.RED}
 
 
-def section(facts: Facts) -> Section:
+def section(facts: ReportFacts) -> PageSection:
     intro = "Each campaign's audience, against those of it who are held out at random."
     panels = [_net_values(facts), _offers(facts), _waits(facts)]
-    return Section("value", "Value added", intro, [panel for panel in panels if panel])
+    return PageSection("value", "Value added", intro, [panel for panel in panels if panel])
 
 
-def _ranked(facts: Facts) -> list[Row]:
+def _ranked(facts: ReportFacts) -> list[Row]:
     return sorted(facts.uplift, key=lambda row: (bool(row["campaign"]), -net_value(row).value))
 
 
-def _net_values(facts: Facts) -> Panel:
+def _net_values(facts: ReportFacts) -> Panel:
     title = "Net value by campaign"
     skipped = [f"{name_of(row)}: not measured; {row['why']}." for row in facts.not_measured[:10]]
     if not facts.uplift:
@@ -60,7 +60,7 @@ def _net_values(facts: Facts) -> Panel:
     return Panel(title, [view], how, is_wide=True)
 
 
-def _offers(facts: Facts) -> Panel | None:
+def _offers(facts: ReportFacts) -> Panel | None:
     rows = sorted(facts.offer_results, key=lambda row: (row["campaign"], -row["net_value"]))
     by_campaign = {name: list(own) for name, own in groupby(rows, itemgetter("campaign"))}
     if not by_campaign:
@@ -91,7 +91,7 @@ def _offer_view(rows: list[Row]) -> View:
     )
 
 
-def _waits(facts: Facts) -> Panel | None:
+def _waits(facts: ReportFacts) -> Panel | None:
     rows = [row for row in _ranked(facts) if row.get("days_to_detect") is not None]
     if not (rows and facts.effect):
         return None

@@ -11,7 +11,14 @@ import pyarrow.compute as pc
 
 from themecast.response import posterior
 from themecast.response.censoring import LagCurves
-from themecast.response.inputs import OWN, RECENT_DAYS, SCORE, Inputs, log_hazard, score_columns
+from themecast.response.inputs import (
+    OWN,
+    RECENT_DAYS,
+    SCORE,
+    ResponseInputs,
+    log_hazard,
+    score_columns,
+)
 from themecast.response.model import DRAWS, ResponseModel
 from themecast.response.posterior import Data, Design, Posterior
 from themecast.response.terms import ALL, BASE, LIFT, Cell, Level, Prior, Terms, lay_out
@@ -29,7 +36,7 @@ _HOW = ("offer", "channel", "send_window", "placement", "timing", "route")
 
 
 @dataclass(frozen=True)
-class Recipe:
+class FitOptions:
     half_life_days: float = np.inf
     late_days: int = 0
     open_cells: Sequence[Cell] = ()
@@ -38,14 +45,14 @@ class Recipe:
     """Prior means of some levels' log effects."""
 
 
-def fit_model(trials: Trials, recipe: Recipe, random: np.random.Generator) -> ResponseModel:
+def fit_model(trials: Trials, recipe: FitOptions, random: np.random.Generator) -> ResponseModel:
     """With no trials, the prior."""
     trials, cells, starts = _by_cell(trials)
-    inputs = Inputs.fit(trials)
+    inputs = ResponseInputs.fit(trials)
     converted = np.diff(np.append(0, (trials["converted"] >= 0).cumsum())[starts])
     counted = [*zip(cells, converted, strict=True), *((cell, 0) for cell in recipe.open_cells)]
 
-    def attempt(inputs: Inputs) -> tuple[ResponseModel, Data, Posterior | None]:
+    def attempt(inputs: ResponseInputs) -> tuple[ResponseModel, Data, Posterior | None]:
         terms, prior = lay_out(counted, inputs, recipe.seeds)
         data = _data(trials, cells, starts, inputs, recipe)
         noise = random.standard_normal((2, len(prior.mean), DRAWS // 2))
@@ -83,7 +90,11 @@ def _by_cell(trials: Trials) -> tuple[Trials, list[Cell], np.ndarray]:
 
 
 def _data(
-    trials: Trials, cells: Sequence[Cell], starts: np.ndarray, inputs: Inputs, recipe: Recipe
+    trials: Trials,
+    cells: Sequence[Cell],
+    starts: np.ndarray,
+    inputs: ResponseInputs,
+    recipe: FitOptions,
 ) -> Data:
     age, window, offset = trials["age"], trials["window"], log_hazard(trials["score"])
     channel = np.unique([cell.channel for cell in cells], return_inverse=True)[1]
@@ -143,7 +154,7 @@ def _clicks(
 
 
 def _telling_pairs(
-    columns: np.ndarray, inputs: Inputs, found: Posterior
+    columns: np.ndarray, inputs: ResponseInputs, found: Posterior
 ) -> tuple[tuple[int, int], ...]:
     """The pairs of traits' columns whose products the model most clearly lacks."""
     slopes = (columns * found.slopes.astype(np.float32)) @ columns.T

@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from themecast.errors import ThemecastError, did_you_mean
-from themecast.response.fitting import Recipe, fit_model
+from themecast.response.fitting import FitOptions, fit_model
 from themecast.response.model import MODE, ResponseModel, added
 from themecast.response.terms import Cell
 from themecast.response.traits import Traits
@@ -70,7 +70,7 @@ def fit_response(rows: pd.DataFrame) -> FittedResponse:
         age=np.full(len(rows), _COMPLETE),
         converted=pa.array(np.zeros(len(rows), int), mask=~converted),
     )
-    recipe = Recipe(open_cells=[Cell("", True)])
+    recipe = FitOptions(open_cells=[Cell("", True)])
     return FittedResponse(fit_model(trials, recipe, np.random.default_rng(0)), usual)
 
 

@@ -44,14 +44,14 @@ def score_columns(offset: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Inputs:
+class ResponseInputs:
     """After `OWN` come the traits' columns, and then the products of some `pairs` of those."""
 
     traits: tuple[Trait, ...] = ()
     pairs: tuple[tuple[int, int], ...] = ()
 
     @classmethod
-    def fit(cls, trials: Trials) -> Inputs:
+    def fit(cls, trials: Trials) -> ResponseInputs:
         found = [t for name in sorted(trials.traits) if (t := Trait.fit(name, trials.traits[name]))]
         if sum(len(trait.means) for trait in found) > MAX_COLUMNS:
             found.sort(key=lambda trait: -_relevance(trait, trials))
@@ -60,7 +60,7 @@ class Inputs:
         return cls(tuple(found))
 
     @classmethod
-    def from_card(cls, card: dict[str, Any]) -> Inputs:
+    def from_card(cls, card: dict[str, Any]) -> ResponseInputs:
         """From `dataclasses.asdict`, through JSON."""
         traits = [Trait(t["name"], *(tuple(t[n]) for n in _PARTS)) for t in card["traits"]]
         return cls(tuple(traits), tuple((one, other) for one, other in card["pairs"]))

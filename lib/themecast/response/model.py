@@ -11,7 +11,14 @@ import numpy as np
 import pyarrow as pa
 
 from themecast.bandits.bandit import Arm
-from themecast.response.inputs import OWN, RECENT_MESSAGES, SCORE, Inputs, log_hazard, score_columns
+from themecast.response.inputs import (
+    OWN,
+    RECENT_MESSAGES,
+    SCORE,
+    ResponseInputs,
+    log_hazard,
+    score_columns,
+)
 from themecast.response.terms import BASE, LIFT, Cell, Terms
 from themecast.response.traits import Traits
 
@@ -26,7 +33,7 @@ _HIGHEST_LOG_RATE = 4.0
 
 @dataclass(frozen=True)
 class ResponseModel:
-    inputs: Inputs
+    inputs: ResponseInputs
     terms: Terms
     values: np.ndarray
     """(1 + DRAWS, parameters): the posterior's mode, and then draws from it."""
@@ -64,13 +71,13 @@ class ResponseModel:
         """(columns, rows), for `predict`."""
         return self.inputs.encode(traits, rows)
 
-    def predict(self, customers: np.ndarray, scores: np.ndarray) -> Prediction:
+    def predict(self, customers: np.ndarray, scores: np.ndarray) -> ResponsePrediction:
         """For encoded customers, and their (rows,) chances of converting without a message."""
         offset = log_hazard(scores)
-        return Prediction(self, customers, offset, score_columns(offset))
+        return ResponsePrediction(self, customers, offset, score_columns(offset))
 
     def slots(self, customers: np.ndarray, slots: Sequence[Arm], values: np.ndarray) -> np.ndarray:
-        """(slots, draws, rows): what each adds to `Prediction.lift`, whatever is sent."""
+        """(slots, draws, rows): what each adds to `ResponsePrediction.lift`, whatever is sent."""
         names = list(dict.fromkeys(name for name, _ in slots))
         cells = [Cell("", True, placement=name) for name in ("", *names)]
         found = self.coefficients(cells, LIFT, values)
@@ -98,11 +105,11 @@ class ResponseModel:
         with np.load(BytesIO(stored), allow_pickle=False) as archive:
             inputs, levels, *counts = json.loads(str(archive["card"]))
             terms = Terms(tuple(map(tuple, levels)), *archive["places"])
-            return cls(Inputs.from_card(inputs), terms, archive["values"], *counts)
+            return cls(ResponseInputs.from_card(inputs), terms, archive["values"], *counts)
 
 
 @dataclass(frozen=True)
-class Prediction:
+class ResponsePrediction:
     """Some customers, each with a score."""
 
     model: ResponseModel
@@ -138,7 +145,7 @@ def survival(log_rates: np.ndarray) -> np.ndarray:
 
 
 def added(unconverted: np.ndarray, lift: np.ndarray) -> np.ndarray:
-    """What a message adds to the chance of converting, from the two methods of `Prediction`."""
+    """What a message adds to the chance of converting, from both methods of the prediction."""
     return unconverted[0] - unconverted[1] * survival(lift)
 
 

@@ -11,20 +11,20 @@ from typing import Protocol
 import numpy as np
 import pyarrow.compute as pc
 
-from themecast import keyed
+from themecast import hash_random
 from themecast.bandits.bandit import Bandit
 from themecast.bandits.learning import priors_for
 from themecast.config.campaigns import Campaign
 from themecast.config.settings import Settings
 from themecast.ingest.text import key
-from themecast.response.fitting import Recipe, fit_model
+from themecast.response.fitting import FitOptions, fit_model
 from themecast.response.model import ResponseModel
 from themecast.response.terms import Cell, Level
 from themecast.response.traits import Traits
 from themecast.response.trials import Trials
 
 
-class Learner(Protocol):
+class EffectModel(Protocol):
     """Another model of what a message adds, which knows nothing of offers and channels."""
 
     def effects(self, campaigns: Sequence[str], scores: np.ndarray, traits: Traits) -> np.ndarray:
@@ -33,11 +33,11 @@ class Learner(Protocol):
 
 
 @dataclass(frozen=True)
-class Policy:
+class ResponsePolicy:
     model: ResponseModel
     bandits: Mapping[str, Bandit] = field(default_factory=dict)
     """`timing` and `slate`, where they choose in the model's place."""
-    learner: Learner | None = None
+    learner: EffectModel | None = None
     """Where it says who gets what, in the model's place."""
     customers: int = 0
     """How many are scored, over all blocks; 0 where there is only one."""
@@ -47,7 +47,7 @@ class Policy:
     """Those in the facts' `attributes`."""
 
     @classmethod
-    def assumed(cls, conf: Settings, campaigns: Sequence[Campaign], as_of: date) -> Policy:
+    def assumed(cls, conf: Settings, campaigns: Sequence[Campaign], as_of: date) -> ResponsePolicy:
         """Before any evidence."""
         model = learn_response(Trials.of({}, sent=[]), conf, campaigns, as_of)
         return cls(model, selected(priors_for(conf, as_of), conf))
@@ -78,8 +78,12 @@ def learn_response(
 ) -> ResponseModel:
     open_cells = [Cell("", True, placement=name) for name in conf.bandits.slate.placements]
     open_cells += [arm for campaign in campaigns for arm in arms_of(campaign, conf)]
-    recipe = Recipe(conf.bandits.half_life_days, conf.outcomes.late_days, open_cells, _seeds(conf))
-    random = np.random.default_rng(keyed.bits("response", conf.allocation.seed, as_of.toordinal()))
+    recipe = FitOptions(
+        conf.bandits.half_life_days, conf.outcomes.late_days, open_cells, _seeds(conf)
+    )
+    random = np.random.default_rng(
+        hash_random.bits("response", conf.allocation.seed, as_of.toordinal())
+    )
     sent = pc.value_counts(trials.rows["campaign"].filter(trials["sent"])).to_pylist()
     tried = dict(sorted((row["values"], row["counts"]) for row in sent))
     return replace(fit_model(trials.observed(), recipe, random), tried=tried)

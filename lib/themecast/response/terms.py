@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from themecast.response.inputs import OWN, RECENT_MESSAGES, Inputs
+from themecast.response.inputs import OWN, RECENT_MESSAGES, ResponseInputs
 
 BASE, LIFT = 0, 1
 ALL = ("all", "")
@@ -142,7 +142,7 @@ class Prior:
 
 
 def lay_out(
-    cells: Iterable[tuple[Cell, float]], inputs: Inputs, seeds: Mapping[Level, float]
+    cells: Iterable[tuple[Cell, float]], inputs: ResponseInputs, seeds: Mapping[Level, float]
 ) -> tuple[Terms, Prior]:
     """The parameters for these cells, each given with its number of conversions.
 

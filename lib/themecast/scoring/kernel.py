@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from themecast.features.definitions import Retention
+from themecast.features.definitions import HistoryLimits
 from themecast.features.histories import Histories
 from themecast.models.base import is_fallback
 from themecast.scoring.devices import runner_for
@@ -36,7 +36,7 @@ class Scorer:
     version: str
     as_of: int
     theme_names: tuple[str, ...]
-    retention: Retention
+    retention: HistoryLimits
     top: int
     themes: tuple[str, ...] = ()
     """Every customer's in-window probability is kept for these."""

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from themecast.config.campaigns import Campaign
 from themecast.config.settings import Settings
-from themecast.simulation.behaviour import Labels
+from themecast.simulation.behaviour import Categorical
 from themecast.simulation.market import Market
 
 
@@ -47,7 +47,9 @@ class Account:
         prices = np.array(list(self._prices.values()), float)
         value, cost, reward = prices[[positions[offer] for offer in offers]].T
         added = float(self.market.send(day, messages) @ value)
-        costs = float(cost.sum() + Labels.of(messages["channel"]).map(self._channel_costs).sum())
+        costs = float(
+            cost.sum() + Categorical.of(messages["channel"]).map(self._channel_costs).sum()
+        )
         rewards = float(self.market.converted(messages) @ reward) if reward.any() else 0.0
         self.daily[day] = added - costs - rewards
         self.messages += len(messages)

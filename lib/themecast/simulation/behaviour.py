@@ -16,19 +16,19 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Labels:
+class Categorical:
     """An array of names, held as positions in `names`."""
 
     names: Sequence[str | None]
     codes: np.ndarray
 
     @classmethod
-    def of(cls, column: pa.ChunkedArray) -> Labels:
+    def of(cls, column: pa.ChunkedArray) -> Categorical:
         coded = column.cast(pa.string()).combine_chunks().dictionary_encode("encode")
         return cls(coded.dictionary.to_pylist(), coded.indices.to_numpy())
 
-    def __getitem__(self, rows: np.ndarray) -> Labels:
-        return Labels(self.names, self.codes[rows])
+    def __getitem__(self, rows: np.ndarray) -> Categorical:
+        return Categorical(self.names, self.codes[rows])
 
     def map(self, numbers: Mapping[str, float]) -> np.ndarray:
         """Each name's number. A name that is not listed gets the mean of those that are."""
@@ -45,16 +45,16 @@ class Labels:
 
 
 @dataclass(frozen=True)
-class Sends:
+class SimulatedSends:
     """A day's messages, real or imagined. The arrays broadcast together."""
 
     day: date
     who: np.ndarray
     theme: np.ndarray
-    offer: Labels
-    channel: Labels
+    offer: Categorical
+    channel: Categorical
     hour: np.ndarray
-    placement: Labels
+    placement: Categorical
     position: np.ndarray
     others: np.ndarray
     """The customer's other messages on that day and the seven before."""
@@ -85,4 +85,4 @@ class Behaviour(Protocol):
         """The chance of a click that leads to nothing."""
         ...
 
-    def react(self, market: Market, sends: Sends) -> Reaction: ...
+    def react(self, market: Market, sends: SimulatedSends) -> Reaction: ...

@@ -6,10 +6,10 @@ from datetime import date
 import numpy as np
 import pyarrow as pa
 
-from themecast import keyed
+from themecast import hash_random
 from themecast.simulation.bank import Bank
 from themecast.simulation.catalogue import categories, merchant_names
-from themecast.simulation.population import Population, below
+from themecast.simulation.population import Customers, below
 from themecast.simulation.spending import Purchases, purchases
 
 _DAY = 86_400
@@ -51,17 +51,19 @@ def batches(
     cells = max(stop - first, len(categories().mcc)) * max(1, bank.daily_rate)
     size = max(1, int(_BLOCK_CELLS / cells))
     for offset in range(0, len(numbers), size):
-        people = Population.of(bank, numbers[offset : offset + size])
+        people = Customers.of(bank, numbers[offset : offset + size])
         rows = purchases(bank, people, first, stop)
         time = rows.day * _DAY + rows.second
         order = np.argsort((rows.who << 34) + (time - first * _DAY), kind="stable")
         yield _export(bank, people, rows.where(order), time[order])
 
 
-def _export(bank: Bank, people: Population, rows: Purchases, time: np.ndarray) -> pa.RecordBatch:
-    late = keyed.uniform("late", rows.key) < bank.late_share
+def _export(bank: Bank, people: Customers, rows: Purchases, time: np.ndarray) -> pa.RecordBatch:
+    late = hash_random.uniform("late", rows.key) < bank.late_share
     posted = time + late * (1 + below(3, "delay", rows.key)) * _DAY
-    price = categories().amount[rows.category] * np.exp(0.5 * keyed.normal("price", rows.price_key))
+    price = categories().amount[rows.category] * np.exp(
+        0.5 * hash_random.normal("price", rows.price_key)
+    )
     merchant = _merchants(bank.merchants_per_category, people, rows)
     columns = [
         pa.array(np.frombuffer(rows.key.tobytes().hex().encode(), "S16")).cast(pa.string()),
@@ -75,9 +77,11 @@ def _export(bank: Bank, people: Population, rows: Purchases, time: np.ndarray) -
     return pa.record_batch(columns, schema=SCHEMA)
 
 
-def _merchants(per_category: int, people: Population, rows: Purchases) -> np.ndarray:
+def _merchants(per_category: int, people: Customers, rows: Purchases) -> np.ndarray:
     """Mostly the customer's favourite in the category. Each type has its own popular merchants."""
-    favourite = keyed.bits("favourite", people.key[rows.who], rows.category)
-    key = np.where(keyed.uniform("loyal", rows.price_key) < _LOYALTY, favourite, rows.price_key)
-    rank = ((per_category + 1) ** keyed.uniform("merchant", key)).astype(int) - 1
+    favourite = hash_random.bits("favourite", people.key[rows.who], rows.category)
+    key = np.where(
+        hash_random.uniform("loyal", rows.price_key) < _LOYALTY, favourite, rows.price_key
+    )
+    rank = ((per_category + 1) ** hash_random.uniform("merchant", key)).astype(int) - 1
     return rows.category * per_category + (rank + 2 * people.kind[rows.who]) % per_category

@@ -12,10 +12,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from themecast import keyed
+from themecast import hash_random
 from themecast.errors import ThemecastError
 from themecast.simulation.export import SCHEMA
-from themecast.simulation.records import Records
+from themecast.simulation.records import SimulatedTables
 
 _COLUMNS = pa.schema(
     {"customer_id": "string", "date": pa.timestamp("us"), "amount": "float64", "theme": "string"}
@@ -46,7 +46,7 @@ class RealBank:
                 f"{path} runs from {first} to {last}. Give histories of at least "
                 f"{_HISTORY_DAYS + _FUTURE_DAYS} days."
             )
-        shift = int(keyed.uniform("first day", seed)[0] * min(spare, _MOST_SHIFT))
+        shift = int(hash_random.uniform("first day", seed)[0] * min(spare, _MOST_SHIFT))
         end = last - timedelta(_FUTURE_DAYS - 1 + shift)
         start = end - timedelta(_HISTORY_DAYS)
         rows = rows[rows["date"] >= pd.Timestamp(start)]
@@ -55,7 +55,7 @@ class RealBank:
             raise ThemecastError(
                 f"{path} has no purchase from {start} to {end}. Give a whole feed."
             )
-        ids = ids[np.argsort(keyed.bits("sample", seed, np.arange(len(ids))))[:customers]]
+        ids = ids[np.argsort(hash_random.bits("sample", seed, np.arange(len(ids))))[:customers]]
         return cls(len(ids), start, end, last, seed, rows[rows["customer_id"].isin(ids)])
 
     @property
@@ -67,7 +67,7 @@ class RealBank:
         )
         return list(ranked.index)
 
-    def records(self, themes: Sequence[str], stop: date) -> Records:
+    def records(self, themes: Sequence[str], stop: date) -> SimulatedTables:
         if (beyond := (stop - self.last).days - 1) > 0:
             raise ThemecastError(
                 f"The histories end on {self.last}, too early to follow the last messages. "
@@ -90,7 +90,7 @@ class RealBank:
             }
         )
         amounts = past.groupby("theme")["amount"].median()[list(themes)].round(2).to_numpy()
-        return Records(
+        return SimulatedTables(
             pa.Table.from_pandas(people.reset_index()).replace_schema_metadata(),
             export,
             pd.Index(themes).get_indexer(pd.Index(theme)),

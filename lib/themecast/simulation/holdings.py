@@ -12,10 +12,10 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
-from themecast import keyed
+from themecast import hash_random
 from themecast.simulation.bank import Bank
 from themecast.simulation.catalogue import CUSTOMER_TYPES, categories
-from themecast.simulation.population import Population, below, customers
+from themecast.simulation.population import Customers, below, customers
 from themecast.simulation.spending import purchases
 
 _EARLIER_MONTHS = 48
@@ -93,19 +93,23 @@ def holdings(bank: Bank) -> pa.Table:
 
 
 def _block(bank: Bank, numbers: range) -> pa.Table:
-    people, given = Population.of(bank, numbers), customers(bank, numbers)
+    people, given = Customers.of(bank, numbers), customers(bank, numbers)
     months = np.arange(*np.array([bank.start, bank.end], "datetime64[M]"))
     steps, key = np.arange(len(months)), people.key
     joins = np.where(
-        keyed.uniform("joins", key) < _JOINERS, below(len(months), "joined", key), -_EARLIER_MONTHS
+        hash_random.uniform("joins", key) < _JOINERS,
+        below(len(months), "joined", key),
+        -_EARLIER_MONTHS,
     )
-    leaves = np.maximum(joins, 0) + 1 + np.log(keyed.uniform("leaves", key)) / np.log1p(-_LEAVING)
+    leaves = (
+        np.maximum(joins, 0) + 1 + np.log(hash_random.uniform("leaves", key)) / np.log1p(-_LEAVING)
+    )
     held = _run(people, given, months, joins, _triggers(bank, people, months))
 
     is_listed = (steps >= joins[:, None]) & (steps < leaves[:, None])
-    who, step = np.nonzero(is_listed & (keyed.uniform("gap", key[:, None], steps) >= _GAPS))
+    who, step = np.nonzero(is_listed & (hash_random.uniform("gap", key[:, None], steps) >= _GAPS))
     tenure = np.where(joins < 0, given["tenure_months"].to_numpy(), -joins)
-    no_income = keyed.uniform("no income", key) < _NO_INCOME
+    no_income = hash_random.uniform("no income", key) < _NO_INCOME
     return pa.table(
         {
             "customer_id": given["customer_id"].take(who),
@@ -119,7 +123,7 @@ def _block(bank: Bank, numbers: range) -> pa.Table:
     )
 
 
-def _triggers(bank: Bank, people: Population, months: np.ndarray) -> np.ndarray:
+def _triggers(bank: Bank, people: Customers, months: np.ndarray) -> np.ndarray:
     """(customers, months, products): whether the month before had a purchase that leads to it."""
     first, stop = np.array([bank.start, bank.end], "datetime64[D]").astype(int)
     rows = purchases(bank, people, first, stop)
@@ -133,7 +137,7 @@ def _triggers(bank: Bank, people: Population, months: np.ndarray) -> np.ndarray:
 
 
 def _run(
-    people: Population, given: pa.Table, months: np.ndarray, joins: np.ndarray, spent: np.ndarray
+    people: Customers, given: pa.Table, months: np.ndarray, joins: np.ndarray, spent: np.ndarray
 ) -> np.ndarray:
     """(customers, months, products) Boolean, after some years that are not shown."""
     key, columns = people.key[:, None], np.arange(len(PRODUCTS))
@@ -141,20 +145,20 @@ def _run(
     of_event = np.array([[event in p.events for p in PRODUCTS] for event in _LIFE_EVENTS])
     comeback, drop = np.array([(p.comeback, p.drop) for p in PRODUCTS]).T
     usual = _usual_chances(people, given)
-    restless = np.exp(0.5 * keyed.normal("restless", key))
+    restless = np.exp(0.5 * hash_random.normal("restless", key))
     now, ever = np.zeros((2, *usual.shape), bool)
     since_event = np.full((len(key), len(_LIFE_EVENTS)), _EVENT_MONTHS)
     shown = []
     for step in range(-_EARLIER_MONTHS, len(months)):
         month = months[0].astype(int) + step
-        luck = keyed.uniform("life event", key, month, np.arange(len(_LIFE_EVENTS)))
+        luck = hash_random.uniform("life event", key, month, np.arange(len(_LIFE_EVENTS)))
         since_event = np.where(luck < list(_LIFE_EVENTS.values()), 0, since_event + 1)
         chance = usual * np.exp(now @ chains) * np.where(ever, comeback, 1)
         chance *= np.where((since_event < _EVENT_MONTHS) @ of_event, _EVENT_LIFT, 1)
         chance *= [_SEASON_LIFT if month % 12 + 1 in p.season else 1 for p in PRODUCTS]
         chance *= np.where(spent[:, max(step, 0)], _SPENDING_LIFT, 1)
         chance[joins == step, 0] = 2
-        draw = keyed.uniform("product", key, month, columns)
+        draw = hash_random.uniform("product", key, month, columns)
         now = np.where(now, draw >= drop * restless, draw < -np.expm1(-chance))
         now &= (step >= joins)[:, None]
         ever |= now
@@ -162,13 +166,13 @@ def _run(
     return np.stack(shown[_EARLIER_MONTHS:], axis=1)
 
 
-def _usual_chances(people: Population, given: pa.Table) -> np.ndarray:
+def _usual_chances(people: Customers, given: pa.Table) -> np.ndarray:
     """(customers, products): the monthly chance of acquiring each, from who the customer is."""
     age, income = (given[name].to_numpy()[:, None] for name in ("age", "income"))
     key, best_age = people.key[:, None], np.array([p.age or np.nan for p in PRODUCTS])
     by_segment = np.array([[p.by.get(kind.name, 1) for p in PRODUCTS] for kind in CUSTOMER_TYPES])
     by_age = np.nan_to_num(0.1 + 1.4 * np.exp(-(((age - best_age) / 15) ** 2) / 2), nan=1)
-    hidden = 0.5 * keyed.normal("appetite", key)
-    hidden = hidden + 0.6 * keyed.normal("liking", key, np.arange(len(PRODUCTS)))
+    hidden = 0.5 * hash_random.normal("appetite", key)
+    hidden = hidden + 0.6 * hash_random.normal("liking", key, np.arange(len(PRODUCTS)))
     acquire, wealth = np.array([(p.acquire, p.wealth) for p in PRODUCTS]).T
     return acquire * by_segment[people.kind] * by_age * (income / 45_000) ** wealth * np.exp(hidden)

@@ -13,10 +13,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from themecast import keyed
+from themecast import hash_random
 from themecast.features.events import DAY, day_number
 from themecast.simulation.bank import Bank
-from themecast.simulation.behaviour import Behaviour, Labels, Sends
+from themecast.simulation.behaviour import Behaviour, Categorical, SimulatedSends
 from themecast.simulation.export import SCHEMA
 from themecast.simulation.records import RecordedBank, records_of
 from themecast.simulation.responses import USUAL
@@ -50,7 +50,9 @@ class Market:
         self._ids = self.people["customer_id"].combine_chunks()
         self._shape = len(self._ids), len(self.themes)
         traits = {name: self.people[name] for name in self.people.column_names[1:]}
-        self.labels = {n: Labels.of(c) for n, c in traits.items() if pa.types.is_string(c.type)}
+        self.labels = {
+            n: Categorical.of(c) for n, c in traits.items() if pa.types.is_string(c.type)
+        }
         self.numbers = {n: c.to_numpy() for n, c in traits.items() if n not in self.labels}
 
         rows = np.flatnonzero((theme >= 0) & (self._export["amount"].to_numpy() > 0))
@@ -91,14 +93,16 @@ class Market:
         end, sent_at = start + responses.window_days * DAY, _seconds(messages["send_at"])
         who, theme = self._receivers(messages)
         self._sent[day] = who
-        sends = Sends(
+        sends = SimulatedSends(
             day,
             who,
             theme,
-            offer=Labels.of(messages["offer" if "offer" in messages.column_names else "campaign"]),
-            channel=Labels.of(messages["channel"]),
+            offer=Categorical.of(
+                messages["offer" if "offer" in messages.column_names else "campaign"]
+            ),
+            channel=Categorical.of(messages["channel"]),
             hour=(sent_at - start) / 3_600,
-            placement=Labels.of(messages["placement"]),
+            placement=Categorical.of(messages["placement"]),
             position=messages["position"].fill_null(1).to_numpy(),
             others=self.messages_lately(day)[who] - 1,
         )
@@ -107,9 +111,14 @@ class Market:
         first = self._first_purchases(start, end)[who, theme]
         effects = np.where(first < end, -aversion * (first >= sent_at), persuasion)
 
-        keys = keyed.bits(self.bank.seed, start, who, keyed.text_keys(self.themes)[theme])
-        luck, in_time = keyed.uniform("response", keys), -np.expm1((sent_at - end) / DAY / delay)
-        wait = -delay * DAY * np.log1p(-in_time * keyed.uniform("wait", keys))
+        keys = hash_random.bits(
+            self.bank.seed, start, who, hash_random.text_keys(self.themes)[theme]
+        )
+        luck, in_time = (
+            hash_random.uniform("response", keys),
+            -np.expm1((sent_at - end) / DAY / delay),
+        )
+        wait = -delay * DAY * np.log1p(-in_time * hash_random.uniform("wait", keys))
         acts_at = sent_at + wait.astype(int)
         # One draw decides both, so that nobody is both put off and persuaded.
         is_put_off, is_persuaded = (
@@ -119,7 +128,7 @@ class Market:
         self._put_off(who[is_put_off], theme[is_put_off], sent_at[is_put_off], end)
         caused = _purchases(who, theme, acts_at, acts_at, np.full(len(who), -1))[is_persuaded]
         self._open = np.concatenate([self._open, caused])
-        clicks = is_persuaded | (keyed.uniform("click", keys) < responses.idle_clicks)
+        clicks = is_persuaded | (hash_random.uniform("click", keys) < responses.idle_clicks)
         self._report(messages, "delivery", sent_at, keys, np.ones(len(who), bool))
         self._report(messages, "click", acts_at, keys, clicks)
         return effects
@@ -218,7 +227,7 @@ class Market:
         self, messages: pa.Table, kind: str, at: np.ndarray, keys: np.ndarray, happens: np.ndarray
     ) -> None:
         """One in ten is reported again a day later."""
-        again = happens & (keyed.uniform("again", kind, keys) < 0.1)
+        again = happens & (hash_random.uniform("again", kind, keys) < 0.1)
         instant = SCHEMA.field("timestamp").type
         for rows, late in ((happens, 0), (again, DAY)):
             columns = {

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from themecast import keyed
+from themecast import hash_random
 from themecast.simulation.bank import Bank
 from themecast.simulation.catalogue import CUSTOMER_TYPES, categories
 
@@ -17,7 +17,7 @@ _TASTE_SPREAD = 1.1
 
 
 @dataclass(frozen=True)
-class Population:
+class Customers:
     """Some customers of a bank; every array has one entry per customer.
 
     `key` seeds all of a customer's draws. `activity` multiplies the bank's rate and has mean 1.
@@ -30,16 +30,16 @@ class Population:
     pay_day: np.ndarray
 
     @classmethod
-    def of(cls, bank: Bank, customers: range) -> "Population":
+    def of(cls, bank: Bank, customers: range) -> "Customers":
         """The customers with these numbers."""
         number = np.arange(customers.start, customers.stop, customers.step)
-        key = keyed.bits(bank.seed, number)
+        key = hash_random.bits(bank.seed, number)
         edges = np.cumsum([kind.share for kind in CUSTOMER_TYPES])[:-1]
-        spread = np.clip(keyed.normal("activity", key), -3, 3) * _ACTIVITY_SPREAD
+        spread = np.clip(hash_random.normal("activity", key), -3, 3) * _ACTIVITY_SPREAD
         return cls(
             number=number,
             key=key,
-            kind=np.searchsorted(edges, keyed.uniform("kind", key)),
+            kind=np.searchsorted(edges, hash_random.uniform("kind", key)),
             activity=np.exp(spread - _ACTIVITY_SPREAD**2 / 2),
             pay_day=_PAY_DAYS[below(len(_PAY_DAYS), "pay day", key)],
         )
@@ -51,23 +51,23 @@ class Population:
     def tastes(self) -> np.ndarray:
         """(customers, categories) shares of everyday purchases: the type's, tilted by person."""
         appeal = categories().appeal[self.kind]
-        tilt = keyed.normal("taste", self.key[:, None], np.arange(appeal.shape[1]))
+        tilt = hash_random.normal("taste", self.key[:, None], np.arange(appeal.shape[1]))
         weights = appeal * np.exp(_TASTE_SPREAD * tilt)
         return weights / weights.sum(axis=1, keepdims=True)
 
 
 def below(limit: int, stream: str, *keys: np.ndarray) -> np.ndarray:
     """Keyed whole numbers from 0 to limit - 1."""
-    return (keyed.uniform(stream, *keys) * limit).astype(np.int64)
+    return (hash_random.uniform(stream, *keys) * limit).astype(np.int64)
 
 
 def customers(bank: Bank, numbers: range | None = None) -> pa.Table:
     """One row per customer: customer_id, segment, age, income, region and tenure_months."""
-    people = Population.of(bank, range(bank.customers) if numbers is None else numbers)
+    people = Customers.of(bank, range(bank.customers) if numbers is None else numbers)
     age = np.array([kind.age for kind in CUSTOMER_TYPES])[people.kind]
-    age = np.maximum(18, age * np.exp(0.12 * keyed.normal("age", people.key)))
+    age = np.maximum(18, age * np.exp(0.12 * hash_random.normal("age", people.key)))
     income = np.array([kind.income for kind in CUSTOMER_TYPES])[people.kind]
-    income = income * people.activity**0.3 * np.exp(0.25 * keyed.normal("income", people.key))
+    income = income * people.activity**0.3 * np.exp(0.25 * hash_random.normal("income", people.key))
     return pa.table(
         {
             "customer_id": people.ids(),
@@ -75,6 +75,8 @@ def customers(bank: Bank, numbers: range | None = None) -> pa.Table:
             "age": age.astype(np.int32),
             "income": income.round(-2),
             "region": pa.array(_REGIONS).take(below(len(_REGIONS), "region", people.key)),
-            "tenure_months": ((age - 17) * 6 * keyed.uniform("tenure", people.key)).astype("i4"),
+            "tenure_months": ((age - 17) * 6 * hash_random.uniform("tenure", people.key)).astype(
+                "i4"
+            ),
         }
     )

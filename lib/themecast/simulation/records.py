@@ -16,7 +16,7 @@ from themecast.simulation.export import transactions
 from themecast.simulation.population import customers
 
 
-class Records(NamedTuple):
+class SimulatedTables(NamedTuple):
     people: pa.Table
     """`customer_id` and the attributes."""
     export: pa.Table
@@ -39,10 +39,10 @@ class RecordedBank(Protocol):
     @property
     def seed(self) -> int: ...
 
-    def records(self, themes: Sequence[str], stop: date) -> Records: ...
+    def records(self, themes: Sequence[str], stop: date) -> SimulatedTables: ...
 
 
-def records_of(bank: Bank | RecordedBank, themes: Sequence[str], stop: date) -> Records:
+def records_of(bank: Bank | RecordedBank, themes: Sequence[str], stop: date) -> SimulatedTables:
     """The bank's rows before the day `stop`."""
     if not isinstance(bank, Bank):
         return bank.records(themes, stop)
@@ -60,4 +60,4 @@ def records_of(bank: Bank | RecordedBank, themes: Sequence[str], stop: date) -> 
         "merchant": merchant_names(per_category).take(category * per_category),
     }
     row_themes = theme_of[pc.index_in(export["category"], codes).to_numpy()]
-    return Records(customers(bank), export, row_themes, pa.table(caused))
+    return SimulatedTables(customers(bank), export, row_themes, pa.table(caused))

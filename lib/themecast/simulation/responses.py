@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from themecast.simulation.behaviour import Labels, Reaction, Sends
+from themecast.simulation.behaviour import Categorical, Reaction, SimulatedSends
 
 if TYPE_CHECKING:
     from themecast.simulation.market import Market
@@ -58,7 +58,7 @@ class Responses:
     fatigue: float = 0.85
     idle_clicks: float = 0.03
 
-    def react(self, market: Market, sends: Sends) -> Reaction:
+    def react(self, market: Market, sends: SimulatedSends) -> Reaction:
         openness = market.labels["segment"][sends.who].map(self.segments)
         reach, delay = _looked_up(self.channels, sends.channel)
         top, fade = _looked_up(self.placements, sends.placement)
@@ -76,7 +76,7 @@ class Responses:
         return Reaction(persuasion, np.maximum(-openness, 0), delay)
 
 
-def _looked_up(pairs: Mapping[str, tuple[float, float]], names: Labels) -> list[np.ndarray]:
+def _looked_up(pairs: Mapping[str, tuple[float, float]], names: Categorical) -> list[np.ndarray]:
     return [names.map({name: pair[at] for name, pair in pairs.items()}) for at in range(2)]
 
 

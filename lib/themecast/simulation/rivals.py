@@ -14,12 +14,12 @@ from typing import NamedTuple, Self
 import numpy as np
 import pyarrow as pa
 
-from themecast import keyed
+from themecast import hash_random
 from themecast.config.campaigns import Campaign
 from themecast.config.settings import Settings
 from themecast.features.events import DAY, day_number
 from themecast.simulation.account import Account
-from themecast.simulation.behaviour import Labels, Sends
+from themecast.simulation.behaviour import Categorical, SimulatedSends
 from themecast.simulation.market import Market
 
 
@@ -39,7 +39,9 @@ class Rival(Account):
         super().__init__(market, conf, [campaign for campaign in campaigns if campaign.theme])
         size, slate = len(market.people), conf.bandits.slate
         self._everyone = np.arange(size)
-        self._held_out = keyed.uniform("holdout", market.bank.seed, self._everyone) < conf.holdout
+        self._held_out = (
+            hash_random.uniform("holdout", market.bank.seed, self._everyone) < conf.holdout
+        )
         self._themes = [market.themes.index(str(c.theme)) for c in self.campaigns]
         self._quotas = [size if c.quota is None else c.quota for c in self.campaigns]
         usual = conf.caps.cooldown_days
@@ -52,7 +54,7 @@ class Rival(Account):
             [(h.start + (h.end - h.start) % 1_440 // 2) % 1_440 for h in conf.send_windows.values()]
         )
         names, positions = slate.placements or [None], slate.positions if slate.placements else 1
-        self._placements = Labels(names, np.repeat(np.arange(len(names)), positions))
+        self._placements = Categorical(names, np.repeat(np.arange(len(names)), positions))
         self._positions = np.tile(np.arange(1, positions + 1), len(names))
 
     def run(self, days: int) -> Self:
@@ -122,15 +124,17 @@ class Rival(Account):
     def _slot(ranked: np.ndarray, turn: int | np.ndarray) -> np.ndarray:
         return ranked[..., np.minimum(turn, ranked.shape[-1] - 1)]
 
-    def _imagined(self, day: date, campaign: int, who: np.ndarray, slot: np.ndarray) -> Sends:
+    def _imagined(
+        self, day: date, campaign: int, who: np.ndarray, slot: np.ndarray
+    ) -> SimulatedSends:
         """A (who, arms) grid."""
         offer, channel, window = self.arms(campaign)
-        return Sends(
+        return SimulatedSends(
             day,
             who[:, None],
             np.array(self._themes[campaign]),
-            offer=Labels([o.name for o in self.campaigns[campaign].all_offers], offer),
-            channel=Labels(list(self.conf.channels), channel),
+            offer=Categorical([o.name for o in self.campaigns[campaign].all_offers], offer),
+            channel=Categorical(list(self.conf.channels), channel),
             hour=self._minutes[window] / 60,
             placement=self._placements[slot[:, None]],
             position=self._positions[slot[:, None]],

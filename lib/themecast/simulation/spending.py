@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from themecast import keyed
+from themecast import hash_random
 from themecast.simulation.bank import Bank
 from themecast.simulation.catalogue import BILLS, EPISODES, HABITS, categories
-from themecast.simulation.population import Population, below
+from themecast.simulation.population import Customers, below
 
 _HOUR = 3_600
 _MONTH = 365.25 / 12
@@ -42,7 +42,7 @@ class Purchases(NamedTuple):
         return Purchases(*(column[keep] for column in self))
 
 
-def purchases(bank: Bank, people: Population, first: int, stop: int) -> Purchases:
+def purchases(bank: Bank, people: Customers, first: int, stop: int) -> Purchases:
     """Every purchase and refund of these customers on the days [first, stop), in no order."""
     longest = max(len(episode.sequels) for episode in EPISODES)
     days = np.arange(first - max(_REFUND_DAYS, bank.sequel_days[1] + longest), stop)
@@ -66,7 +66,7 @@ def purchases(bank: Bank, people: Population, first: int, stop: int) -> Purchase
 def _at_usual_hour(
     who: np.ndarray, day: np.ndarray, category: np.ndarray, key: np.ndarray
 ) -> Purchases:
-    spread = keyed.uniform("hour", key) - keyed.uniform("minute", key)
+    spread = hash_random.uniform("hour", key) - hash_random.uniform("minute", key)
     hour = np.clip(categories().hour[category] + 4 * spread, 0.5, 23.5)
     return Purchases(who, day, (hour * _HOUR).astype(int), category, key, key, np.ones_like(who))
 
@@ -81,18 +81,18 @@ def _day_of_month(days: np.ndarray) -> np.ndarray:
 
 
 def _arrivals(
-    people: Population, days: np.ndarray, mean: np.ndarray, stream: str
+    people: Customers, days: np.ndarray, mean: np.ndarray, stream: str
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The customer, day and key of Poisson arrivals, whose mean is per customer and day."""
-    counts = keyed.poisson(mean, stream, people.key[:, None], days)
+    counts = hash_random.poisson(mean, stream, people.key[:, None], days)
     who, column = np.nonzero(counts)
     repeats = counts[who, column]
     nth = np.arange(repeats.sum()) - np.repeat(np.cumsum(repeats) - repeats, repeats)
     who, day = np.repeat(who, repeats), np.repeat(days[column], repeats)
-    return who, day, keyed.bits(keyed.bits(stream, people.key)[who], day, nth)
+    return who, day, hash_random.bits(hash_random.bits(stream, people.key)[who], day, nth)
 
 
-def _everyday(people: Population, days: np.ndarray, rate: np.ndarray) -> Purchases:
+def _everyday(people: Customers, days: np.ndarray, rate: np.ndarray) -> Purchases:
     """Purchases drawn from each customer's tastes: more at weekends and after pay day."""
     just_paid = (_day_of_month(days) - np.arange(32)[:, None]) % 31 < _PAY_LIFT_DAYS
     lift = np.where(just_paid, _PAY_LIFT, 1) / (1 + (_PAY_LIFT - 1) * _PAY_LIFT_DAYS / _MONTH)
@@ -109,44 +109,42 @@ def _everyday(people: Population, days: np.ndarray, rate: np.ndarray) -> Purchas
 
 
 def _refunds(bought: Purchases, share: float) -> Purchases:
-    back = bought.where(keyed.uniform("refunded", bought.key) < share)
+    back = bought.where(hash_random.uniform("refunded", bought.key) < share)
     return back._replace(
         day=back.day + 1 + below(_REFUND_DAYS, "refund day", back.key),
-        key=keyed.bits("refund", back.key),
+        key=hash_random.bits("refund", back.key),
         sign=-back.sign,
     )
 
 
 def _commitments(
-    people: Population, codes: tuple[str, ...], mean: np.ndarray, stream: str
+    people: Customers, codes: tuple[str, ...], mean: np.ndarray, stream: str
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The customer, category and key of each bill or habit held; `mean` is per customer."""
-    keys = keyed.bits(stream, people.key[:, None], np.arange(len(codes)))
-    who, which = np.nonzero(keyed.uniform("held", keys) < mean[:, None] / len(codes))
+    keys = hash_random.bits(stream, people.key[:, None], np.arange(len(codes)))
+    who, which = np.nonzero(hash_random.uniform("held", keys) < mean[:, None] / len(codes))
     return who, categories().index(codes)[which], keys[who, which]
 
 
-def _bills(people: Population, days: np.ndarray, rate: np.ndarray) -> Purchases:
+def _bills(people: Customers, days: np.ndarray, rate: np.ndarray) -> Purchases:
     """The same amount to the same merchant on the same day of each month."""
     who, category, key = _commitments(people, BILLS, rate * _MONTH, "bill")
     bill, column = np.nonzero(1 + below(28, "due", key)[:, None] == _day_of_month(days))
     day = days[column]
-    rows = _at_usual_hour(who[bill], day, category[bill], keyed.bits(key[bill], day))
+    rows = _at_usual_hour(who[bill], day, category[bill], hash_random.bits(key[bill], day))
     return rows._replace(price_key=key[bill])
 
 
-def _habits(people: Population, days: np.ndarray, rate: np.ndarray) -> Purchases:
+def _habits(people: Customers, days: np.ndarray, rate: np.ndarray) -> Purchases:
     """The same category on the same day of most weeks."""
     who, category, key = _commitments(people, HABITS, rate * 7 / _HABIT_KEPT, "habit")
     habit, column = np.nonzero(below(7, "weekday", key)[:, None] == _weekday(days))
     day = days[column]
-    rows = _at_usual_hour(who[habit], day, category[habit], keyed.bits(key[habit], day))
-    return rows.where(keyed.uniform("kept", rows.key) < _HABIT_KEPT)
+    rows = _at_usual_hour(who[habit], day, category[habit], hash_random.bits(key[habit], day))
+    return rows.where(hash_random.uniform("kept", rows.key) < _HABIT_KEPT)
 
 
-def _episodes(
-    bank: Bank, people: Population, days: np.ndarray, rate: np.ndarray
-) -> list[Purchases]:
+def _episodes(bank: Bank, people: Customers, days: np.ndarray, rate: np.ndarray) -> list[Purchases]:
     """Openings, an hour apart on one day, and the sequels that their order foretells."""
     length = np.mean([len(e.opening) + _SEQUEL_FOLLOWS * len(e.sequels) for e in EPISODES])
     starts = _arrivals(people, days, rate[:, None] / length, "episode")
@@ -156,15 +154,17 @@ def _episodes(
     for number, episode in enumerate(EPISODES):
         who, day, key = (column[kind == number] for column in starts)
         begins = 9 * _HOUR + below(10 * _HOUR, "begins", key)
-        reverse = bank.shuffled & (keyed.uniform("reversed", key) < 0.5)
+        reverse = bank.shuffled & (hash_random.uniform("reversed", key) < 0.5)
         for step, category in enumerate(categories().index(episode.opening)):
-            rows = _at_usual_hour(who, day, np.full_like(who, category), keyed.bits(key, step))
+            rows = _at_usual_hour(
+                who, day, np.full_like(who, category), hash_random.bits(key, step)
+            )
             place = np.where(reverse, len(episode.opening) - 1 - step, step)
             parts.append(rows._replace(second=begins + place * _HOUR))
-        follows = keyed.uniform("follows", key) < _SEQUEL_FOLLOWS
+        follows = hash_random.uniform("follows", key) < _SEQUEL_FOLLOWS
         later = day + fewest + below(most - fewest + 1, "wait", key)
         for step, category in enumerate(categories().index(episode.sequels)):
-            row_key = keyed.bits("sequel", key, step)
+            row_key = hash_random.bits("sequel", key, step)
             rows = _at_usual_hour(who, later + step, np.full_like(who, category), row_key)
             parts.append(rows.where(follows))
     return parts

@@ -13,10 +13,10 @@ from typing import Concatenate, ParamSpec
 from themecast.errors import ThemecastError, TryLaterError, full_disk_named
 from themecast.logs import logged
 from themecast.redaction import redact, secrets_withheld
+from themecast.runtime.runs import Run
 from themecast.steps.nights import check_not_ahead
 from themecast.steps.result import StepResult
 from themecast.workspace import Workspace
-from themecast.workspace.runs import Run
 from themecast.workspace.workspace import Lineage
 
 __all__ = ["StepResult", "exclusive", "step", "workers_errors_unwrapped"]

@@ -10,9 +10,9 @@ from themecast.simulation import Bank
 from themecast.simulation.market import Market
 from themecast.steps.base import StepResult
 from themecast.steps.simulate import Loop, check_free, verdict
+from themecast.tables.decisions import MESSAGES
+from themecast.tables.scores import THEME_PREDICTIONS
 from themecast.workspace.session import start_spark
-from themecast.workspace.tables.decisions import MESSAGES
-from themecast.workspace.tables.scores import THEME_PREDICTIONS
 
 log = logging.getLogger(__name__)
 
@@ -32,8 +32,8 @@ def demo(folder: Path, nights: int = 14, bank: Bank = BANK) -> StepResult:
     first = next(results)
     log.info("%s", first)
     *_, last = first, *results
-    workspace, day = loop.workspace, max(loop.contest.daily)
-    lines = [*last.lines, "", *verdict({"themecast": loop.contest}, nights), ""]
+    workspace, day = loop.workspace, max(loop.comparison.daily)
+    lines = [*last.lines, "", *verdict({"themecast": loop.comparison}, nights), ""]
 
     sent = workspace.collect(MESSAGES, as_of=day).sort_by("message_id").to_pylist()
     for message in sent[:1]:

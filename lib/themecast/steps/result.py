@@ -13,7 +13,7 @@ from themecast.errors import ThemecastError, did_you_mean
 if TYPE_CHECKING:
     import pandas as pd
 
-    from themecast.workspace.runs import Run
+    from themecast.runtime.runs import Run
 
 Rows = list[dict[str, Any]]
 

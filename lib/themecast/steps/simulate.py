@@ -18,15 +18,15 @@ from themecast.config.load import load_yaml, validate
 from themecast.config.settings import Settings, load_settings
 from themecast.digests import fingerprint
 from themecast.errors import ThemecastError
-from themecast.simulation.contest import Contest
+from themecast.simulation.comparison import Comparison
 from themecast.simulation.market import Market
 from themecast.simulation.worlds import world_named
 from themecast.steps.base import StepResult
 from themecast.steps.decisions.decide import check_settings
 from themecast.steps.nightly import nightly
+from themecast.tables.decisions import MESSAGES
 from themecast.workspace import Workspace
 from themecast.workspace.session import start_spark
-from themecast.workspace.tables.decisions import MESSAGES
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -51,11 +51,13 @@ class Loop:
         if not path.exists():
             path.write_text(settings)
         self.workspace = Workspace(load_settings(path), spark)
-        self.contest = Contest(market, self.workspace.conf, check_settings(self.workspace.conf))
+        self.comparison = Comparison(
+            market, self.workspace.conf, check_settings(self.workspace.conf)
+        )
 
     def nights(self, days: int) -> Iterator[StepResult]:
         """Each day: export what happened, run the night, and deliver its messages."""
-        folder, contest, market = self.folder, self.contest, self.contest.market
+        folder, comparison, market = self.folder, self.comparison, self.comparison.market
         _export(market.people, folder / "customers.csv")
         start = market.bank.start
         for night in range(days):
@@ -64,13 +66,13 @@ class Loop:
             if night:
                 _export(market.reports(start, day), folder / "outcomes" / f"until-{day}.csv")
             result = nightly(self.workspace, day, allow_stale=True)
-            contest.play(day, self.workspace.collect(MESSAGES, as_of=day).sort_by("message_id"))
+            comparison.play(day, self.workspace.collect(MESSAGES, as_of=day).sort_by("message_id"))
             log.info(
                 "Night %s of %s is done. The messages so far earn %s, and the expert's %s.",
                 night + 1,
                 days,
-                f"{contest.earned:,.0f}",
-                f"{contest.expert.earned:,.0f}",
+                f"{comparison.earned:,.0f}",
+                f"{comparison.expert.earned:,.0f}",
             )
             start = day
             yield result
@@ -117,22 +119,25 @@ def simulate(
         check_free(folder / name, text)
 
     spark = spark or start_spark({}, small=True)
-    contests = {}
+    comparisons = {}
     for name, text in texts.items():
         log.info("Running the policy %s", name)
         loop = Loop(folder / name, text, market, spark)
         list(loop.nights(days))
-        contests[name] = loop.contest
+        comparisons[name] = loop.comparison
     details = {
         name: {
-            "messages": contest.messages,
-            "earned": contest.earned,
-            "expert": contest.expert.earned,
-            "oracle": contest.oracle.earned,
+            "messages": comparison.messages,
+            "earned": comparison.earned,
+            "expert": comparison.expert.earned,
+            "oracle": comparison.oracle.earned,
         }
-        for name, contest in contests.items()
+        for name, comparison in comparisons.items()
     }
-    lines = [*verdict(contests, days), f"Each policy's Delta tables are in {folder}/POLICY/tables."]
+    lines = [
+        *verdict(comparisons, days),
+        f"Each policy's Delta tables are in {folder}/POLICY/tables.",
+    ]
     return StepResult(lines, {"days": days, "customers": len(market.people)}, details)
 
 
@@ -145,14 +150,15 @@ def check_free(folder: Path, settings: str) -> None:
         raise ThemecastError(f"{folder} is in use. Give --workspace a new or empty folder.")
 
 
-def verdict(contests: Mapping[str, Contest], days: int) -> list[str]:
+def verdict(comparisons: Mapping[str, Comparison], days: int) -> list[str]:
     lines = [f"True incremental value over {days} simulated days, net of costs and rewards:"]
-    for name, contest in contests.items():
-        expert, oracle = contest.expert.earned, contest.oracle.earned
-        unit = f" {contest.conf.money_unit}".rstrip()
-        ratio = f", {contest.earned / expert:.2f} times the expert's" if expert > 0 else ""
+    for name, comparison in comparisons.items():
+        expert, oracle = comparison.expert.earned, comparison.oracle.earned
+        unit = f" {comparison.conf.money_unit}".rstrip()
+        ratio = f", {comparison.earned / expert:.2f} times the expert's" if expert > 0 else ""
         lines.append(
-            f"  {name}: {contest.earned:,.0f}{unit} from {contest.messages:,} messages{ratio}. "
+            f"  {name}: {comparison.earned:,.0f}{unit} from {comparison.messages:,} "
+            f"messages{ratio}. "
             f"The expert earns {expert:,.0f}{unit}, and the oracle {oracle:,.0f}{unit}."
         )
     return [

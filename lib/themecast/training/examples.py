@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from themecast.features.ledger import NEVER
+from themecast.features.point_in_time import NEVER
 from themecast.training.labels import Labels
 from themecast.training.shards import Shards
 from themecast.training.workers import Worker
@@ -63,10 +63,10 @@ class Examples:
         sharers = range(worker.rank % count, worker.of, count)
         for shard in np.random.default_rng([self.seed, turn]).permutation(own):
             rng = np.random.default_rng([self.seed, turn, shard, worker.rank])
-            labels = Labels(self.shards.ledger(int(shard)), self.window_days)
-            ledger = labels.ledger
-            first_known = np.full(len(ledger), NEVER, ledger.known.dtype)
-            np.minimum.at(first_known, ledger.events.rows, ledger.known)
+            labels = Labels(self.shards.timeline(int(shard)), self.window_days)
+            timeline = labels.timeline
+            first_known = np.full(len(timeline), NEVER, timeline.known.dtype)
+            np.minimum.at(first_known, timeline.events.rows, timeline.known)
             customers = np.flatnonzero(first_known < days.stop)
             customers = rng.permutation(customers[sharers.index(worker.rank) :: len(sharers)])
             for start in range(0, len(customers), _BLOCK):

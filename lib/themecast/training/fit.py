@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any
 from themecast.config.models import Models
 from themecast.features.definitions import Definition
 from themecast.models.base import Card, ThemeModel
+from themecast.training.dataset_stats import DatasetStats
 from themecast.training.distributed import check_slots, train_on_workers
 from themecast.training.examples import Examples
 from themecast.training.shards import Shards
 from themecast.training.splits import Split
-from themecast.training.survey import Survey
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -42,9 +42,9 @@ def fit(
             again after a crash, resumes from there.
     """
     check_slots(spark, conf)
-    survey = Survey.of(shards)
-    examples = survey.examples(shards, split, conf.window_days, conf.seed)
-    card = survey.card(name, examples, parameters_of(conf, name) | dict(own or {}))
+    stats = DatasetStats.of(shards)
+    examples = stats.examples(shards, split, conf.window_days, conf.seed)
+    card = stats.card(name, examples, parameters_of(conf, name) | dict(own or {}))
     if own:
         from themecast.training.fit_own import fit_own
 
@@ -59,7 +59,7 @@ def fit(
         return fit_boosted(
             replace(card, definitions=tuple(definitions)), examples, conf.workers, spark
         )
-    return _fit_transformer(card, survey, examples, conf, spark, checkpoints)
+    return _fit_transformer(card, stats, examples, conf, spark, checkpoints)
 
 
 def parameters_of(conf: Models, name: str) -> dict[str, Any]:
@@ -71,7 +71,7 @@ def parameters_of(conf: Models, name: str) -> dict[str, Any]:
 
 def _fit_transformer(
     card: Card,
-    survey: Survey,
+    stats: DatasetStats,
     examples: Examples,
     conf: Models,
     spark: SparkSession | None,
@@ -82,10 +82,10 @@ def _fit_transformer(
     from themecast.training.sequences import NextThemeTask
 
     days = examples.training_days, examples.validation_days
-    identity = hashlib.sha256(card.to_json() + repr((survey.digest, days, conf.workers)).encode())
+    identity = hashlib.sha256(card.to_json() + repr((stats.digest, days, conf.workers)).encode())
     checkpoint = (
         checkpoints / f"transformer-{identity.hexdigest()[:16]}.pt" if checkpoints else None
     )
-    task = NextThemeTask.of(card, survey, examples)
+    task = NextThemeTask.of(card, stats, examples)
     trained = train_on_workers(task, Schedule.of(card.parameters), conf, spark, checkpoint)
     return Transformer(replace(card, figures=trained.figures), trained.weights)

@@ -16,7 +16,7 @@ from themecast.models.boosted import Boosted, as_array
 from themecast.models.tabular import TARGETS
 from themecast.training.distributed import is_on_loopback
 from themecast.training.examples import SPACING, Examples
-from themecast.training.tabular_rows import Rows, joined, rows_of
+from themecast.training.tabular_rows import TabularRows, joined, rows_of
 from themecast.training.workers import Worker
 
 if TYPE_CHECKING:
@@ -91,9 +91,11 @@ def _fit_on_spark(
                 for rows in _rows(card, examples, Worker(rank, workers), is_validation):
                     columns = [_as_lists(matrix) for matrix in rows]
                     held_out = pa.array(np.full(len(rows.labels), is_validation))
-                    yield pa.record_batch([*columns, held_out], [*Rows._fields, "held_out"])
+                    yield pa.record_batch([*columns, held_out], [*TabularRows._fields, "held_out"])
 
-    schema = ", ".join([*(f"{name} array<float>" for name in Rows._fields), "held_out boolean"])
+    schema = ", ".join(
+        [*(f"{name} array<float>" for name in TabularRows._fields), "held_out boolean"]
+    )
     frame = spark.range(workers, numPartitions=workers).mapInArrow(emit, schema)
     estimator = SparkXGBRegressor(
         num_workers=workers,
@@ -117,7 +119,9 @@ def _as_lists(matrix: np.ndarray) -> pa.Array:
     return pa.ListArray.from_arrays(offsets, matrix.astype(np.float32).ravel())
 
 
-def _rows(card: Card, examples: Examples, worker: Worker, is_validation: bool) -> Iterator[Rows]:
+def _rows(
+    card: Card, examples: Examples, worker: Worker, is_validation: bool
+) -> Iterator[TabularRows]:
     days = examples.validation_days if is_validation else examples.training_days
     drawn = examples.draw(days, worker, spacing=1 if is_validation else SPACING)
     return rows_of(

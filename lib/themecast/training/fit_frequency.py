@@ -74,8 +74,8 @@ def _sample(card: Card, examples: Examples) -> tuple[Histories, np.ndarray, np.n
     parts, labelled = [], []
     for labels, cutoffs, rng in examples.draw(examples.all_days, Worker()):
         chosen = cutoffs.take(rng.permutation(len(cutoffs.as_of))[:wanted])
-        parts.append(labels.ledger.at(chosen.customers, chosen.as_of, events=False))
-        columns = card.vocabulary.columns(labels.ledger.theme_names)
+        parts.append(labels.timeline.at(chosen.customers, chosen.as_of, events=False))
+        columns = card.vocabulary.columns(labels.timeline.theme_names)
         labelled.append(
             (*labels.at(chosen.customers, chosen.as_of).dense(columns, width), chosen.weights)
         )

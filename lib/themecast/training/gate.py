@@ -7,8 +7,8 @@ from datetime import date
 
 from themecast.config.models import BASELINES
 from themecast.config.training import Gate
+from themecast.evaluation.metric_sums import MetricEstimate, MetricSums
 from themecast.evaluation.report import TITLES
-from themecast.evaluation.tally import Estimate, Tally
 from themecast.training.history import Move, Version
 
 
@@ -17,10 +17,10 @@ class Contender:
     """A version and how it did on the gate's cases."""
 
     version: Version
-    tally: Tally
+    metric_sums: MetricSums
 
     def value(self, metric: str) -> float:
-        return self.tally.estimate(metric).value
+        return self.metric_sums.estimate(metric).value
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ def judge(challenger: Contender, champion: Contender | None, gate: Gate) -> Verd
         return Verdict(True, "the champion's figures on the gate's rows are not finite")
 
     lead, log_loss, brier = (
-        challenger.tally.gain_over(champion.tally, metric)
+        challenger.metric_sums.gain_over(champion.metric_sums, metric)
         for metric in (gate.metric, "log_loss", "window_brier")
     )
     # A lead of exactly the margin counts, whichever way the subtraction rounds.
@@ -62,7 +62,7 @@ def judge(challenger: Contender, champion: Contender | None, gate: Gate) -> Verd
     return Verdict(passes, reason, lead.value, inside)
 
 
-def contest(
+def run_gate(
     challengers: Sequence[Contender], champion: Contender | None, gate: Gate, as_of: date
 ) -> list[Move]:
     """A move per challenger, worst log loss first. Of those that pass, the best is promoted."""
@@ -100,7 +100,7 @@ def _is_measured(contender: Contender, gate: Gate) -> bool:
     return all(math.isfinite(contender.value(metric)) for metric in metrics)
 
 
-def _lead(title: str, gain: Estimate, digits: int = 4) -> str:
+def _lead(title: str, gain: MetricEstimate, digits: int = 4) -> str:
     sign, word = (1, "better") if gain.value >= 0 else (-1, "worse")
     low, high = sorted((sign * gain.low, sign * gain.high))
     return f"{title} {word} by {abs(gain.value):.{digits}f} [{low:.{digits}f}, {high:.{digits}f}]"

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 
 @dataclass(frozen=True)
-class Recipe:
+class ModelRecipe:
     """A kind of model and the settings that decide how it is built."""
 
     model: str
@@ -26,7 +26,7 @@ class Origin:
         data: A digest of the purchases that were known on `as_of`.
     """
 
-    recipe: Recipe
+    recipe: ModelRecipe
     as_of: date
     fitted_before: date
     basis: dict[str, Any]
@@ -68,7 +68,7 @@ class Move:
 
 
 @dataclass(frozen=True)
-class History:
+class RegistryHistory:
     """A registry's versions by number, its moves as recorded, and where `champion` points."""
 
     versions: dict[str, Version]

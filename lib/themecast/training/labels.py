@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from themecast.features.ledger import NEVER, Ledger
+from themecast.features.point_in_time import NEVER, PointInTimeEvents
 from themecast.features.ragged import Ragged, pack, spans
 
 
-class Outcomes(NamedTuple):
+class WindowPurchases(NamedTuple):
     """An entry for each purchase in the windows that follow some cutoffs, in order of `rows`."""
 
     size: int
@@ -33,20 +33,20 @@ class Outcomes(NamedTuple):
 
 
 class Labels:
-    """Answers from a ledger's final rows: those that nothing has superseded."""
+    """Answers from a timeline's final rows: those that nothing has superseded."""
 
-    def __init__(self, ledger: Ledger, window_days: int) -> None:
-        final = ledger.until == NEVER
-        self.ledger, self.window_days = ledger, window_days
-        self._events: Ragged = ledger.events.where(final)
-        self._keys = pack(self._events.rows, ledger.days[final])
+    def __init__(self, timeline: PointInTimeEvents, window_days: int) -> None:
+        final = timeline.until == NEVER
+        self.timeline, self.window_days = timeline, window_days
+        self._events: Ragged = timeline.events.where(final)
+        self._keys = pack(self._events.rows, timeline.days[final])
 
-    def at(self, customers: np.ndarray, as_of: np.ndarray | int) -> Outcomes:
+    def at(self, customers: np.ndarray, as_of: np.ndarray | int) -> WindowPurchases:
         start, stop = self._span(customers, as_of)
         places, rows = spans(start, stop - start), np.repeat(np.arange(len(start)), stop - start)
         is_first = self._keys[places] == self._keys[start[rows]]
         shares = is_first / np.bincount(rows, is_first)[rows]
-        return Outcomes(len(customers), rows, self._events.values.take(places), shares)
+        return WindowPurchases(len(customers), rows, self._events.values.take(places), shares)
 
     def activity(self, customers: np.ndarray, as_of: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Whether each window holds a purchase, and a number of idle days before it.

@@ -20,7 +20,7 @@ import torch
 from torch import Tensor, nn
 from torch import distributed as dist
 
-from themecast.drafts import drafted
+from themecast.atomic import atomic_write
 from themecast.errors import ThemecastError
 from themecast.training.muon import Muon, dense_matrices
 from themecast.training.workers import Worker
@@ -229,7 +229,7 @@ class _Run:
         if checkpoint and self.worker.rank == 0:
             state = {"states": [each.state_dict() for each in self.stateful]}
             checkpoint.parent.mkdir(parents=True, exist_ok=True)
-            with drafted(checkpoint) as draft:
+            with atomic_write(checkpoint) as draft:
                 torch.save(state | {name: getattr(self, name) for name in _PLAIN}, draft)
 
     def resume(self, checkpoint: Path | None) -> None:

@@ -21,7 +21,7 @@ import pyarrow as pa
 
 from themecast.errors import ThemecastError
 from themecast.features.events import DAY, MILLS, day_number
-from themecast.features.ledger import NEVER, Ledger
+from themecast.features.point_in_time import NEVER, PointInTimeEvents
 from themecast.models.base import ThemeModel, card_fields
 from themecast.models.files import CARD, card_of, from_files
 from themecast.training.replay import PREDICTIONS, batches, prediction_rows
@@ -91,16 +91,16 @@ class _Predictor:
 
     def predict(self, rows: pd.DataFrame, params: dict[str, Any] | None = None) -> pd.DataFrame:
         """Probabilities for every customer in `rows`, from what was known before `as_of`."""
-        ledger, themes = self._ledger(rows), self.model.card.vocabulary.names
+        timeline, themes = self._timeline(rows), self.model.card.vocabulary.names
         given = (params or {}).get("as_of")
-        as_of = day_number(date.fromisoformat(given)) if given else ledger.days.max(initial=0) + 1
+        as_of = day_number(date.fromisoformat(given)) if given else timeline.days.max(initial=0) + 1
         tables = [PREDICTIONS.empty_table()]
-        for customers, histories in batches(ledger, np.arange(len(ledger)), as_of, len(themes)):
-            ids = ledger.customer_ids.take(customers)
+        for customers, histories in batches(timeline, np.arange(len(timeline)), as_of, len(themes)):
+            ids = timeline.customer_ids.take(customers)
             tables.append(prediction_rows(as_of, ids, themes, self.model.predict(histories)))
         return pa.concat_tables(tables).to_pandas(date_as_object=False)
 
-    def _ledger(self, rows: pd.DataFrame) -> Ledger:
+    def _timeline(self, rows: pd.DataFrame) -> PointInTimeEvents:
         codes, names = rows["theme"].factorize()
         amount, time = rows["amount"].to_numpy(float), self._clock(rows["timestamp"])
         is_purchase = amount > 0
@@ -123,7 +123,9 @@ class _Predictor:
             )
             table = pa.Table.from_pandas(given.astype(object), kinds, preserve_index=False)
             columns["attributes"] = table.to_struct_array()
-        return Ledger.from_arrow(pa.table(columns), ("", *names), self.model.card.retention)
+        return PointInTimeEvents.from_arrow(
+            pa.table(columns), ("", *names), self.model.card.retention
+        )
 
     def _clock(self, column: pd.Series) -> np.ndarray:
         """Seconds since 1970 on the zone's clock. Times without a zone are on it already."""

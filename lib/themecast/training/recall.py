@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from themecast.features.ledger import Ledger
+from themecast.features.point_in_time import PointInTimeEvents
 from themecast.features.ragged import pack
 from themecast.training.labels import Labels
 
@@ -54,11 +54,13 @@ class Recall:
         ]
 
 
-def recall(model: TwoTower, ledger: Ledger, as_of: int, ks: Sequence[int] = (10, 50)) -> Recall:
-    """At one cutoff, whose window must lie within the ledger."""
-    before = ledger.events.where((ledger.known <= as_of) & (ledger.until > as_of))
+def recall(
+    model: TwoTower, timeline: PointInTimeEvents, as_of: int, ks: Sequence[int] = (10, 50)
+) -> Recall:
+    """At one cutoff, whose window must lie within the timeline."""
+    before = timeline.events.where((timeline.known <= as_of) & (timeline.until > as_of))
     customers = np.flatnonzero(before.lengths)
-    outcomes = Labels(ledger, model.card.window_days).at(customers, as_of)
+    outcomes = Labels(timeline, model.card.window_days).at(customers, as_of)
     merchants = outcomes.events["merchant"]
     visited = np.unique(_keys(customers[outcomes.rows], merchants)[merchants != 0])
     new = np.setdiff1d(visited, _keys(before.rows, before.values["merchant"]))
@@ -68,7 +70,7 @@ def recall(model: TwoTower, ledger: Ledger, as_of: int, ks: Sequence[int] = (10,
     )
     for kind, targets in enumerate((visited, new)):
         judged, wanted = np.unique(targets >> 32, return_counts=True)
-        cases[kind], histories = len(judged), ledger.at(judged, as_of)
+        cases[kind], histories = len(judged), timeline.at(judged, as_of)
         for method in range(len(METHODS)):
             best, _ = model.retrieve(
                 histories, max(ks), new_only=bool(kind), by_frequency=bool(method)

@@ -8,11 +8,11 @@ from typing import Any
 from themecast.config.models import Models, OwnModel
 from themecast.config.settings import Settings
 from themecast.errors import ThemecastError
-from themecast.features.definitions import Definition, Retention
-from themecast.training.history import Recipe
+from themecast.features.definitions import Definition, HistoryLimits
+from themecast.training.history import ModelRecipe
 
 
-def recipe_of(model: str, conf: Settings) -> Recipe:
+def recipe_of(model: str, conf: Settings) -> ModelRecipe:
     """A model as the settings describe it now. Only the features that it reads count."""
     if fault := conf.models.unknown(model):
         raise ThemecastError(f"There is {fault}")
@@ -24,7 +24,7 @@ def recipe_of(model: str, conf: Settings) -> Recipe:
     if model == "transformer":
         settings["length"] = conf.features.sequence.length
     # Through JSON, so that it equals the copy that comes back from the registry.
-    return Recipe(model, json.loads(json.dumps(settings)))
+    return ModelRecipe(model, json.loads(json.dumps(settings)))
 
 
 def _with_code(own: OwnModel) -> dict[str, Any]:
@@ -34,10 +34,12 @@ def _with_code(own: OwnModel) -> dict[str, Any]:
     return {"file": Path(file).name, "function": function, "source": source, "rows": own.rows}
 
 
-def ingredients(recipe: Recipe, conf: Settings) -> tuple[Models, tuple[Definition, ...], Retention]:
+def ingredients(
+    recipe: ModelRecipe, conf: Settings
+) -> tuple[Models, tuple[Definition, ...], HistoryLimits]:
     """The models' settings, the feature definitions and the retention to fit a recipe with."""
     stored = recipe.settings.get("definitions")
     definitions = tuple(Definition(**d) for d in stored) if stored else conf.features.definitions()
     length = recipe.settings.get("length", conf.features.sequence.length)
     models = conf.models.with_recipe(recipe.settings["models"])
-    return models, definitions, Retention.covering(definitions, length)
+    return models, definitions, HistoryLimits.covering(definitions, length)

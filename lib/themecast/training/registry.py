@@ -20,12 +20,12 @@ from uuid import uuid4
 
 from pydantic import TypeAdapter
 
+from themecast.atomic import atomic_write
 from themecast.config.training import RegistrySettings
 from themecast.digests import fingerprint
-from themecast.drafts import drafted
 from themecast.errors import ThemecastError
 from themecast.training import embedded, pyfunc
-from themecast.training.history import History, Move, Origin, Version
+from themecast.training.history import Move, Origin, RegistryHistory, Version
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -42,14 +42,14 @@ class _Snapshot:
     """The history as it was when the embedded store had this digest."""
 
     digest: str
-    history: History
+    history: RegistryHistory
 
 
 @dataclass(frozen=True)
 class _Record:
     """The stored history, and the aliases that were set with it."""
 
-    history: History
+    history: RegistryHistory
     aliases: dict[str, str]
 
 
@@ -76,12 +76,12 @@ class Registry:
         self._downloaded: dict[str, dict[str, bytes]] = {}
         self._records: dict[str, _Record] = {}
 
-    def history(self) -> History:
+    def history(self) -> RegistryHistory:
         """The registry as it is now."""
         if not self._embedded:
             return self._read_history()
         if not (self._embedded / "mlflow.db").exists():
-            return History({})
+            return RegistryHistory({})
         unmoved, snapshot = embedded.digest(self._embedded), None
         embedded.point_at(self._embedded / "mlflow.db", self._embedded / "runs")
         digest = embedded.digest(self._embedded)
@@ -93,7 +93,7 @@ class Registry:
         history = (
             snapshot.history if snapshot and snapshot.digest == unmoved else self._read_history()
         )
-        with drafted(saved) as draft:
+        with atomic_write(saved) as draft:
             draft.write_bytes(_SNAPSHOT.dump_json(_Snapshot(digest, history)))
         return history
 
@@ -121,7 +121,7 @@ class Registry:
         self._store(replace(before, versions=before.versions | {number: version}), {})
         return version
 
-    def _cut_off(self, history: History, origin: Origin) -> tuple[str, str] | None:
+    def _cut_off(self, history: RegistryHistory, origin: Origin) -> tuple[str, str] | None:
         """The number and run of a version that a killed run made, and did not get to record."""
         with self._mlflow() as client:
             numbers = set(self._version_numbers() if self._registered() else ())
@@ -165,7 +165,7 @@ class Registry:
                 client.create_model_version(self._name, source, run_id, tags).version
             ), run_id
 
-    def record(self, moves: Sequence[Move], challenger: str | None = None) -> History:
+    def record(self, moves: Sequence[Move], challenger: str | None = None) -> RegistryHistory:
         """Add the moves to the record, and point the aliases where they leave them."""
         before = self.history()
         after = replace(before, moves=(*before.moves, *moves))
@@ -173,7 +173,7 @@ class Registry:
         self._store(after, {alias: number for alias, number in aliases.items() if number})
         return self.history()
 
-    def _store(self, history: History, aliases: dict[str, str]) -> None:
+    def _store(self, history: RegistryHistory, aliases: dict[str, str]) -> None:
         """Setting the tag is the commit. If the aliases then lag, the next reader sets them."""
         name, record = f"history-{uuid4().hex}.json", _Record(history, aliases)
         text = _RECORD.dump_json(record).decode()
@@ -191,7 +191,7 @@ class Registry:
                 client.set_registered_model_tag(self._name, _HISTORY_TAG, pointer + _PENDING)
             self._settle(pointer)
 
-    def _home_of(self, history: History) -> str:
+    def _home_of(self, history: RegistryHistory) -> str:
         """The run that keeps the history. With every version deleted, it gets one of its own."""
         latest = max(history.versions.values(), key=lambda v: int(v.number), default=None)
         if version := history.champion() or latest:
@@ -213,23 +213,23 @@ class Registry:
                 self._records[pointer] = _RECORD.validate_json(saved.read_bytes())
         return self._records[pointer]
 
-    def _read_history(self) -> History:
+    def _read_history(self) -> RegistryHistory:
         with self._mlflow():
             model = self._registered()
             if model is None:
-                return History({})
+                return RegistryHistory({})
             pointer = model.tags.get(_HISTORY_TAG, "")
             if pointer and not self._has_run(pointer.split("/")[0]):
                 log.warning("MLflow no longer has the champion's run, so training starts anew.")
-                return History({})
+                return RegistryHistory({})
             if pointer.endswith(_PENDING):
                 self._settle(pointer.removesuffix(_PENDING))
                 return self._read_history()
-            history = self._record(pointer).history if pointer else History({})
+            history = self._record(pointer).history if pointer else RegistryHistory({})
             standing = set(self._version_numbers())
         versions = {n: version for n, version in history.versions.items() if n in standing}
         alias = str(model.aliases[CHAMPION]) if CHAMPION in model.aliases else None
-        return History(versions, history.moves, alias)
+        return RegistryHistory(versions, history.moves, alias)
 
     def _version_numbers(self) -> Iterator[str]:
         token = None

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pyarrow as pa
 
-from themecast.evaluation.tally import Cases, Tally
+from themecast.evaluation.metric_sums import Cases, MetricSums
 from themecast.features.events import day_date
 from themecast.features.histories import Histories
-from themecast.features.ledger import Ledger
+from themecast.features.point_in_time import PointInTimeEvents
 from themecast.models.base import Prediction, ThemeModel
 from themecast.models.vocabulary import Vocabulary
 from themecast.training.labels import Labels
@@ -29,33 +29,40 @@ PREDICTIONS = pa.schema(
 
 
 def batches(
-    ledger: Ledger, customers: np.ndarray, as_of: int, width: int
+    timeline: PointInTimeEvents, customers: np.ndarray, as_of: int, width: int
 ) -> Iterator[tuple[np.ndarray, Histories]]:
-    """Some ledger rows and their histories, few enough at once to score `width` columns each."""
+    """Some timeline rows and their histories, few enough at once to score `width` columns each."""
     size = max(1, _CELLS // width)
     for start in range(0, len(customers), size):
         rows = customers[start : start + size]
-        yield rows, ledger.at(rows, as_of)
+        yield rows, timeline.at(rows, as_of)
 
 
-def with_history(ledger: Ledger, as_of: int, width: int) -> Iterator[tuple[np.ndarray, Histories]]:
+def with_history(
+    timeline: PointInTimeEvents, as_of: int, width: int
+) -> Iterator[tuple[np.ndarray, Histories]]:
     """Batches of the customers who had a known purchase."""
-    visible = (ledger.known <= as_of) & (as_of < ledger.until)
-    return batches(ledger, np.flatnonzero(ledger.events.count(visible)), as_of, width)
+    visible = (timeline.known <= as_of) & (as_of < timeline.until)
+    return batches(timeline, np.flatnonzero(timeline.events.count(visible)), as_of, width)
 
 
 class Judge:
-    """Finds what a ledger's customers went on to do.
+    """Finds what a timeline's customers went on to do.
 
     The next theme is judged on the first active day within a week, whatever the window is.
     """
 
-    def __init__(self, ledger: Ledger, vocabulary: Vocabulary, window_days: int) -> None:
-        self._ledger, self._labels = ledger, (Labels(ledger, WEEK), Labels(ledger, window_days))
-        self._columns, self._width = vocabulary.columns(ledger.theme_names), len(vocabulary)
+    def __init__(
+        self, timeline: PointInTimeEvents, vocabulary: Vocabulary, window_days: int
+    ) -> None:
+        self._timeline, self._labels = (
+            timeline,
+            (Labels(timeline, WEEK), Labels(timeline, window_days)),
+        )
+        self._columns, self._width = vocabulary.columns(timeline.theme_names), len(vocabulary)
 
     def cases(self, customers: np.ndarray, histories: Histories) -> Cases:
-        """What these ledger rows did after the cutoff that their histories share."""
+        """What these timeline rows did after the cutoff that their histories share."""
         (targets, _), (_, bought) = (
             labels.at(customers, histories.as_of).dense(self._columns, self._width)
             for labels in self._labels
@@ -65,7 +72,7 @@ class Judge:
         seen[themes.rows, self._columns[themes.values["theme"]]] = True
         return Cases(
             int(histories.as_of[0]),
-            self._ledger.customer_ids.take(customers).to_pylist(),
+            self._timeline.customer_ids.take(customers).to_pylist(),
             np.bincount(themes.rows, themes.values["count"], len(customers)),
             seen,
             targets,
@@ -73,21 +80,25 @@ class Judge:
         )
 
 
-def compare(ledger: Ledger, models: Sequence[ThemeModel], cutoffs: Sequence[int]) -> list[Tally]:
-    """A tally per model, on the same customers, cutoffs and themes.
+def compare(
+    timeline: PointInTimeEvents, models: Sequence[ThemeModel], cutoffs: Sequence[int]
+) -> list[MetricSums]:
+    """A metric sums per model, on the same customers, cutoffs and themes.
 
     Themes that some model lacks are pooled into OTHER for all of them.
     """
     own = [model.card.vocabulary for model in models]
     shared = Vocabulary(tuple(n for n in own[0].names if all(n in v.column_of for v in own)))
-    judge = Judge(ledger, shared, models[0].card.window_days)
-    tallies = [Tally()] * len(models)
+    judge = Judge(timeline, shared, models[0].card.window_days)
+    all_sums = [MetricSums()] * len(models)
     for as_of in cutoffs:
-        for customers, histories in with_history(ledger, as_of, max(map(len, own))):
+        for customers, histories in with_history(timeline, as_of, max(map(len, own))):
             cases = judge.cases(customers, histories)
             for at, model in enumerate(models):
-                tallies[at] += Tally.of(cases, *pooled(model.predict(histories), own[at], shared))
-    return tallies
+                all_sums[at] += MetricSums.of(
+                    cases, *pooled(model.predict(histories), own[at], shared)
+                )
+    return all_sums
 
 
 def pooled(prediction: Prediction, own: Vocabulary, shared: Vocabulary) -> Prediction:

@@ -16,6 +16,7 @@ from themecast.features.ragged import pack
 from themecast.models.base import Card
 from themecast.models.transformer.inputs import pick, sum_by
 from themecast.models.two_tower import Catalogue, Towers, TwoTower, Visits
+from themecast.training.dataset_stats import DatasetStats
 from themecast.training.distributed import check_slots, train_on_workers
 from themecast.training.examples import Cutoffs, Examples
 from themecast.training.fit import parameters_of
@@ -23,7 +24,6 @@ from themecast.training.labels import Labels
 from themecast.training.loop import Schedule
 from themecast.training.shards import Shards
 from themecast.training.splits import Split
-from themecast.training.survey import Survey
 from themecast.training.workers import Worker
 
 if TYPE_CHECKING:
@@ -39,35 +39,35 @@ def fit_two_tower(
 ) -> TwoTower:
     """Learn which merchants a customer visits within the window."""
     check_slots(spark, conf)
-    survey = Survey.of(shards)
-    examples = survey.examples(shards, split, conf.window_days, conf.seed)
+    stats = DatasetStats.of(shards)
+    examples = stats.examples(shards, split, conf.window_days, conf.seed)
     card = replace(
-        survey.card("two_tower", examples, parameters_of(conf, "two_tower")), attributes=()
+        stats.card("two_tower", examples, parameters_of(conf, "two_tower")), attributes=()
     )
-    task = RetrievalTask(card, _catalogue(card, survey, shards), examples)
+    task = RetrievalTask(card, _catalogue(card, stats, shards), examples)
     trained = train_on_workers(task, Schedule.of(card.parameters), conf, spark)
     return TwoTower(replace(card, figures=trained.figures), task.catalogue, trained.weights)
 
 
-def _catalogue(card: Card, survey: Survey, shards: Shards) -> Catalogue:
+def _catalogue(card: Card, stats: DatasetStats, shards: Shards) -> Catalogue:
     """A merchant with purchases in several themes counts under the commonest theme."""
-    merchants = survey.commonest_merchants(card.parameters["merchants"], least_customers=1)
+    merchants = stats.commonest_merchants(card.parameters["merchants"], least_customers=1)
     if not len(merchants):
         raise ThemecastError(
             "There are no merchants. Name their column in `transactions.columns.merchant`."
         )
-    customers = np.array([survey.merchant_customers[merchant] for merchant in merchants.tolist()])
+    customers = np.array([stats.merchant_customers[merchant] for merchant in merchants.tolist()])
     catalogue = Catalogue(
         merchants, np.full(len(merchants), card.vocabulary.other), customers / customers.sum()
     )
-    for ledger in map(shards.ledger, range(len(shards))):
-        items = catalogue.find(ledger.events.values["merchant"])
-        columns = card.vocabulary.columns(ledger.theme_names)[ledger.events.values["theme"]]
+    for timeline in map(shards.timeline, range(len(shards))):
+        items = catalogue.find(timeline.events.values["merchant"])
+        columns = card.vocabulary.columns(timeline.theme_names)[timeline.events.values["theme"]]
         np.minimum.at(catalogue.columns, items[items >= 0], columns[items >= 0])
     return catalogue
 
 
-class Batch(NamedTuple):
+class RetrievalBatch(NamedTuple):
     visits: Visits
     targets: np.ndarray
     """The packed row and item of each merchant visited in a window."""
@@ -86,14 +86,16 @@ class RetrievalTask:
     def network(self) -> Towers:
         return Towers(self.card, self.catalogue)
 
-    def training(self, worker: Worker, epoch: int, everything: bool) -> Iterator[Batch]:
+    def training(self, worker: Worker, epoch: int, everything: bool) -> Iterator[RetrievalBatch]:
         days = self.examples.all_days if everything else self.examples.training_days
         return self._batches(days, worker, epoch, _SPACING, 1)
 
-    def validation(self, worker: Worker) -> Iterator[Batch]:
+    def validation(self, worker: Worker) -> Iterator[RetrievalBatch]:
         return self._batches(self.examples.validation_days, worker, 0, 1, _VALIDATION_SHARE)
 
-    def loss(self, network: Towers, batch: Batch, device: torch.device) -> tuple[Tensor, float]:
+    def loss(
+        self, network: Towers, batch: RetrievalBatch, device: torch.device
+    ) -> tuple[Tensor, float]:
         visits, tensor = batch.visits, network.tensor
         customers = network.customers(visits)
         repeats = network.repeats(visits, customers)
@@ -115,7 +117,7 @@ class RetrievalTask:
 
     def _batches(
         self, days: range, worker: Worker, turn: int, spacing: int, share: float
-    ) -> Iterator[Batch]:
+    ) -> Iterator[RetrievalBatch]:
         size, most = (
             self.card.parameters["batch_size"],
             share * self.card.parameters["examples_per_epoch"],
@@ -132,12 +134,12 @@ class RetrievalTask:
                 if most <= 0:
                     return
 
-    def _batch(self, labels: Labels, cutoffs: Cutoffs, rng: np.random.Generator) -> Batch:
+    def _batch(self, labels: Labels, cutoffs: Cutoffs, rng: np.random.Generator) -> RetrievalBatch:
         outcomes = labels.at(cutoffs.customers, cutoffs.as_of)
         items = self.catalogue.find(outcomes.events["merchant"])
-        return Batch(
+        return RetrievalBatch(
             Visits.of(
-                self.card, self.catalogue, labels.ledger.at(cutoffs.customers, cutoffs.as_of)
+                self.card, self.catalogue, labels.timeline.at(cutoffs.customers, cutoffs.as_of)
             ),
             np.unique(pack(outcomes.rows, items, 32)[items >= 0]),
             rng.choice(len(self.catalogue.merchants), _NEGATIVES, p=self.catalogue.popularity),

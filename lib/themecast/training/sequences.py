@@ -18,11 +18,11 @@ from torch import Tensor
 from themecast.features.histories import Histories
 from themecast.features.ragged import Ragged, offsets_of, pack, run_starts, spans
 from themecast.models.base import Card
-from themecast.models.transformer.inputs import Inputs, Records, mover
+from themecast.models.transformer.inputs import Inputs, RaggedTensors, mover
 from themecast.models.transformer.model import Network
+from themecast.training.dataset_stats import DatasetStats
 from themecast.training.examples import SPACING, Cutoffs, Examples
-from themecast.training.labels import Labels, Outcomes
-from themecast.training.survey import Survey
+from themecast.training.labels import Labels, WindowPurchases
 from themecast.training.workers import Worker
 
 _WINDOW_LOSS = 0.25
@@ -33,13 +33,13 @@ _LEAST_BATCHES = 40
 _VALIDATION_SHARE = 0.125
 
 
-class Batch(NamedTuple):
+class SequenceBatch(NamedTuple):
     sequences: Ragged
     """EVENT records."""
     reads: Ragged
     """For each sequence, the position at which each of its examples reads it."""
     histories: Histories
-    outcomes: Outcomes
+    outcomes: WindowPurchases
     weights: np.ndarray
 
 
@@ -50,32 +50,36 @@ class NextThemeTask:
     card: Card
     merchants: np.ndarray
     examples: Examples
-    _validation: list[Batch] = field(default_factory=list, init=False, repr=False)
+    _validation: list[SequenceBatch] = field(default_factory=list, init=False, repr=False)
 
     @classmethod
-    def of(cls, card: Card, survey: Survey, examples: Examples) -> NextThemeTask:
-        merchants = survey.commonest_merchants(card.parameters["merchants"], _LEAST_CUSTOMERS)
+    def of(cls, card: Card, stats: DatasetStats, examples: Examples) -> NextThemeTask:
+        merchants = stats.commonest_merchants(card.parameters["merchants"], _LEAST_CUSTOMERS)
         return cls(card, merchants, examples)
 
     def network(self) -> Network:
         return Network(self.card, self.merchants)
 
-    def training(self, worker: Worker, epoch: int, everything: bool) -> Iterator[Batch]:
+    def training(self, worker: Worker, epoch: int, everything: bool) -> Iterator[SequenceBatch]:
         days = self.examples.all_days if everything else self.examples.training_days
         return self._batches(
             days, worker, epoch, SPACING, self.card.parameters["examples_per_epoch"]
         )
 
-    def validation(self, worker: Worker) -> list[Batch]:
+    def validation(self, worker: Worker) -> list[SequenceBatch]:
         if not self._validation:
             days, most = self.examples.validation_days, self.card.parameters["examples_per_epoch"]
             self._validation = list(self._batches(days, worker, 0, 1, most * _VALIDATION_SHARE))
         return self._validation
 
-    def loss(self, network: Network, batch: Batch, device: torch.device) -> tuple[Tensor, float]:
+    def loss(
+        self, network: Network, batch: SequenceBatch, device: torch.device
+    ) -> tuple[Tensor, float]:
         move = mover(device)
         inputs = Inputs.of(self.card, batch.histories, move)
-        encodings = network.encoder(Records(batch.sequences, move), inputs.columns, batch.reads)
+        encodings = network.encoder(
+            RaggedTensors(batch.sequences, move), inputs.columns, batch.reads
+        )
         weights, odds, _ = network(inputs, encodings)
         columns = self.card.vocabulary.columns(batch.histories.theme_names)
         targets, bought = map(move, batch.outcomes.dense(columns, len(self.card.vocabulary)))
@@ -88,7 +92,7 @@ class NextThemeTask:
 
     def _batches(
         self, days: range, worker: Worker, turn: int, spacing: int, most: float
-    ) -> Iterator[Batch]:
+    ) -> Iterator[SequenceBatch]:
         for labels, cutoffs, rng in self.examples.draw(days, worker, turn, spacing):
             # A small bank gets smaller batches, so that an epoch still has some steps.
             size = min(
@@ -103,18 +107,18 @@ class NextThemeTask:
 
 def batches(
     labels: Labels, cutoffs: Cutoffs, length: int, size: int, rng: np.random.Generator
-) -> Iterator[Batch]:
+) -> Iterator[SequenceBatch]:
     """About `size` examples each, from sequences of up to `length` purchases in random order."""
-    ledger = labels.ledger
-    keys = pack(ledger.events.rows, ledger.known)
+    timeline = labels.timeline
+    keys = pack(timeline.events.rows, timeline.known)
     as_known = np.argsort(keys, kind="stable")
     stops = np.searchsorted(keys[as_known], pack(cutoffs.customers, cutoffs.as_of), "right")
 
     # Where a sequence starts must not depend on later purchases, or positions would foretell them.
     # Sequences overlap, so that no example is left with only a few of its purchases.
-    stride, origins = length - length // 5, ledger.events.offsets[cutoffs.customers]
+    stride, origins = length - length // 5, timeline.events.offsets[cutoffs.customers]
     excess = stops - origins - length
-    shift = rng.integers(stride, size=len(ledger))[cutoffs.customers]
+    shift = rng.integers(stride, size=len(timeline))[cutoffs.customers]
     starts = origins + (excess > 0) * (excess + (shift - excess) % stride)
     firsts = run_starts(starts)
     counts = np.diff(firsts, append=len(stops))
@@ -125,9 +129,9 @@ def batches(
     for group in np.split(order, cuts):
         at, lengths = spans(firsts[group], counts[group]), (ends - starts)[group]
         chosen = cutoffs.take(at)
-        events = ledger.events.values.take(as_known[spans(starts[group], lengths)])
-        histories = ledger.at(chosen.customers, chosen.as_of)
-        yield Batch(
+        events = timeline.events.values.take(as_known[spans(starts[group], lengths)])
+        histories = timeline.at(chosen.customers, chosen.as_of)
+        yield SequenceBatch(
             Ragged(offsets_of(lengths), events),
             Ragged(
                 offsets_of(counts[group]), stops[at] - 1 - np.repeat(starts[group], counts[group])

@@ -8,25 +8,27 @@ import numpy as np
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from themecast.features.definitions import Retention
+from themecast.features.definitions import HistoryLimits
 from themecast.features.events import ThemeNames
-from themecast.features.ledger import NEVER, Ledger
+from themecast.features.point_in_time import NEVER, PointInTimeEvents
 from themecast.models.vocabulary import name_ranks
 
 _KEPT_ROWS = 2_000_000
-"""Ledgers stay in memory, for the next epoch, while together they have no more rows than this."""
+"""Timelines stay in memory, for the next epoch, while together they have no more rows than this."""
 
 
 @dataclass(frozen=True)
 class Shards:
-    """Each path is a file or folder of ledger rows, for a random share of the customers."""
+    """Each path is a file or folder of timeline rows, for a random share of the customers."""
 
     paths: tuple[str, ...]
     theme_names: tuple[str, ...]
-    retention: Retention
+    retention: HistoryLimits
     end: int
-    """The ledgers hold what was known when this day began, whatever else the files hold."""
-    _kept: dict[int, Ledger] = field(default_factory=dict, init=False, repr=False, compare=False)
+    """The timelines hold what was known when this day began, whatever else the files hold."""
+    _kept: dict[int, PointInTimeEvents] = field(
+        default_factory=dict, init=False, repr=False, compare=False
+    )
 
     def __len__(self) -> int:
         return len(self.paths)
@@ -34,7 +36,7 @@ class Shards:
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         return Shards, (self.paths, self.theme_names, self.retention, self.end)
 
-    def ledger(self, number: int) -> Ledger:
+    def timeline(self, number: int) -> PointInTimeEvents:
         """A shard, with its themes numbered by name, so that a fit never depends on their ids."""
         if number in self._kept:
             return self._kept[number]
@@ -48,7 +50,7 @@ class Shards:
         for name, values in changed.items():
             rows = rows.set_column(rows.schema.get_field_index(name), name, [values])
         names = ThemeNames(self.theme_names[theme] for theme in np.argsort(ranks))
-        ledger = Ledger.from_arrow(rows, names, self.retention)
-        if sum(len(each.known) for each in (ledger, *self._kept.values())) <= _KEPT_ROWS:
-            self._kept[number] = ledger
-        return ledger
+        timeline = PointInTimeEvents.from_arrow(rows, names, self.retention)
+        if sum(len(each.known) for each in (timeline, *self._kept.values())) <= _KEPT_ROWS:
+            self._kept[number] = timeline
+        return timeline

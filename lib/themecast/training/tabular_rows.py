@@ -17,7 +17,7 @@ from themecast.training.labels import Labels
 _EXAMPLES_AT_ONCE = 4096
 
 
-class Rows(NamedTuple):
+class TabularRows(NamedTuple):
     """The features, and each target's label and weight: (rows, TARGETS)."""
 
     features: np.ndarray
@@ -27,7 +27,7 @@ class Rows(NamedTuple):
 
 def rows_of(
     card: Card, drawn: Iterable[tuple[Labels, Cutoffs, np.random.Generator]], wanted: float
-) -> Iterator[Rows]:
+) -> Iterator[TabularRows]:
     """About so many rows of the examples that `Examples.draw` gives, a part at a time."""
     for labels, cutoffs, rng in drawn:
         order = rng.permutation(len(cutoffs.as_of))
@@ -39,19 +39,19 @@ def rows_of(
                 return
 
 
-def joined(parts: Iterable[Rows], purpose: str) -> Rows:
+def joined(parts: Iterable[TabularRows], purpose: str) -> TabularRows:
     """All parts as one. There must be some to `purpose` on: train or validate."""
     if not (parts := list(parts)):
         raise ThemecastError(
             f"Too little data: there is no example to {purpose} on. Load more history, or use a "
             "later day."
         )
-    return Rows(*map(np.concatenate, zip(*parts, strict=True)))
+    return TabularRows(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _labelled(card: Card, labels: Labels, cutoffs: Cutoffs) -> Rows:
+def _labelled(card: Card, labels: Labels, cutoffs: Cutoffs) -> TabularRows:
     """In the window, the row of unseen themes weighs as much as a row for each would."""
-    histories = labels.ledger.at(cutoffs.customers, cutoffs.as_of)
+    histories = labels.timeline.at(cutoffs.customers, cutoffs.as_of)
     outcomes = labels.at(cutoffs.customers, cutoffs.as_of)
     themes, n = histories.themes, len(histories)
     seen, bought = (
@@ -68,7 +68,7 @@ def _labelled(card: Card, labels: Labels, cutoffs: Cutoffs) -> Rows:
     stands_for = np.append(np.ones(len(seen)), unseen_columns(card, histories).sum(axis=1))
     example = np.append(themes.rows, np.arange(n))
     is_active = np.bincount(outcomes.rows, minlength=n) > 0
-    return Rows(
+    return TabularRows(
         feature_rows(card, histories),
         np.column_stack([following, within / stands_for]).clip(max=1),
         np.column_stack([is_active[example], cutoffs.weights[example] * stands_for]),

@@ -21,15 +21,15 @@ import pyarrow as pa
 from themecast.config.base import is_uri
 from themecast.config.settings import Settings
 from themecast.errors import ThemecastError
-from themecast.workspace.bucket_files import adopt_day
-from themecast.workspace.locks import FolderLock, Lease
-from themecast.workspace.remembering import RememberingStore
-from themecast.workspace.remote import check_server, is_connect
-from themecast.workspace.runs import Manifest
+from themecast.runtime.bucket_files import adopt_day
+from themecast.runtime.caching import CachingStore
+from themecast.runtime.locks import FolderLock, Lease
+from themecast.runtime.remote import check_server, is_connect
+from themecast.runtime.runs import Manifest
+from themecast.runtime.stores import Commit, LocalStore, Mode, Store
+from themecast.tables import Table
+from themecast.tables.ingest import TRANSACTIONS
 from themecast.workspace.session import require_catalog, start_spark
-from themecast.workspace.stores import Commit, LocalStore, Mode, Store
-from themecast.workspace.tables import Table
-from themecast.workspace.tables.ingest import TRANSACTIONS
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
@@ -67,9 +67,7 @@ class Workspace:
         self._lock: FolderLock | Lease
         if conf.catalog_schema or not self.folder:
             root = conf.catalog_schema or str(conf.workspace).rstrip("/")
-            self._store: Store = RememberingStore(
-                lambda: self.spark, root, bool(conf.catalog_schema)
-            )
+            self._store: Store = CachingStore(lambda: self.spark, root, bool(conf.catalog_schema))
             self._lock = Lease(self._store, lambda: self.spark)
         else:
             self._store = LocalStore(lambda: self.spark, str(self.folder))

@@ -66,7 +66,7 @@ def test_each_broken_rule_is_found(planned, rule, of_a, policy, fact):
 
     found = check_customers(planned.messages, planned.decisions, known, book)
     found += check_totals(
-        planned.tally.by_campaign, planned.tally.by_channel, {"a": 1}, book, set()
+        planned.totals.by_campaign, planned.totals.by_channel, {"a": 1}, book, set()
     )
 
     assert list(found) == ([rule] if rule else [])

@@ -32,7 +32,7 @@ def test_a_full_channel_passes_its_customers_to_another():
 
     planned = night(rulebook([campaign("a")], channels=channels), [0.5] * 40)
 
-    assert planned.tally.by_channel == {"sms": 5, "email": 35}
+    assert planned.totals.by_channel == {"sms": 5, "email": 35}
 
 
 def test_messages_go_out_and_expire_before_quiet_hours_in_the_banks_zone():

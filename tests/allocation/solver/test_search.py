@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from themecast import keyed
+from themecast import hash_random
 from themecast.allocation.solver.choice import as_matrix, best_bundles
 from themecast.allocation.solver.counts import apportion
 from themecast.allocation.solver.problem import Block, InMemory, Rules
@@ -19,7 +19,7 @@ def population(values, cap=2, blocks=4):
         [
             Block.numbered(
                 n,
-                keyed.bits(rows),
+                hash_random.bits(rows),
                 values[rows],
                 np.full(len(rows), cap),
                 np.zeros((len(rows), 0), int),

@@ -18,9 +18,9 @@ from themecast.steps.models.score import score
 from themecast.steps.models.train import train
 from themecast.steps.sources.freshness import check_feed
 from themecast.steps.sources.ingest import ingest
+from themecast.tables.decisions import CAMPAIGNS, DECISIONS, MESSAGES
+from themecast.tables.outcomes import OUTCOMES
 from themecast.workspace import Workspace
-from themecast.workspace.tables.decisions import CAMPAIGNS, DECISIONS, MESSAGES
-from themecast.workspace.tables.outcomes import OUTCOMES
 
 BANK = simulation.Bank(customers=250, days=100, rows_per_customer=40)
 FIRST, SECOND, THIRD = DAYS = [BANK.end - timedelta(n) for n in (2, 1, 0)]

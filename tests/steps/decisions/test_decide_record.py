@@ -18,9 +18,9 @@ from themecast.steps.decisions.decide_record import publish, published
 from themecast.steps.decisions.decide_spend import spent
 from themecast.steps.decisions.explain import explain
 from themecast.steps.learning.learn import learn
+from themecast.tables.decisions import CAMPAIGNS, DECISIONS, MESSAGES
+from themecast.tables.learning import SENDS
 from themecast.workspace import Workspace
-from themecast.workspace.tables.decisions import CAMPAIGNS, DECISIONS, MESSAGES
-from themecast.workspace.tables.learning import SENDS
 
 NEXT = DAY + timedelta(1)
 PACED = campaign("a", cost=1, budget=100, end=NEXT)
@@ -33,7 +33,7 @@ def workspace(tmp_path):
 
 def send(workspace, messages):
     planned = night(rulebook([PACED | {"quota": messages}]), [0.5] * 9)
-    publish(workspace, DAY, planned, campaign_rows(planned.night, planned.tally, "test", []))
+    publish(workspace, DAY, planned, campaign_rows(planned.night, planned.totals, "test", []))
 
 
 def send_and_cut(workspace, messages, after_writes):

@@ -19,10 +19,10 @@ from themecast.steps.learning.learn_outcomes import load_reports
 from themecast.steps.learning.unsubscribes import lift
 from themecast.steps.sources.ingest import ingest
 from themecast.steps.upkeep.forget import forget
+from themecast.tables.decisions import MESSAGES
+from themecast.tables.lists import UNSUBSCRIBES
+from themecast.tables.outcomes import REPORTED_OUTCOMES
 from themecast.workspace import Workspace
-from themecast.workspace.tables.decisions import MESSAGES
-from themecast.workspace.tables.lists import UNSUBSCRIBES
-from themecast.workspace.tables.outcomes import REPORTED_OUTCOMES
 
 DAY = date(2025, 3, 10)
 BITS = {"email": 1, "push": 2, "sms": 4, "all": 7}

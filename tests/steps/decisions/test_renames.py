@@ -27,7 +27,7 @@ def decided(tmp_path):
         named, notes = with_former_names(workspace, book.as_of, book.campaigns)
         book = Rulebook(book.conf, named, book.as_of)
         planned = night(book, [[0.5] * len(book.subjects)] * 5)
-        rows = campaign_rows(planned.night, planned.tally, "test", [])
+        rows = campaign_rows(planned.night, planned.totals, "test", [])
         publish(workspace, book.as_of, planned, rows)
         return [c.all_names for c in named], spent(workspace, book), notes
 

@@ -24,9 +24,9 @@ from themecast.steps.delivery.deliver import deliver
 from themecast.steps.features.features import features
 from themecast.steps.models.score import score
 from themecast.steps.nightly import nightly
+from themecast.tables.decisions import CAMPAIGNS, MESSAGES
+from themecast.tables.delivery import REPLACED_MESSAGES
 from themecast.workspace import Workspace
-from themecast.workspace.tables.decisions import CAMPAIGNS, MESSAGES
-from themecast.workspace.tables.delivery import REPLACED_MESSAGES
 
 BANK = simulation.Bank(customers=100, days=90, rows_per_customer=40)
 DAY = BANK.end

@@ -21,9 +21,9 @@ from themecast.steps.decisions.decide_spend import spent
 from themecast.steps.delivery.columns import sender_columns
 from themecast.steps.delivery.deliver import deliver
 from themecast.steps.delivery.sent import sent_messages, unsent
+from themecast.tables.decisions import MESSAGES
+from themecast.tables.delivery import DELIVERIES, WITHHELD_MESSAGES
 from themecast.workspace import Workspace
-from themecast.workspace.tables.decisions import MESSAGES
-from themecast.workspace.tables.delivery import DELIVERIES, WITHHELD_MESSAGES
 
 NEXT = DAY + timedelta(1)
 TEMPLATE = 'T, "17"\nü'
@@ -49,7 +49,7 @@ def bank(make_workspace, tmp_path):
 def plan(workspace, campaigns, customers=8):
     book = rulebook(campaigns, timezone="Europe/Berlin")
     planned = night(book, [[0.5] * len(campaigns)] * customers)
-    publish(workspace, DAY, planned, campaign_rows(planned.night, planned.tally, "test", []))
+    publish(workspace, DAY, planned, campaign_rows(planned.night, planned.totals, "test", []))
 
 
 def ids(rows):

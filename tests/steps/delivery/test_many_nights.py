@@ -18,9 +18,9 @@ from themecast.config.settings import load_settings
 from themecast.steps.decisions.decide import decide
 from themecast.steps.delivery.deliver import deliver
 from themecast.steps.nightly import nightly
+from themecast.tables.decisions import MESSAGES
+from themecast.tables.delivery import DELIVERIES, WITHHELD_MESSAGES
 from themecast.workspace import Workspace
-from themecast.workspace.tables.decisions import MESSAGES
-from themecast.workspace.tables.delivery import DELIVERIES, WITHHELD_MESSAGES
 
 BANK = simulation.Bank(customers=80, days=90, rows_per_customer=40)
 THEMES = {"dine": "Restaurants", "lunch": "Restaurants", "shop": "Groceries", "fuel": "Fuel"}

@@ -8,15 +8,15 @@ import pytest
 from themecast.config.campaigns import Campaign
 from themecast.config.settings import load_settings
 from themecast.errors import ThemecastError
+from themecast.runtime.runs import Run
 from themecast.steps.base import StepResult, step
 from themecast.steps.learning.learn import check_names
 from themecast.steps.learning.learn_outcomes import check_reports, load_reports, update_outcomes
 from themecast.steps.sources.ingest import ingest
+from themecast.tables.decisions import CAMPAIGNS, MESSAGES
+from themecast.tables.delivery import WITHHELD_MESSAGES
+from themecast.tables.outcomes import OUTCOMES, REPORTED_OUTCOMES
 from themecast.workspace import Workspace
-from themecast.workspace.runs import Run
-from themecast.workspace.tables.decisions import CAMPAIGNS, MESSAGES
-from themecast.workspace.tables.delivery import WITHHELD_MESSAGES
-from themecast.workspace.tables.outcomes import OUTCOMES, REPORTED_OUTCOMES
 
 ZONE = "America/Chicago"
 STAY = {"name": "stay", "theme": "Hotels", "value": 12}

@@ -11,9 +11,9 @@ from themecast import Themecast, simulation
 from themecast.config.settings import load_settings
 from themecast.errors import ThemecastError
 from themecast.steps.learning.learn_trials import read_trials
+from themecast.tables.decisions import MESSAGES
+from themecast.tables.learning import PAST_SENDS
 from themecast.workspace import Workspace
-from themecast.workspace.tables.decisions import MESSAGES
-from themecast.workspace.tables.learning import PAST_SENDS
 
 BANK = simulation.Bank(customers=2_000, days=90, rows_per_customer=14)
 THEN, DAY = BANK.end - timedelta(40), BANK.end - timedelta(1)

@@ -23,10 +23,10 @@ from themecast.steps.decisions.explain import explain
 from themecast.steps.learning import uplift
 from themecast.steps.learning.uplift_inputs import campaign_log, conversions
 from themecast.steps.learning.uplift_measure import measure_all
+from themecast.tables.decisions import DECISIONS, MESSAGES
+from themecast.tables.outcomes import OUTCOMES
+from themecast.tables.uplift import OFFER_RESULTS, QINI_CURVES, UPLIFT, UPLIFT_MODELS
 from themecast.workspace import Workspace
-from themecast.workspace.tables.decisions import DECISIONS, MESSAGES
-from themecast.workspace.tables.outcomes import OUTCOMES
-from themecast.workspace.tables.uplift import OFFER_RESULTS, QINI_CURVES, UPLIFT, UPLIFT_MODELS
 
 BANK = simulation.Bank(customers=4_000, days=60, rows_per_customer=12)
 FIRST, LAST = BANK.end - timedelta(1), BANK.end

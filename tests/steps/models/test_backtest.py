@@ -9,7 +9,7 @@ from themecast.errors import ThemecastError
 from themecast.simulation import transactions
 from themecast.steps.models import shards
 from themecast.steps.models.backtest import backtest
-from themecast.workspace.tables.ingest import TRANSACTIONS
+from themecast.tables.ingest import TRANSACTIONS
 
 KEYS = ["as_of", "customer_id", "theme"]
 LAST_EIGHT_WEEKS = [night(days) for days in range(-28, 28, 7)]

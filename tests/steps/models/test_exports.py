@@ -5,26 +5,28 @@ from tests.readers import assert_other_readers_agree
 from tests.steps.models.bank import BANK, FIRST_NIGHT
 from themecast.errors import ThemecastError
 from themecast.features.events import day_number
-from themecast.features.ledger import Ledger
+from themecast.features.point_in_time import PointInTimeEvents
 from themecast.models.files import from_files
+from themecast.steps.features.events import event_rows
 from themecast.steps.features.features import features
-from themecast.steps.features.ledger import ledger_rows
 from themecast.steps.models.champion import ModelStore, champion
 from themecast.steps.models.embeddings import embeddings
 from themecast.steps.models.merchants import merchants
 from themecast.steps.models.why import why
 from themecast.steps.sources.ingest import theme_names
-from themecast.workspace.tables import training as tables
-from themecast.workspace.tables.ingest import TRANSACTIONS
+from themecast.tables import training as tables
+from themecast.tables.ingest import TRANSACTIONS
 
 CUSTOMER = "000000001"
 
 
 def histories(workspace):
     """Everyone's, in the order of their ids."""
-    rows = ledger_rows(workspace, FIRST_NIGHT).toArrow()
-    ledger = Ledger.from_arrow(rows, theme_names(workspace), workspace.conf.features.retention())
-    return ledger.at(np.arange(len(ledger)), day_number(FIRST_NIGHT))
+    rows = event_rows(workspace, FIRST_NIGHT).toArrow()
+    timeline = PointInTimeEvents.from_arrow(
+        rows, theme_names(workspace), workspace.conf.features.retention()
+    )
+    return timeline.at(np.arange(len(timeline)), day_number(FIRST_NIGHT))
 
 
 def purchases(workspace):

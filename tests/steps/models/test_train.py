@@ -9,20 +9,20 @@ from tests.models.bank import documented_model
 from tests.steps.models.bank import BANK, FIRST_NIGHT, FREQUENCY_ONLY, QUICK, night
 from themecast.errors import ThemecastError
 from themecast.features.events import day_number
-from themecast.features.ledger import Ledger
+from themecast.features.point_in_time import PointInTimeEvents
 from themecast.models.files import card_of, from_files
+from themecast.runtime.runs import Run
 from themecast.simulation import customers
-from themecast.steps.features.ledger import ledger_rows
+from themecast.steps.features.events import event_rows
 from themecast.steps.models import shards
 from themecast.steps.models.champion import ModelStore, champion
 from themecast.steps.models.rollback import rollback
 from themecast.steps.models.train import is_due, train
 from themecast.steps.sources.ingest import theme_names
+from themecast.tables.ingest import TRANSACTIONS
+from themecast.tables.training import MODEL_MOVES
 from themecast.training.history import Move
 from themecast.training.registry import Registry
-from themecast.workspace.runs import Run
-from themecast.workspace.tables.ingest import TRANSACTIONS
-from themecast.workspace.tables.training import MODEL_MOVES
 
 FREQUENCY, XGBOOST, TRANSFORMER = "1", "2", "3"
 
@@ -234,9 +234,9 @@ def test_pyfunc_gives_the_models_own_probabilities(trained, version):
 
     store = ModelStore(workspace)
     model = from_files(store.registry.files(store.history.versions[version]))
-    known = ledger_rows(workspace, FIRST_NIGHT).toArrow()
-    ledger = Ledger.from_arrow(known, theme_names(workspace), model.card.retention)
-    expected = model.predict(ledger.at(np.arange(len(ledger)), day_number(FIRST_NIGHT)))
+    known = event_rows(workspace, FIRST_NIGHT).toArrow()
+    timeline = PointInTimeEvents.from_arrow(known, theme_names(workspace), model.card.retention)
+    expected = model.predict(timeline.at(np.arange(len(timeline)), day_number(FIRST_NIGHT)))
     assert tuple(found.theme.unique()) == model.card.vocabulary.names
     np.testing.assert_allclose(found.probability, expected.next_theme.ravel(), atol=1e-6)
     np.testing.assert_allclose(found.probability_in_window, expected.in_window.ravel(), atol=1e-6)

@@ -12,8 +12,8 @@ from themecast.steps.nights import today
 from themecast.steps.sources.freshness import check_feed
 from themecast.steps.sources.ingest import allowed, ingest, labelling, latest_load, theme_names
 from themecast.steps.sources.ingest_log import LoadLog, latest_night_start
+from themecast.tables.ingest import REJECTED_ROWS, SUPERSEDED_TRANSACTIONS, TRANSACTIONS
 from themecast.workspace import Workspace
-from themecast.workspace.tables.ingest import REJECTED_ROWS, SUPERSEDED_TRANSACTIONS, TRANSACTIONS
 
 HEADER = "customer_id,timestamp,amount,category,merchant"
 WITH_IDS = "transaction_id,customer_id,timestamp,amount,category"

@@ -6,12 +6,12 @@ import pytest
 
 from tests.steps.sources.test_ingest import WITH_IDS, fates, finish_night, interrupt, save, stored
 from themecast.errors import ThemecastError
-from themecast.steps.features.ledger import changed_since, standing_purchases
+from themecast.steps.features.events import changed_since, standing_purchases
 from themecast.steps.sources import ingest_writes
 from themecast.steps.sources.ingest import ingest
 from themecast.steps.sources.ingest_log import LoadLog
+from themecast.tables.ingest import REJECTED_ROWS, SUPERSEDED_TRANSACTIONS, TRANSACTIONS
 from themecast.workspace import Workspace
-from themecast.workspace.tables.ingest import REJECTED_ROWS, SUPERSEDED_TRANSACTIONS, TRANSACTIONS
 
 PLAIN = "customer_id,timestamp,category,amount"
 thorough = pytest.mark.thorough

@@ -4,7 +4,7 @@ import json
 
 from tests.steps.sources.test_ingest import WITH_IDS, fates, save, stored
 from themecast.steps.sources.ingest import ingest, labelling
-from themecast.workspace.tables.ingest import LOADS, TRANSACTIONS
+from themecast.tables.ingest import LOADS, TRANSACTIONS
 
 CARD = "4012888888881881"
 ROWS = [f"{CARD}-1,c,2024-03-15,9,Family planning", f"{CARD}-2,c,2024-03-16,5,Drug sundries"]

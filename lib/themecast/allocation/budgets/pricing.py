@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from themecast import keyed
+from themecast import hash_random
 from themecast.allocation.rules.rulebook import Rulebook
 from themecast.allocation.solver.choice import as_matrix, best_bundles
 from themecast.allocation.solver.descent import Descent, Point
@@ -210,7 +210,7 @@ class _Arms:
 
 def _spread(block: Block, options: np.ndarray) -> np.ndarray:
     """(customers, options) between -0.5 and 0.5."""
-    return keyed.uniform("budget", block.keys[:, None], options) - 0.5
+    return hash_random.uniform("budget", block.keys[:, None], options) - 0.5
 
 
 def _draw(block: Block, book: Rulebook, rate: float) -> Sample:

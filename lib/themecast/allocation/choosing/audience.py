@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 
 from themecast.bandits import slates
 from themecast.response.inputs import in_window
-from themecast.response.model import MODE, Prediction
-from themecast.response.policy import Policy, label_of
+from themecast.response.model import MODE, ResponsePrediction
+from themecast.response.policy import ResponsePolicy, label_of
 from themecast.response.sample import from_map
 from themecast.response.traits import Traits
 
@@ -28,9 +28,9 @@ class Audience:
     """Of the facts. They may repeat."""
 
     @cached_property
-    def policy(self) -> Policy:
+    def policy(self) -> ResponsePolicy:
         book = self.facts.book
-        return book.response or Policy.assumed(book.conf, book.campaigns, book.as_of)
+        return book.response or ResponsePolicy.assumed(book.conf, book.campaigns, book.as_of)
 
     @property
     def everyone(self) -> int:
@@ -94,7 +94,7 @@ class Audience:
             np.array([*map(book.conf.outcomes.window, book.names)]) / book.conf.models.window_days
         )
 
-    def predict(self, campaign: int, some: np.ndarray | slice = slice(None)) -> Prediction:
+    def predict(self, campaign: int, some: np.ndarray | slice = slice(None)) -> ResponsePrediction:
         """For some of `rows`, by their positions."""
         scores = in_window(self.facts.scores[self.rows[some], campaign], self._spans[campaign])
         return self.policy.model.predict(self.encoded[:, some], scores)

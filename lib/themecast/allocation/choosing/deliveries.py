@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from themecast import keyed
+from themecast import hash_random
 from themecast.allocation.choosing.audience import Audience
 from themecast.bandits import slates
 from themecast.bandits.policies import draw, with_floor
@@ -56,8 +56,11 @@ def deliveries(
             each campaign.
     """
     book, audience = facts.book, Audience(facts, rows)
-    names = keyed.text_keys(campaign.all_names[0] for campaign in book.campaigns)
-    keys, mode = keyed.bits(facts.keys[rows], names[campaigns]), audience.policy.model.values[MODE]
+    names = hash_random.text_keys(campaign.all_names[0] for campaign in book.campaigns)
+    keys, mode = (
+        hash_random.bits(facts.keys[rows], names[campaigns]),
+        audience.policy.model.values[MODE],
+    )
     context = {name: values[rows] for name, values in facts.context.items()}
     context["score"] = facts.scores[rows, campaigns]
 
@@ -68,7 +71,7 @@ def deliveries(
         theirs = {name: values[its] for name, values in context.items()}
         spread = _spread(audience, at, its, allowed[its, : len(campaign.all_offers)], theirs)
         arm[its], chance[0, its] = draw(
-            spread.reshape(len(its), -1), keyed.bits("timing", keys[its])
+            spread.reshape(len(its), -1), hash_random.bits("timing", keys[its])
         )
         each, found = np.arange(len(its)), audience.predict(at, its)
         chance[1, its] = spread.sum(axis=2)[each, arm[its] // spread.shape[2]].clip(max=1)
@@ -83,7 +86,7 @@ def deliveries(
 
     permitted, floor = audience.permitted[campaigns, channel], book.conf.bandits.floor
     place, place_chance = slates.fill(
-        slot_chances, rows, permitted, keyed.bits("slate", keys), floor
+        slot_chances, rows, permitted, hash_random.bits("slate", keys), floor
     )
     placed = np.flatnonzero(place != slates.NO_SLOT)
     lift[placed] += audience.by_slot[place[placed], placed]

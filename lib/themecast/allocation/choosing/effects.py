@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from themecast import keyed
+from themecast import hash_random
 from themecast.allocation.choosing.audience import Audience
 from themecast.allocation.rules.rulebook import Rulebook
 from themecast.response.model import DRAWN, MODE, added
@@ -45,7 +45,9 @@ def chances(facts: Facts, windows: np.ndarray) -> Chances:
     effects = np.zeros((len(book.offer_names), len(book.channels), len(facts)), np.float32)
     on_trial = np.zeros(effects.shape, bool)
     closed = np.where(windows.T, np.float32(0), np.float32(-np.inf))
-    places = keyed.uniform("trial", facts.keys) * audience.everyone  # in the day's random order
+    places = (
+        hash_random.uniform("trial", facts.keys) * audience.everyone
+    )  # in the day's random order
     for at in np.flatnonzero(book.running).tolist():
         campaign, offers = book.campaigns[at], np.flatnonzero(book.offer_campaign == at)
         found, is_scored = audience.predict(at), facts.scores[:, at] > 0

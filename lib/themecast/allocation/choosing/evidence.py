@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from themecast import keyed
+from themecast import hash_random
 from themecast.allocation.choosing.audience import Audience
 from themecast.config.campaigns import Campaign
 from themecast.response.sample import as_map, draws_of
@@ -30,11 +30,11 @@ def evidence(
         of_all: (campaigns,): the day's messages in all blocks.
     """
     book, everyone = facts.book, Audience(facts, rows).everyone
-    names = keyed.text_keys(campaign.all_names[0] for campaign in book.campaigns)
+    names = hash_random.text_keys(campaign.all_names[0] for campaign in book.campaigns)
     # A held-out customer is a trial once in each window, so that no purchase is counted twice.
     periods = np.array([_period(c, book.conf.outcomes.window(c.name)) for c in book.campaigns])
     held, of_held = np.nonzero(controls)
-    phase = keyed.bits("phase", names[of_held], facts.table["identity"].to_numpy()[held]) >> 1
+    phase = hash_random.bits("phase", names[of_held], facts.table["identity"].to_numpy()[held]) >> 1
     is_due = (phase.astype(int) - book.as_of.toordinal()) % periods[of_held] == 0
     shares = 1 - (1 - book.conf.holdout) * (1 - book.each("holdout"))
     sizes = np.append(of_all, everyone * shares * book.running / periods)
@@ -42,7 +42,9 @@ def evidence(
     of_sent = pc.index_in(messages["campaign"], pa.array(book.names)).to_numpy()
     stratum = np.append(of_sent, of_held[is_due] + len(names))
     rows, campaigns = np.append(rows, held[is_due]), stratum % len(names)
-    draws = draws_of(keyed.uniform("sample", names[campaigns], facts.keys[rows]), stratum, sizes)
+    draws = draws_of(
+        hash_random.uniform("sample", names[campaigns], facts.keys[rows]), stratum, sizes
+    )
     kept = np.flatnonzero(draws >= 0)
     rows, campaigns = rows[kept], campaigns[kept]
 

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from themecast import keyed
+from themecast import hash_random
 from themecast.allocation.choosing import Chances, chances
 from themecast.allocation.rules.rulebook import Rulebook
 from themecast.allocation.rules.slots import LocalDays, bits_of
@@ -38,7 +38,7 @@ FACTS = pa.schema(
 
 
 @dataclass(frozen=True)
-class History:
+class ContactHistory:
     """Some customers' messages. A campaign or channel that no longer exists is -1."""
 
     customers: np.ndarray
@@ -46,15 +46,15 @@ class History:
     channels: np.ndarray
     days: np.ndarray
 
-    def where(self, keep: np.ndarray) -> "History":
-        return History(*(column[keep] for column in vars(self).values()))
+    def where(self, keep: np.ndarray) -> "ContactHistory":
+        return ContactHistory(*(column[keep] for column in vars(self).values()))
 
 
 class Facts:
     """Rows of `FACTS`, in an order that depends on the day and on nothing else."""
 
     def __init__(self, table: pa.Table, book: Rulebook) -> None:
-        keys = keyed.bits(book.key, table["identity"].to_numpy())
+        keys = hash_random.bits(book.key, table["identity"].to_numpy())
         order = np.argsort(keys)
         self.book, self.keys = book, keys[order]
         self.table = table.take(order).combine_chunks()
@@ -107,11 +107,11 @@ class Facts:
         return np.column_stack([self._held_out(c.all_names[0], c.holdout) for c in campaigns])
 
     @cached_property
-    def history(self) -> History:
+    def history(self) -> ContactHistory:
         lists = self.table["history"].combine_chunks()
         sent = pc.list_flatten(lists)
         channels = {key(name): at for at, name in enumerate(self.book.channels)}
-        return History(
+        return ContactHistory(
             pc.list_parent_indices(lists).to_numpy(),
             _positions(sent.field("campaign"), self.book.positions),
             _positions(sent.field("channel"), channels),
@@ -147,7 +147,9 @@ class Facts:
         """The same customers on every day; a larger share keeps those of a smaller one."""
         if not share:
             return np.zeros(len(self), bool)
-        return keyed.uniform("holdout", key(campaign), self.table["identity"].to_numpy()) < share
+        return (
+            hash_random.uniform("holdout", key(campaign), self.table["identity"].to_numpy()) < share
+        )
 
 
 def _positions(texts: pa.Array, known: Mapping[str, int]) -> np.ndarray:

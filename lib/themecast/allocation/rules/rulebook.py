@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from themecast import keyed
+from themecast import hash_random
 from themecast.allocation.solver.problem import UNLIMITED, Rules
 from themecast.config.campaigns import Campaign, ResolvedOffer
 from themecast.config.settings import Settings
@@ -100,7 +100,7 @@ class Rulebook:
     @property
     def key(self) -> np.ndarray:
         """The root of the day's draws."""
-        return keyed.bits(self.conf.allocation.seed, self.as_of.toordinal())
+        return hash_random.bits(self.conf.allocation.seed, self.as_of.toordinal())
 
     def each(self, setting: str, kind: type = float) -> np.ndarray:
         """(campaigns,): one setting of every campaign, 0 where it is left out."""

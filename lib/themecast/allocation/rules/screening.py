@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from themecast.allocation.rules.facts import Facts, History
+from themecast.allocation.rules.facts import ContactHistory, Facts
 from themecast.allocation.rules.reasons import Reason
 from themecast.allocation.rules.replaced import beside_replaced
 from themecast.allocation.rules.values import BestArms, budgeted_arms
@@ -72,7 +72,7 @@ def first_reasons(reasons: np.ndarray, bars: Iterator[tuple[Reason, np.ndarray]]
 
 
 def _bars(
-    facts: Facts, history: History, routed: np.ndarray, worths: np.ndarray
+    facts: Facts, history: ContactHistory, routed: np.ndarray, worths: np.ndarray
 ) -> Iterator[tuple[Reason, np.ndarray]]:
     """Each rule with whom it stops, in a shape that broadcasts to (customers, campaigns)."""
     book = facts.book
@@ -93,7 +93,7 @@ def _bars(
     yield Reason.CAMPAIGN_HOLDOUT, facts.campaign_holdouts
 
 
-def _room(limits: Caps | Channel, history: History, customers: int) -> np.ndarray:
+def _room(limits: Caps | Channel, history: ContactHistory, customers: int) -> np.ndarray:
     """(customers,): today's messages that fit the daily limit, and every week that holds today."""
     per_day, per_week = (UNLIMITED if n is None else n for n in (limits.per_day, limits.per_week))
     near = history.where(np.abs(history.days) < _WEEK)
@@ -106,7 +106,7 @@ def _room(limits: Caps | Channel, history: History, customers: int) -> np.ndarra
     return np.clip(per_week - busiest, 0, per_day)
 
 
-def _too_close(history: History, spacing: np.ndarray, customers: int) -> np.ndarray:
+def _too_close(history: ContactHistory, spacing: np.ndarray, customers: int) -> np.ndarray:
     """(customers, campaigns): whether a message lies within `spacing[its campaign, campaign]`."""
     known = history.where(history.campaigns >= 0)
     known = known.where(np.abs(known.days) <= spacing.max(axis=1)[known.campaigns])

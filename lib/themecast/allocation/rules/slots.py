@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pyarrow as pa
 
-from themecast import keyed
+from themecast import hash_random
 from themecast.config.settings import Settings
 
 SLOT_MINUTES = 30
@@ -81,8 +81,8 @@ class LocalDays:
     ) -> tuple[np.ndarray, np.ndarray]:
         """(messages,) each: a random open minute of its window, and when that open stretch ends."""
         free, days = bits_of(self.free[rows, windows], SLOTS), self.row_of[rows]
-        slot = _pick(free, keyed.uniform("slot", keys))
-        minute = (keyed.uniform("minute", keys) * SLOT_MINUTES).astype(int)
+        slot = _pick(free, hash_random.uniform("slot", keys))
+        minute = (hash_random.uniform("minute", keys) * SLOT_MINUTES).astype(int)
         closed = np.pad(
             ~free & (np.arange(SLOTS) > slot[:, None]), [(0, 0), (0, 1)], constant_values=True
         )

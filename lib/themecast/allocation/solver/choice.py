@@ -8,7 +8,7 @@ from functools import cache
 
 import numpy as np
 
-from themecast import keyed
+from themecast import hash_random
 from themecast.allocation.solver.problem import Block, Rules
 
 JITTER = 1e-5
@@ -17,7 +17,7 @@ JITTER = 1e-5
 
 @cache
 def _multipliers(options: int) -> np.ndarray:
-    return keyed.bits("ties", np.arange(options)).astype(np.uint32) | np.uint32(1)
+    return hash_random.bits("ties", np.arange(options)).astype(np.uint32) | np.uint32(1)
 
 
 def jittered(block: Block, jitter: float = JITTER) -> np.ndarray:

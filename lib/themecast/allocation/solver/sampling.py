@@ -14,7 +14,7 @@ from typing import Self
 
 import numpy as np
 
-from themecast import keyed
+from themecast import hash_random
 from themecast.allocation.solver.choice import best_bundles, best_option, gains_at, rule_out
 from themecast.allocation.solver.problem import Block, Rules
 
@@ -33,7 +33,7 @@ class Sample:
     @classmethod
     def draw(cls, block: Block, chances: np.ndarray | float) -> Self:
         chances = np.broadcast_to(np.minimum(chances, 1.0), len(block))
-        rows = np.flatnonzero(keyed.uniform("sample", block.keys) < chances)
+        rows = np.flatnonzero(hash_random.uniform("sample", block.keys) < chances)
         return cls(block.take(rows), 1 / chances[rows])
 
     @classmethod

@@ -58,7 +58,7 @@ def solve(population: Population, rules: Rules, effort: Effort) -> Solution:
     whole = population.size <= min(effort.core_size, entries // rules.options)
     size = min(effort.core_size // 2, 4_000 + 400 * rules.options if rules.is_flow else 8_000)
     rate = 1.0 if whole else size / 2 / population.size
-    samples, tops = zip(*population.map(partial(_survey, rate)), strict=True)
+    samples, tops = zip(*population.map(partial(_profile, rate)), strict=True)
     sample, highest = Sample.join(samples), np.max(tops, axis=0)
     # Dearer than any chain of swaps that one more message for a minimum could set off.
     penalty = 4.0 * rules.options * float(highest.max())
@@ -94,7 +94,7 @@ def solve(population: Population, rules: Rules, effort: Effort) -> Solution:
     return replace(best, bound=bound)
 
 
-def _survey(rate: float, block: Block) -> tuple[Sample, np.ndarray]:
+def _profile(rate: float, block: Block) -> tuple[Sample, np.ndarray]:
     return Sample.draw(block, rate), block.values.max(axis=0, initial=0).astype(float)
 
 

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from themecast.allocation.night import Night, plan_night
-from themecast.allocation.records import Tally, record
+from themecast.allocation.records import PlanTotals, record
 from themecast.allocation.rules.audit import check_totals
 from themecast.allocation.rules.facts import Facts
 from themecast.allocation.rules.past import with_past
@@ -21,7 +21,7 @@ from themecast.allocation.rules.rulebook import Rulebook
 from themecast.allocation.rules.screening import screen
 from themecast.allocation.solver.problem import InMemory
 from themecast.allocation.spark.population import InSpark
-from themecast.drafts import drafted
+from themecast.atomic import atomic_write
 from themecast.errors import ThemecastError
 
 if TYPE_CHECKING:
@@ -33,19 +33,19 @@ class Planned:
     """A night that has passed its audit."""
 
     night: Night
-    tally: Tally
+    totals: PlanTotals
     decisions: Path | pa.Table
     """The rows, or a folder of Parquet files; as are the messages."""
     messages: Path | pa.Table
 
     def __post_init__(self) -> None:
-        book, tally = self.night.book, self.tally
+        book, totals = self.night.book, self.totals
         paused = {
             name for name, short in zip(book.names, self.night.shortfalls, strict=True) if short
         }
-        spend = dict(zip(book.names, tally.costs + tally.rewards, strict=True))
-        totals = check_totals(tally.by_campaign, tally.by_channel, spend, book, paused)
-        breaches = tally.breaches + totals
+        spend = dict(zip(book.names, totals.costs + totals.rewards, strict=True))
+        overall = check_totals(totals.by_campaign, totals.by_channel, spend, book, paused)
+        breaches = totals.breaches + overall
         if breaches:
             found = ", ".join(f"{rule} ({count:,})" for rule, count in breaches.items())
             raise ThemecastError(
@@ -70,15 +70,15 @@ def plan(
     night = plan_night(population, book)
     folders = {name: scratch() for name in ("decisions", "messages")}
 
-    def conclude(table: pa.Table, number: int) -> Tally:
+    def conclude(table: pa.Table, number: int) -> PlanTotals:
         records = record(Facts(table, book), number, night, policy_version)
         for name, folder in folders.items():
-            with drafted(folder / f"{number}.parquet") as draft:
+            with atomic_write(folder / f"{number}.parquet") as draft:
                 pq.write_table(getattr(records, name), draft, write_statistics=False)
-        return records.tally
+        return records.totals
 
-    tally = reduce(add, population.map_facts(conclude))
-    return Planned(night, tally, **folders)
+    totals = reduce(add, population.map_facts(conclude))
+    return Planned(night, totals, **folders)
 
 
 def plan_here(table: pa.Table, book: Rulebook, policy_version: str) -> Planned:
@@ -86,4 +86,4 @@ def plan_here(table: pa.Table, book: Rulebook, policy_version: str) -> Planned:
     facts = Facts(table, book)
     night = plan_night(InMemory([screen(facts, 0).block]), book)
     records = record(facts, 0, night, policy_version)
-    return Planned(night, records.tally, records.decisions, records.messages)
+    return Planned(night, records.totals, records.decisions, records.messages)

@@ -19,7 +19,7 @@ from themecast.allocation.rules.past import with_past
 from themecast.allocation.rules.rulebook import Rulebook
 from themecast.allocation.rules.screening import screen
 from themecast.allocation.solver.problem import Block, T
-from themecast.drafts import drafted
+from themecast.atomic import atomic_write
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
@@ -96,7 +96,7 @@ def _tasks(blocks: int) -> int:
 
 
 def _save(path: Path, content: object) -> None:
-    with drafted(path) as draft:
+    with atomic_write(path) as draft:
         draft.write_bytes(pickle.dumps(content, protocol=5))
 
 

@@ -12,7 +12,7 @@ from themecast.causal.periods import IN_AUDIENCE, CampaignDay, Period, families
 from themecast.causal.spark.lookups import join_few
 from themecast.causal.spark.passes import moments_by
 from themecast.features.events import DAY, MILLS, day_number
-from themecast.features.ledger import NEVER
+from themecast.features.point_in_time import NEVER
 
 OVERALL = -1
 """In place of a period's position: all of them together."""
@@ -114,13 +114,13 @@ def earlier_scores(days: Sequence[CampaignDay | None], decisions: DataFrame) -> 
 
 
 def earlier_spend(
-    periods: Sequence[Period], ledger: DataFrame, theme_ids: Mapping[str, int], before: date
+    periods: Sequence[Period], timeline: DataFrame, theme_ids: Mapping[str, int], before: date
 ) -> DataFrame:
     """Covariates for each customer and period. No message may have gone out by `before`."""
     themes = [(theme, at) for at, p in enumerate(periods) for theme in p.latest.themes]
     wanted = [(theme_ids[theme], at) for theme, at in themes if theme in theme_ids]
     age = day_number(before) - F.floor(F.col("time") / DAY)
-    purchases = ledger.where((F.col("until") == NEVER) & age.between(1, max(_SPANS)))
+    purchases = timeline.where((F.col("until") == NEVER) & age.between(1, max(_SPANS)))
     days = (
         join_few(purchases, "theme int, period int", wanted)
         .groupBy(*_KEYS, age.alias("age"))

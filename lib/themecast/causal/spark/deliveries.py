@@ -6,9 +6,9 @@ from collections.abc import Collection, Mapping
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from themecast.causal.deliveries import CHOICES, Deliveries
+from themecast.causal.deliveries import CHOICES, DeliveryLog
 from themecast.causal.spark.lookups import join_few
-from themecast.causal.spark.passes import InSpark
+from themecast.causal.spark.passes import SparkPasses
 from themecast.causal.verdict import Finding
 
 _MESSAGE = ["as_of", "customer_id", "campaign"]
@@ -61,11 +61,11 @@ def judge_deliveries(
     for (campaign, *choices), count in wanted.items():
         totals[campaign] += count
         unseen += count * any((campaign, *pair) not in known for pair in enumerate(choices))
-    deliveries = Deliveries(
+    deliveries = DeliveryLog(
         {name: sorted({kind[at] for kind in seen}) for at, name in enumerate(CHOICES, 1)},
         {name: totals[name] / common[name] for name in sorted(common)},
     )
-    return deliveries.judge(InSpark(both, deliveries.log), days, unseen / totals.total(), clip)
+    return deliveries.judge(SparkPasses(both, deliveries.log), days, unseen / totals.total(), clip)
 
 
 def _counts(messages: DataFrame) -> dict[tuple[str, ...], int]:

@@ -16,7 +16,7 @@ from themecast.causal.off_policy import Log, T
 
 
 @dataclass(frozen=True)
-class InSpark:
+class SparkPasses:
     """Each task returns its sums alone, so the driver holds no row of the log."""
 
     rows: DataFrame

@@ -10,8 +10,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from themecast.models.products.base import ProductCard
-from themecast.models.products.inputs import ARTICLE_NUMBERS, ARTICLE_SEGMENTS, Inputs
-from themecast.models.products.panel import Cases
+from themecast.models.products.inputs import ARTICLE_NUMBERS, ARTICLE_SEGMENTS, ProductInputs
+from themecast.models.products.panel import PanelCases
 
 
 class Article(nn.Module):
@@ -28,7 +28,7 @@ class Article(nn.Module):
         )
         self.head = nn.Linear(self.width, len(card.products))
 
-    def read(self, inputs: Inputs, cases: Cases) -> tuple[np.ndarray, ...]:
+    def read(self, inputs: ProductInputs, cases: PanelCases) -> tuple[np.ndarray, ...]:
         """(cases, months, width): products, attributes, a year bit and the month of the year.
 
         The bit is 1 in the year of the window's last month, so 0 in 2015 and 1 in 2016 there.

@@ -15,8 +15,8 @@ from themecast.models.base import FORMAT, card_fields
 from themecast.models.files import CARD, weights_of
 
 if TYPE_CHECKING:
-    from themecast.models.products.inputs import Inputs
-    from themecast.models.products.panel import Cases
+    from themecast.models.products.inputs import ProductInputs
+    from themecast.models.products.panel import PanelCases
 
 NETWORKS = ("network", "article")
 
@@ -60,7 +60,7 @@ class ProductModel(Protocol):
 
     card: ProductCard
 
-    def predict(self, inputs: Inputs, cases: Cases) -> np.ndarray:
+    def predict(self, inputs: ProductInputs, cases: PanelCases) -> np.ndarray:
         """(cases, products): the probability of holding each product in the next month."""
         ...
 

@@ -8,22 +8,22 @@ import numpy as np
 import xgboost
 
 from themecast.models.products.base import ProductCard
-from themecast.models.products.inputs import Inputs, decayed
-from themecast.models.products.panel import Cases
+from themecast.models.products.inputs import ProductInputs, decayed
+from themecast.models.products.panel import PanelCases
 
 _LAGS = 5
 _HALF_LIVES = (3, 24)
 _SURE = 1 - 1e-6
 
 
-class Boosted:
+class BoostedProducts:
     """A last class stands for no acquisition. What is held is kept at everyone's rate."""
 
     def __init__(self, card: ProductCard, weights: Mapping[str, np.ndarray]) -> None:
         self.card, self._weights = card, dict(weights)
         self._booster = xgboost.Booster({"nthread": 1}, model_file=bytearray(weights["booster"]))
 
-    def predict(self, inputs: Inputs, cases: Cases) -> np.ndarray:
+    def predict(self, inputs: ProductInputs, cases: PanelCases) -> np.ndarray:
         held = inputs.held[cases]
         if not cases.size:
             return self.card.base_rates(held)
@@ -36,7 +36,7 @@ class Boosted:
         return self._weights
 
 
-def feature_rows(inputs: Inputs, cases: Cases) -> np.ndarray:
+def feature_rows(inputs: ProductInputs, cases: PanelCases) -> np.ndarray:
     """(cases, columns) float32: five lags and two decayed counts of every product, and context."""
     parts = []
     for some, own in inputs.parts(cases):

@@ -12,14 +12,14 @@ import pyarrow as pa
 from themecast.models import attributes
 from themecast.models.attributes import Attribute
 from themecast.models.products.base import ProductCard
-from themecast.models.products.panel import Cases, Panel
+from themecast.models.products.panel import HoldingsPanel, PanelCases
 
 ARTICLE_NUMBERS, ARTICLE_SEGMENTS = ("age", "seniority", "income"), 4
 _CELLS_AT_ONCE = 30_000
 
 
 @dataclass(frozen=True)
-class Inputs:
+class ProductInputs:
     """Every array has a row per customer, then a column per step.
 
     Attributes:
@@ -35,7 +35,7 @@ class Inputs:
     spending: np.ndarray
 
     @classmethod
-    def of(cls, card: ProductCard, panel: Panel) -> Inputs:
+    def of(cls, card: ProductCard, panel: HoldingsPanel) -> ProductInputs:
         rows = 0 if panel.attributes is None else len(panel.attributes)
         if card.name == "article":
             encoded = _article_traits(card.attributes, panel.attributes, rows)
@@ -45,29 +45,29 @@ class Inputs:
         spending = _spending(card.themes, panel)
         return cls(panel.span.first, panel.held, panel.known, traits, spending)
 
-    def take(self, customers: np.ndarray) -> Inputs:
+    def take(self, customers: np.ndarray) -> ProductInputs:
         arrays = {name: values[customers] for name, values in vars(self).items() if name != "first"}
         return replace(self, **arrays)
 
-    def parts(self, cases: Cases) -> Iterator[tuple[Inputs, Cases]]:
+    def parts(self, cases: PanelCases) -> Iterator[tuple[ProductInputs, PanelCases]]:
         """The cases in their order, a few at a time, each with its own customers' inputs alone."""
         _, starts = np.unique(cases.customer, return_index=True)
         edges = [*np.sort(starts)[:: max(_CELLS_AT_ONCE // self.held.shape[1], 1)], cases.size]
         for start, stop in pairwise(edges):
             customers, rows = np.unique(cases.customer[start:stop], return_inverse=True)
-            yield self.take(customers), Cases(rows, cases.step[start:stop])
+            yield self.take(customers), PanelCases(rows, cases.step[start:stop])
 
-    def lagged(self, cases: Cases, lag: int) -> np.ndarray:
+    def lagged(self, cases: PanelCases, lag: int) -> np.ndarray:
         """(cases, products): what was held `lag` months before each step; nothing before any."""
         steps = cases.step - lag
         return self.held[cases.customer, steps.clip(min=0)] & (steps >= 0)[:, None]
 
-    def calendar(self, cases: Cases) -> np.ndarray:
+    def calendar(self, cases: PanelCases) -> np.ndarray:
         """(cases,): the month of the year that is predicted, from 0."""
         return (self.first + cases.step + 1) % 12
 
 
-def decayed(values: np.ndarray, cases: Cases, half_life: float) -> np.ndarray:
+def decayed(values: np.ndarray, cases: PanelCases, half_life: float) -> np.ndarray:
     """(cases, ...): sums of (customers, steps, ...) values up to each step, halved with age."""
     sums, kept = values.astype(np.float32), np.float32(0.5 ** (1 / half_life))
     for step in range(1, cases.step.max(initial=0) + 1):
@@ -75,7 +75,7 @@ def decayed(values: np.ndarray, cases: Cases, half_life: float) -> np.ndarray:
     return sums[cases]
 
 
-def _spending(themes: Sequence[str], panel: Panel) -> np.ndarray:
+def _spending(themes: Sequence[str], panel: HoldingsPanel) -> np.ndarray:
     counts, bought = np.zeros((*panel.known.shape, len(themes)), np.uint8), panel.spending
     if not (themes and bought.names):
         return counts

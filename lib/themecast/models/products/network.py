@@ -13,8 +13,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from themecast.models.products.base import ProductCard
-from themecast.models.products.inputs import Inputs, decayed
-from themecast.models.products.panel import Cases
+from themecast.models.products.inputs import ProductInputs, decayed
+from themecast.models.products.panel import PanelCases
 
 _LAGS = (0, 1, 2, 11)
 """The last is the predicted month a year ago."""
@@ -29,7 +29,7 @@ _LINEAR_PACE = 0.3
 _NARROW = 24
 
 
-class Network(nn.Module):
+class ProductNetwork(nn.Module):
     def __init__(self, card: ProductCard) -> None:
         super().__init__()
         products, width = len(card.products), card.parameters["width"]
@@ -48,7 +48,7 @@ class Network(nn.Module):
         rates = torch.tensor([card.acquire_rates, card.keep_rates]).T
         self.register_buffer("usual", rates.logit())
 
-    def read(self, inputs: Inputs, cases: Cases) -> tuple[np.ndarray, ...]:
+    def read(self, inputs: ProductInputs, cases: PanelCases) -> tuple[np.ndarray, ...]:
         """(cases, products, signals), (cases, context) and (cases, spending), all float32."""
         held, known = inputs.held, inputs.known[..., None]
         before = np.concatenate([held[:, :1], held[:, :-1]], axis=1)

@@ -41,7 +41,7 @@ class Span:
         return [month for month in self.complete if month - 1 in self.complete]
 
 
-class Spending(NamedTuple):
+class MonthlySpending(NamedTuple):
     """An entry per purchase."""
 
     customer: np.ndarray
@@ -52,7 +52,7 @@ class Spending(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Panel:
+class HoldingsPanel:
     """Customers in the order of their ids. Step s is the month `span.first + s`.
 
     Attributes:
@@ -67,13 +67,13 @@ class Panel:
     known: np.ndarray
     attributes: pa.Table | None
     attribute_rows: np.ndarray
-    spending: Spending
+    spending: MonthlySpending
 
     def __len__(self) -> int:
         return len(self.ids)
 
     @classmethod
-    def from_arrow(cls, rows: pa.Table, span: Span) -> Panel:
+    def from_arrow(cls, rows: pa.Table, span: Span) -> HoldingsPanel:
         """From rows of `customer_id`, `month`, `products` and maybe `attributes` and `themes`.
 
         A customer and month have at most one row with a list of `products`. Rows without one
@@ -112,25 +112,25 @@ class Panel:
         """The steps from which these months are predicted: each the month before."""
         return np.asarray(months, int) - 1 - self.span.first
 
-    def cases(self, months: Sequence[int]) -> Cases:
+    def cases(self, months: Sequence[int]) -> PanelCases:
         """The customers whose holdings are known in each of these months and in the one before."""
         steps = self.steps(months)
         customer, which = np.nonzero(self.known[:, steps] & self.known[:, steps + 1])
-        return Cases(customer, steps[which])
+        return PanelCases(customer, steps[which])
 
 
-class Cases(NamedTuple):
+class PanelCases(NamedTuple):
     """Pairs of a customer's row and a step, from which the month after is predicted."""
 
     customer: np.ndarray
     step: np.ndarray
 
-    def take(self, which: np.ndarray | slice) -> Cases:
-        return Cases(self.customer[which], self.step[which])
+    def take(self, which: np.ndarray | slice) -> PanelCases:
+        return PanelCases(self.customer[which], self.step[which])
 
     @property
-    def following(self) -> Cases:
-        return Cases(self.customer, self.step + 1)
+    def following(self) -> PanelCases:
+        return PanelCases(self.customer, self.step + 1)
 
     @property
     def size(self) -> int:
@@ -145,10 +145,10 @@ def _cells(rows: pa.Table, ids: pa.Array, span: Span) -> tuple[np.ndarray, np.nd
     return _places(rows["customer_id"], ids), rows["month"].to_numpy() - span.first
 
 
-def _spending(rows: pa.Table, ids: pa.Array, span: Span) -> Spending:
+def _spending(rows: pa.Table, ids: pa.Array, span: Span) -> MonthlySpending:
     if "themes" not in rows.column_names:
         none = np.zeros(0, np.int32)
-        return Spending(none, none, none, ())
+        return MonthlySpending(none, none, none, ())
     rows = rows.filter(pc.is_in(rows["customer_id"], ids))
     customer, step = _cells(rows, ids, span)
     lists = rows["themes"].combine_chunks()
@@ -157,4 +157,4 @@ def _spending(rows: pa.Table, ids: pa.Array, span: Span) -> Spending:
         pc.list_flatten(lists).dictionary_encode(),
     )
     names = tuple(coded.dictionary.to_pylist())
-    return Spending(customer[row], step[row], coded.indices.to_numpy(), names)
+    return MonthlySpending(customer[row], step[row], coded.indices.to_numpy(), names)

@@ -8,8 +8,8 @@ import numpy as np
 from scipy.special import expit, logit
 
 from themecast.models.products.base import ProductCard
-from themecast.models.products.inputs import Inputs, decayed
-from themecast.models.products.panel import Cases
+from themecast.models.products.inputs import ProductInputs, decayed
+from themecast.models.products.panel import PanelCases
 
 
 class Popularity:
@@ -18,17 +18,17 @@ class Popularity:
     def __init__(self, card: ProductCard, weights: Mapping[str, np.ndarray]) -> None:
         self.card, self._weights = card, dict(weights)
 
-    def predict(self, inputs: Inputs, cases: Cases) -> np.ndarray:
+    def predict(self, inputs: ProductInputs, cases: PanelCases) -> np.ndarray:
         return self.card.base_rates(inputs.held[cases])
 
     def weights(self) -> dict[str, np.ndarray]:
         return self._weights
 
 
-class Frequency(Popularity):
+class ProductFrequency(Popularity):
     """The decayed share of their own months with the product, drawn towards everyone's rate."""
 
-    def predict(self, inputs: Inputs, cases: Cases) -> np.ndarray:
+    def predict(self, inputs: ProductInputs, cases: PanelCases) -> np.ndarray:
         half_life, prior = self.card.parameters["half_life"], self.card.parameters["prior"]
         known = inputs.known[..., None]
         counts, months = (decayed(x, cases, half_life) for x in (inputs.held & known, known))
@@ -41,7 +41,7 @@ class Transitions(Popularity):
     `shifts` is (2, products, products): in log odds, of acquiring and of keeping the last.
     """
 
-    def predict(self, inputs: Inputs, cases: Cases) -> np.ndarray:
+    def predict(self, inputs: ProductInputs, cases: PanelCases) -> np.ndarray:
         held = inputs.held[cases]
         acquire, keep = held.astype(float) @ self._weights["shifts"]
         # Products that go together repeat each other's evidence, so their sum is damped.

@@ -14,7 +14,7 @@ from themecast.features.events import DAY
 from themecast.features.ragged import Ragged
 from themecast.models.transformer.inputs import (
     AMOUNT_BUCKETS,
-    Records,
+    RaggedTensors,
     amount_buckets,
     doublings,
     pick,
@@ -63,7 +63,9 @@ class Encoder(nn.Module):
         )
         self.slopes = nn.Parameter(torch.linspace(0, 1, self.heads))
 
-    def forward(self, events: Records, columns: Tensor, reads: Ragged | None = None) -> Tensor:
+    def forward(
+        self, events: RaggedTensors, columns: Tensor, reads: Ragged | None = None
+    ) -> Tensor:
         """(reads, width).
 
         Args:
@@ -86,13 +88,13 @@ class Encoder(nn.Module):
             outputs = torch.cat([outputs, self.stack.norm(attended).float()])  # type: ignore[misc]
         return pick(outputs, events.move(source + 1))
 
-    def attention(self, events: Records, columns: Tensor) -> Tensor:
+    def attention(self, events: RaggedTensors, columns: Tensor) -> Tensor:
         """(heads, purchases): where the last layer looks, for a single history."""
         at = torch.arange(len(events), device=columns.device)[None]
         inner = self._inner_layers(self.embed(self.tokens(events, columns), at))
         return self._attend(inner, events["time"][at], at[:, -1:])[1][0, 0]
 
-    def tokens(self, events: Records, columns: Tensor) -> Tensor:
+    def tokens(self, events: RaggedTensors, columns: Tensor) -> Tensor:
         """(events, 4) rows of `embeddings`: theme, amount, time gap and position."""
         time = events["time"]
         position = torch.arange(len(events), device=time.device) - pick(events.offsets, events.rows)
@@ -156,7 +158,7 @@ class Encoder(nn.Module):
         return pick(x.flatten(0, 1), at) + layer.self_attn.out_proj(mixed), weights
 
 
-def buckets(events: Records, reads: Ragged) -> Iterator[Bucket]:
+def buckets(events: RaggedTensors, reads: Ragged) -> Iterator[Bucket]:
     """The sequences that are not empty, longest first, in groups that need little padding."""
     budget = _TOKENS[events.offsets.device.type]
     order = np.argsort(-events.lengths, kind="stable")[: np.count_nonzero(events.lengths)]

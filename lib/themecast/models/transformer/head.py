@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from themecast.models.base import Card
-from themecast.models.transformer.inputs import Inputs, Records, pick, sum_by
+from themecast.models.transformer.inputs import Inputs, RaggedTensors, pick, sum_by
 from themecast.models.transformer.intervals import IntervalAttention, Series
 from themecast.models.transformer.recurrence import (
     CUSTOMER_SIGNALS,
@@ -120,7 +120,7 @@ class Head(nn.Module):
         weight = pick(events.offsets.diff().clamp_(min=1).rsqrt() / 2, events.rows)
         return self._bag(self.from_merchant, place, events, counts * weight)
 
-    def _bag(self, table: Tensor, at: Tensor, of: Records, weights: Tensor) -> Tensor:
+    def _bag(self, table: Tensor, at: Tensor, of: RaggedTensors, weights: Tensor) -> Tensor:
         weights = self.dropout(weights)
         return F.embedding_bag(at, table, of.offsets[:-1], mode="sum", per_sample_weights=weights)
 

@@ -29,7 +29,7 @@ def mover(device: torch.device) -> Move:
     )
 
 
-class Records:
+class RaggedTensors:
     """Ragged records on a device. `lengths` stays on the host, where batches are planned."""
 
     def __init__(self, ragged: Ragged, move: Move) -> None:
@@ -69,9 +69,9 @@ class Inputs:
     """All that the network reads of some customers."""
 
     as_of: Tensor
-    events: Records
+    events: RaggedTensors
     """Each row's last purchases, as many as the model reads."""
-    themes: Records
+    themes: RaggedTensors
     attributes: Tensor
     columns: Tensor
     """The vocabulary column of each theme id."""
@@ -82,8 +82,8 @@ class Inputs:
     def of(cls, card: Card, histories: Histories, move: Move) -> Inputs:
         return cls(
             move(histories.as_of).long(),
-            Records(histories.events.last(card.retention.length), move),
-            Records(histories.themes, move),
+            RaggedTensors(histories.events.last(card.retention.length), move),
+            RaggedTensors(histories.themes, move),
             move(attributes.encode(card.attributes, histories.attributes, len(histories))),
             move(card.vocabulary.columns(histories.theme_names)),
             move(name_ranks(histories.theme_names)),
@@ -107,7 +107,7 @@ def doublings(values: Tensor, buckets: int) -> Tensor:
     return (exponent - 126).clamp_(0, buckets - 1)
 
 
-def days_of(events: Records) -> Tensor:
+def days_of(events: RaggedTensors) -> Tensor:
     return events["time"] // DAY
 
 

@@ -58,8 +58,10 @@ def summary_signals(inputs: Inputs, pairs: Pairs, popularity: Tensor) -> Signals
     decayed = pick(inputs.themes["decayed"], pairs.order)[:, : len(MODEL_HALF_LIVES)]
     decayed = decayed * torch.exp2(-halvings)
     once, repeated = (visits == 1).float(), visits > 1
-    tallies = torch.stack([visits, count, torch.ones_like(once), once, (known_for < 60).float()], 1)
-    totals = sum_by(torch.cat([decayed, tallies], 1), rows, n)
+    all_sums = torch.stack(
+        [visits, count, torch.ones_like(once), once, (known_for < 60).float()], 1
+    )
+    totals = sum_by(torch.cat([decayed, all_sums], 1), rows, n)
     own_totals = pick(totals, rows)
     shares = (decayed + prior[:, None] / 2) / (own_totals[:, :4] + 0.5)
     idle = since.new_full((n,), _MAX_IDLE_DAYS).scatter_reduce_(0, rows, since, "amin")

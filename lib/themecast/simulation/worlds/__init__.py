@@ -11,7 +11,7 @@ from typing import Any
 from themecast.errors import ThemecastError, did_you_mean
 from themecast.simulation.bank import Bank
 from themecast.simulation.behaviour import Behaviour
-from themecast.simulation.contest import scenario
+from themecast.simulation.comparison import scenario
 from themecast.simulation.histories import RealBank
 from themecast.simulation.market import Market
 from themecast.simulation.responses import INDIFFERENT, USUAL

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.special import expit, ndtr
 
-from themecast import keyed
-from themecast.simulation.behaviour import Reaction, Sends
+from themecast import hash_random
+from themecast.simulation.behaviour import Reaction, SimulatedSends
 from themecast.simulation.market import Market
 
 _FREE_AT = {
@@ -24,7 +24,7 @@ class Channels:
 
     window_days, idle_clicks = 7, 0.02
 
-    def react(self, market: Market, sends: Sends) -> Reaction:
+    def react(self, market: Market, sends: SimulatedSends) -> Reaction:
         who = sends.who
         age, income, tenure = (market.numbers[n][who] for n in ("age", "income", "tenure_months"))
         young, old = expit((35 - age) / 4), expit((age - 58) / 5)
@@ -46,7 +46,7 @@ class Channels:
             -0.75
             + 0.5 * market.familiar[who, sends.theme]
             + market.labels["region"][who].map(_REGIONS)
-            + 0.3 * keyed.normal("interest", market.bank.seed, who)
+            + 0.3 * hash_random.normal("interest", market.bank.seed, who)
             - 0.25 * np.maximum(sends.others - 1, 0)
         )
         intrudes = sends.channel.choose({"email": 0.0, "push": 0.06 * old, "sms": 0.08 * young})

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from themecast import keyed
-from themecast.simulation.behaviour import Reaction, Sends
+from themecast import hash_random
+from themecast.simulation.behaviour import Reaction, SimulatedSends
 from themecast.simulation.histories import RealBank
 from themecast.simulation.market import Market
 
@@ -21,7 +21,7 @@ class Habit:
 
     window_days, idle_clicks = 7, 0.05
 
-    def react(self, market: Market, sends: Sends) -> Reaction:
+    def react(self, market: Market, sends: SimulatedSends) -> Reaction:
         who = sends.who
         bought = market.counts(sends.day - timedelta(_HABIT_DAYS), sends.day)[who, sends.theme]
         habit = 0.05 + bought**1.5 / (bought**1.5 + 3**1.5)
@@ -32,7 +32,7 @@ class Habit:
         reach = sends.channel.choose({"email": 1 - 0.6 * busy, "push": 0.2 + busy, "sms": 0.5})
         timing = np.interp(sends.hour, [6, 10, 15, 21], [0.6, 1.0, 0.8, 0.4])
         slot = sends.placement.map(_PLACEMENTS) / sends.position**0.3
-        temperament = np.exp(0.3 * keyed.normal("temperament", market.bank.seed, who))
+        temperament = np.exp(0.3 * hash_random.normal("temperament", market.bank.seed, who))
         rate = 0.9 * habit * impulse * temperament * slot / (1 + 0.2 * sends.others)
         persuasion = -np.expm1(-rate * (reach * timing))
         return Reaction(persuasion, np.zeros(1), sends.channel.map(_DELAYS))

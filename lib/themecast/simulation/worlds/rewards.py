@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
-from themecast import keyed
+from themecast import hash_random
 from themecast.simulation.bank import Bank
-from themecast.simulation.behaviour import Reaction, Sends
+from themecast.simulation.behaviour import Reaction, SimulatedSends
 from themecast.simulation.market import Market
 
 _SHARES = {"reminder": 0.0, "small-cashback": 0.15, "large-cashback": 0.45}
@@ -32,13 +32,13 @@ class Rewards:
 
     window_days, idle_clicks = 7, 0.04
 
-    def react(self, market: Market, sends: Sends) -> Reaction:
+    def react(self, market: Market, sends: SimulatedSends) -> Reaction:
         who = sends.who
         price = (
             0.3
             * market.labels["segment"][who].map(_THRIFT)
             * (market.numbers["income"][who] / 50_000) ** 0.6
-            * np.exp(0.25 * keyed.normal("price", market.bank.seed, who))
+            * np.exp(0.25 * hash_random.normal("price", market.bank.seed, who))
         )
         tempted = 1 / (1 + (price / np.maximum(sends.offer.map(_SHARES), 1e-9)) ** 3)
         # A reminder alone works on long-standing customers who know the theme.

@@ -30,8 +30,8 @@ from themecast.steps.decisions.decide_replace import Replacement
 from themecast.steps.decisions.decide_spend import spent
 from themecast.steps.nights import missed_alert
 from themecast.steps.upkeep.forget_quotes import without_forgotten
+from themecast.tables.delivery import DELIVERIES
 from themecast.workspace import Workspace
-from themecast.workspace.tables.delivery import DELIVERIES
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -92,7 +92,7 @@ def decide(
         is_sure = unsent or workspace.has_rows(DELIVERIES, as_of=as_of)
         notes += _replacement_lines(new, is_applied=replace, is_sure=is_sure)
         new = new if replace else Replacement(free)
-    rows = campaign_rows(new.planned.night, new.planned.tally, version, notes)
+    rows = campaign_rows(new.planned.night, new.planned.totals, version, notes)
     rows = without_forgotten(workspace, [_less_removed(row, new) for row in rows])
     result = result_of(rows)
     if dry_run:

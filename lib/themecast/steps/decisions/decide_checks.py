@@ -18,7 +18,7 @@ from themecast.steps.decisions.decide_scores import scored_themes
 from themecast.steps.features.features import built_for
 from themecast.steps.learning.learn import check_names
 from themecast.steps.learning.learn_outcomes import check_reports
-from themecast.steps.products.products_inputs import Past
+from themecast.steps.products.products_inputs import PastMonths
 from themecast.steps.products.products_month import with_products
 from themecast.steps.sources.freshness import check_feed
 from themecast.steps.sources.ingest import latest_load, theme_names
@@ -70,7 +70,7 @@ def check_scores(
         _check_theme_scores(workspace, as_of, allow_stale)
     has_products = any(campaign.product and campaign.runs_on(as_of) for campaign in campaigns)
     if has_products and conf.holdings and not (allow_stale or conf.holdings.allow_stale):
-        Past(workspace, as_of).check_fresh()
+        PastMonths(workspace, as_of).check_fresh()
 
 
 def _check_theme_scores(workspace: Workspace, as_of: date, allow_stale: bool) -> None:

@@ -36,10 +36,10 @@ from themecast.steps.learning.outcome_files import has_any_report
 from themecast.steps.learning.unsubscribes import unknown_kinds, unsubscribes_now
 from themecast.steps.sources.ingest_log import LoadLog
 from themecast.steps.upkeep.forgotten import forgotten_among
+from themecast.tables.decisions import CAMPAIGNS
+from themecast.tables.ingest import CUSTOMERS
+from themecast.tables.lists import CONTACT_LISTS
 from themecast.workspace import Workspace
-from themecast.workspace.tables.decisions import CAMPAIGNS
-from themecast.workspace.tables.ingest import CUSTOMERS
-from themecast.workspace.tables.lists import CONTACT_LISTS
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -149,12 +149,12 @@ def _campaign_names(workspace: Workspace, campaigns: Sequence[Campaign]) -> list
 
 def _read(workspace: Workspace, checked: CheckedList, before: Row | None) -> _List:
     reader, row = checked.reader, checked.row()
-    plans = [found.plan for found in checked.surveyed]
+    plans = [found.plan for found in checked.profiled]
     if loss := loss_of(row, before):
         row["alert"] = f"{loss} That was allowed."
     elif not row["rows"]:
         row["alert"] = f"The {reader.kind} list {reader.name} has no rows."
-    notes = unread.notes(reader.source, checked.surveyed)
+    notes = unread.notes(reader.source, checked.profiled)
     if older := len(checked.exports) - len(plans):
         latest = short_name(plans[0].export)
         notes.append(f"Consent is read from {latest}, and not from {older:,} older.")

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 from themecast.allocation.rules.rulebook import Rulebook
 from themecast.ingest.text import key
 from themecast.steps.delivery.sent import sent_messages
+from themecast.tables.decisions import CAMPAIGNS
+from themecast.tables.outcomes import OUTCOMES
 from themecast.workspace import Workspace
-from themecast.workspace.tables.decisions import CAMPAIGNS
-from themecast.workspace.tables.outcomes import OUTCOMES
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame

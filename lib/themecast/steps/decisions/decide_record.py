@@ -11,11 +11,11 @@ from themecast.allocation.spark.planning import Planned
 from themecast.allocation.summary import summary_lines
 from themecast.errors import ThemecastError
 from themecast.steps.result import StepResult
+from themecast.tables import Table
+from themecast.tables.decisions import CAMPAIGNS, DECISIONS, MESSAGES
+from themecast.tables.delivery import REPLACED_MESSAGES, WITHHELD_MESSAGES
+from themecast.tables.learning import SENDS
 from themecast.workspace import Workspace
-from themecast.workspace.tables import Table
-from themecast.workspace.tables.decisions import CAMPAIGNS, DECISIONS, MESSAGES
-from themecast.workspace.tables.delivery import REPLACED_MESSAGES, WITHHELD_MESSAGES
-from themecast.workspace.tables.learning import SENDS
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -41,7 +41,10 @@ def publish(
     def cleared(table: Table) -> list[tuple[Table, Any]]:
         return [(table, table.rows([]))] if workspace.has_rows(table, as_of=as_of) else []
 
-    writes: list[tuple[Table, Any]] = [(DECISIONS, planned.decisions), (SENDS, planned.tally.sends)]
+    writes: list[tuple[Table, Any]] = [
+        (DECISIONS, planned.decisions),
+        (SENDS, planned.totals.sends),
+    ]
     if not same_messages:
         writes.append((MESSAGES, planned.messages))
     if before := published(workspace, as_of, even_half=True):

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 from themecast.config.base import listed
 from themecast.config.campaigns import Campaign
 from themecast.ingest.text import key
+from themecast.tables.decisions import CAMPAIGNS
 from themecast.workspace import Workspace
-from themecast.workspace.tables.decisions import CAMPAIGNS
 
 Rules = Mapping[str, Any]
 

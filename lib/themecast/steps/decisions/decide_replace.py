@@ -15,12 +15,12 @@ import numpy as np
 from themecast.allocation.rules.rulebook import Rulebook
 from themecast.allocation.spark.planning import Planned
 from themecast.ingest.text import key
+from themecast.runtime.remote import frame_of
 from themecast.steps.decisions.decide_spend import budget_totals, expected_spend
 from themecast.steps.delivery.sent import VERSION, sent_messages
+from themecast.tables.decisions import MESSAGES
+from themecast.tables.delivery import DELIVERIES, DELIVERY_BATCHES, REPLACED_MESSAGES
 from themecast.workspace import Workspace
-from themecast.workspace.remote import frame_of
-from themecast.workspace.tables.decisions import MESSAGES
-from themecast.workspace.tables.delivery import DELIVERIES, DELIVERY_BATCHES, REPLACED_MESSAGES
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -94,7 +94,7 @@ def messages_of(workspace: Workspace, planned: Planned) -> DataFrame:
 def is_as_published(workspace: Workspace, as_of: date, planned: Planned) -> bool:
     """Whether writing the plan's messages would change nothing."""
     new, stored = messages_of(workspace, planned), workspace.read_day(MESSAGES, as_of)
-    if stored.count() != planned.tally.by_campaign.total():
+    if stored.count() != planned.totals.by_campaign.total():
         return False
     declared = [new[c.name].cast(c.type) for c in MESSAGES.columns if c.name != "as_of"]
     names = [name for name in MESSAGES.arrow_schema.names if name != "as_of"]

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 _LEAST_OVERLAP = 0.05
 
 
-class Scores(NamedTuple):
+class CampaignScores(NamedTuple):
     rows: DataFrame
     """`customer_id`, `probabilities`, `model_version` and `is_fallback`."""
     subjects: list[str]
@@ -37,7 +37,7 @@ def has_holdings_alone(workspace: Workspace) -> bool:
     return not workspace.conf.transactions and bool(workspace.runs.of("products"))
 
 
-def day_scores(workspace: Workspace, book: Rulebook) -> Scores:
+def day_scores(workspace: Workspace, book: Rulebook) -> CampaignScores:
     """With a product campaign, customers who have holdings and no card are scored too.
 
     They score 0 in every theme. A product scores NaN unless the customer is known to lack it.
@@ -72,7 +72,7 @@ def day_scores(workspace: Workspace, book: Rulebook) -> Scores:
         version.alias("model_version"),
         is_fallback.alias("is_fallback"),
     )
-    return Scores(rows, subjects, customers, notes)
+    return CampaignScores(rows, subjects, customers, notes)
 
 
 def _overlap(with_cards: int, with_holdings: int, both: int) -> list[str]:
@@ -86,10 +86,10 @@ def _overlap(with_cards: int, with_holdings: int, both: int) -> list[str]:
     return [found] * (both < with_cards)
 
 
-def _of_themes(workspace: Workspace, book: Rulebook) -> Scores:
+def _of_themes(workspace: Workspace, book: Rulebook) -> CampaignScores:
     known, run = score.vocabulary(workspace, book.as_of), workspace.runs.latest("score", book.as_of)
     if not (run and run.counts["customers"]):
         raise ThemecastError(f"No customer is scored for {book.as_of}. Run `themecast score`.")
     themes = [theme for theme in book.subjects if theme in known]
     rows = score.window_probabilities(workspace, book.as_of, themes)
-    return Scores(rows, themes, run.counts["customers"])
+    return CampaignScores(rows, themes, run.counts["customers"])

@@ -12,9 +12,9 @@ from themecast.allocation.rules.rulebook import Rulebook
 from themecast.ingest.text import key
 from themecast.steps.decisions.decide_record import half_replaced
 from themecast.steps.delivery.sent import has_unsent, replaced_days, sent_messages, unsent
+from themecast.tables.decisions import CAMPAIGNS, MESSAGES
+from themecast.tables.outcomes import OUTCOMES
 from themecast.workspace import Workspace
-from themecast.workspace.tables.decisions import CAMPAIGNS, MESSAGES
-from themecast.workspace.tables.outcomes import OUTCOMES
 
 if TYPE_CHECKING:
     from pyspark.sql import Column, DataFrame

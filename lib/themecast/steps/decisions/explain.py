@@ -10,8 +10,8 @@ from themecast.errors import ThemecastError
 from themecast.ingest.text import mask
 from themecast.steps.base import StepResult, step
 from themecast.steps.decisions.decide_record import published
+from themecast.tables.decisions import DECISIONS, MESSAGES
 from themecast.workspace import Workspace
-from themecast.workspace.tables.decisions import DECISIONS, MESSAGES
 
 _ABOUT_VALUE = {Reason.SENT, Reason.BELOW_COST, *(r for r in Reason if r >= Reason.EXPLORATION)}
 

@@ -12,9 +12,9 @@ from themecast.ingest.damage import DamagedFileError, NoFileError
 from themecast.ingest.files import Export, find_exports
 from themecast.ingest.list_reader import ListReader, short_name
 from themecast.ingest.plan import plan_for
-from themecast.ingest.survey import Surveyed, run_here, survey, total
+from themecast.ingest.profiling import ExportProfile, profile, run_here, total
+from themecast.tables.lists import CONTACT_LISTS
 from themecast.workspace import Workspace
-from themecast.workspace.tables.lists import CONTACT_LISTS
 
 Row = dict[str, Any]
 
@@ -29,13 +29,13 @@ class CheckedList:
     reader: ListReader
     exports: list[Export]
     """All that the settings name, read or not."""
-    surveyed: list[Surveyed]
+    profiled: list[ExportProfile]
 
     @property
     def files(self) -> Counter[str]:
         """The rows of each file that is read."""
         files = Counter[str]()
-        for found in self.surveyed:
+        for found in self.profiled:
             files[short_name(found.plan.export)] += total([found], "read") - total(
                 [found], "skipped"
             )
@@ -48,7 +48,7 @@ class CheckedList:
             "name": self.reader.name,
             "rows": self.files.total(),
             "files": dict(self.files),
-            "trailers": total(self.surveyed, "trailers"),
+            "trailers": total(self.profiled, "trailers"),
         }
 
     def refuse_change(self) -> None:
@@ -82,10 +82,10 @@ def check_list(
     """Check every row. Raises TryLaterError for a list that is damaged, gone or much shorter."""
     exports = _exports(reader, before)
     with damage_is_passing():
-        checked = CheckedList(reader, exports, _survey(workspace, reader, reader.choose(exports)))
+        checked = CheckedList(reader, exports, _profile(workspace, reader, reader.choose(exports)))
         if not allow_shorter and (loss := loss_of(checked.row(), before)):
             raise TryLaterError(f"{loss} Nothing is sent until it is whole again. {_OVERRIDE}")
-        for found in checked.surveyed:
+        for found in checked.profiled:
             found.refuse_any_rejection()
     return checked
 
@@ -154,12 +154,14 @@ def _is_small(exports: Sequence[Export]) -> bool:
     return all(e.paths for e in exports) and sum(e.size for e in exports) <= _SMALL_BYTES
 
 
-def _survey(workspace: Workspace, reader: ListReader, exports: Sequence[Export]) -> list[Surveyed]:
+def _profile(
+    workspace: Workspace, reader: ListReader, exports: Sequence[Export]
+) -> list[ExportProfile]:
     source, fields = reader.source, reader.fields
     if _is_small(exports):
         plans = [plan_for(export, source, fields) for export in exports]
         reader.check(plans)
-        return survey(plans, partial(run_here, inspect=reader.inspect))
+        return profile(plans, partial(run_here, inspect=reader.inspect))
     from themecast.ingest.scan import spark_plan, survey_exports
 
     plans = [spark_plan(workspace.spark, export, source, fields, "UTC") for export in exports]

@@ -7,12 +7,12 @@ from dataclasses import asdict, dataclass, field, replace
 from datetime import date, datetime
 from typing import Any, Literal
 
+from themecast.tables.delivery import DELIVERY_BATCHES
 from themecast.workspace import Workspace
-from themecast.workspace.tables.delivery import DELIVERY_BATCHES
 
 
 @dataclass(frozen=True)
-class Batch:
+class DeliveryBatch:
     as_of: date
     batch: str
     handed_at: datetime
@@ -26,13 +26,13 @@ class Batch:
     manifest: dict[str, Any] = field(default_factory=dict)
 
 
-def batches(workspace: Workspace, **equal: Any) -> list[Batch]:
+def batches(workspace: Workspace, **equal: Any) -> list[DeliveryBatch]:
     """Oldest first."""
     rows = workspace.collect(DELIVERY_BATCHES, **equal).sort_by("handed_at").to_pylist()
-    return [Batch(**row | {"manifest": json.loads(row["manifest"])}) for row in rows]
+    return [DeliveryBatch(**row | {"manifest": json.loads(row["manifest"])}) for row in rows]
 
 
-def stored(workspace: Workspace, batch: Batch, **changes: Any) -> Batch:
+def stored(workspace: Workspace, batch: DeliveryBatch, **changes: Any) -> DeliveryBatch:
     """The batch with these changes, once they are on record."""
     batch = replace(batch, **changes)
     rows = DELIVERY_BATCHES.rows([asdict(batch) | {"manifest": json.dumps(batch.manifest)}])

@@ -13,10 +13,10 @@ import pyarrow as pa
 from themecast.config.campaigns import Campaign
 from themecast.errors import ThemecastError, did_you_mean
 from themecast.ingest.text import key
+from themecast.runtime.remote import frame_of
 from themecast.steps.delivery.contacts import contact_columns
+from themecast.tables.decisions import CAMPAIGNS, MESSAGES
 from themecast.workspace import Workspace
-from themecast.workspace.remote import frame_of
-from themecast.workspace.tables.decisions import CAMPAIGNS, MESSAGES
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame

@@ -43,12 +43,12 @@ def contact_columns(workspace: Workspace, names: Mapping[str, str]) -> DataFrame
     source = workspace.conf.customers
     assert source
     fields = _fields(source, names)
-    surveyed = LoadLog(workspace, "customers").survey(find_exports(source), source, fields, None)
-    check_rejections(surveyed, source.max_rejected, "customers")
+    profiled = LoadLog(workspace, "customers").profile(find_exports(source), source, fields, None)
+    check_rejections(profiled, source.max_rejected, "customers")
     columns = [(field.name, TYPES[field.kind]) for field in fields]
     schema = pa.schema([*columns, ("export", pa.int32()), ("line", pa.int64())])
     unmasked = partial(accepted, [field.name for field in fields])  # a key must arrive as it is
-    rows = scan_numbered(workspace.spark, [found.plan for found in surveyed], unmasked, schema)
+    rows = scan_numbered(workspace.spark, [found.plan for found in profiled], unmasked, schema)
     rows = rows.where(F.col("known_at").isNull() | (F.col("known_at") <= datetime.now(UTC)))
     values = (F.col(field.name) for field in fields[len(KEY_FIELDS) :])
     latest = F.max(F.struct("known_at", "export", "line", *values)).alias("latest")

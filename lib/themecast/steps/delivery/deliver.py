@@ -21,7 +21,7 @@ from themecast.steps.decisions.decide_checks import check_settings
 from themecast.steps.decisions.decide_lists import check_list_sizes, contact_lists
 from themecast.steps.decisions.decide_record import published
 from themecast.steps.decisions.decide_renames import with_former_names
-from themecast.steps.delivery.batches import Batch, batches, stored
+from themecast.steps.delivery.batches import DeliveryBatch, batches, stored
 from themecast.steps.delivery.columns import (
     SenderColumn,
     decided_campaigns,
@@ -33,10 +33,10 @@ from themecast.steps.delivery.destinations import Destination, Folder, SenderTab
 from themecast.steps.delivery.drafting import Drafted, Drafter
 from themecast.steps.delivery.sent import sent_messages
 from themecast.steps.delivery.withholding import with_reasons
+from themecast.tables import Table
+from themecast.tables.decisions import MESSAGES
+from themecast.tables.delivery import DELIVERIES, WITHHELD_MESSAGES
 from themecast.workspace import Workspace
-from themecast.workspace.tables import Table
-from themecast.workspace.tables.decisions import MESSAGES
-from themecast.workspace.tables.delivery import DELIVERIES, WITHHELD_MESSAGES
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -113,7 +113,7 @@ class _Handing:
     planned: int
     notes: list[str]
 
-    def new_batch(self, until: datetime | None, *, is_first: bool) -> list[Batch]:
+    def new_batch(self, until: datetime | None, *, is_first: bool) -> list[DeliveryBatch]:
         """None, if nothing is due. A day's first batch is written even so, for a waiting sender."""
         as_of, taken = (
             self.book.as_of,
@@ -121,7 +121,7 @@ class _Handing:
         )
         names = (f"{as_of}-{number:03d}" for number in count(1))
         name = next(n for n in names if n not in taken and not self.destination.is_taken(n))
-        batch = Batch(as_of, name, datetime.now(UTC), until, self.destination.name)
+        batch = DeliveryBatch(as_of, name, datetime.now(UTC), until, self.destination.name)
         drafted = self._draft(batch, self._due)
         if not (is_first or drafted.by_channel or drafted.withheld):
             self.destination.discard(batch)
@@ -130,7 +130,7 @@ class _Handing:
             self._hand_over(stored(self.workspace, batch), drafted, WITHHELD_MESSAGES, DELIVERIES)
         ]
 
-    def resume(self, batch: Batch) -> Batch:
+    def resume(self, batch: DeliveryBatch) -> DeliveryBatch:
         """What the sender cannot have seen is checked against the lists, and drafted, again."""
         workspace, destination = self.workspace, self.destination
         self.notes.append(f"Finished batch {batch.batch}, which had been cut off.")
@@ -149,17 +149,19 @@ class _Handing:
         drafted = self._draft(batch, self._recorded)
         return self._hand_over(batch, drafted, WITHHELD_MESSAGES)
 
-    def _due(self, batch: Batch) -> DataFrame:
+    def _due(self, batch: DeliveryBatch) -> DataFrame:
         rows = self.workspace.read_day(MESSAGES, batch.as_of)
         rows = rows.where(rows["send_at"] <= batch.until) if batch.until else rows
         return self._without(rows, DELIVERIES, WITHHELD_MESSAGES)
 
-    def _recorded(self, batch: Batch) -> DataFrame:
+    def _recorded(self, batch: DeliveryBatch) -> DataFrame:
         handed = self.workspace.read_day(DELIVERIES, batch.as_of).where(f"batch = '{batch.batch}'")
         sent = sent_messages(self.workspace, batch.as_of, batch.as_of)
         return sent.join(handed, "message_id", "left_semi")
 
-    def _draft(self, batch: Batch, rows_of: Callable[[Batch], DataFrame]) -> Drafted:
+    def _draft(
+        self, batch: DeliveryBatch, rows_of: Callable[[DeliveryBatch], DataFrame]
+    ) -> Drafted:
         workspace, csv, rows = self.workspace, self.destination.begin(batch), rows_of(batch)
         customers = rows.select("customer_id")
         lists = contact_lists(
@@ -172,7 +174,7 @@ class _Handing:
         drafter = Drafter(batch.batch, batch.handed_at, self.columns, csv, workspace.scratch_dir())
         return drafter.draft(rows)
 
-    def _hand_over(self, batch: Batch, drafted: Drafted, *records: Table) -> Batch:
+    def _hand_over(self, batch: DeliveryBatch, drafted: Drafted, *records: Table) -> DeliveryBatch:
         workspace, manifest = self.workspace, self.destination.seal(batch, drafted)
         for table in records:
             if (folder := drafted.folder / table.name).exists():
@@ -194,7 +196,7 @@ class _Handing:
         return rows
 
 
-def _is_all_handed_over(workspace: Workspace, as_of: date, earlier: list[Batch]) -> bool:
+def _is_all_handed_over(workspace: Workspace, as_of: date, earlier: list[DeliveryBatch]) -> bool:
     """Whether a run has taken the whole of the current plan."""
     decided = workspace.runs.latest("decide", as_of)
     return all(batch.state == "finished" for batch in earlier) and any(
@@ -239,7 +241,12 @@ def _instant(
 
 
 def _result(
-    workspace: Workspace, as_of: date, done: list[Batch], notes: list[str], *, is_whole: bool = True
+    workspace: Workspace,
+    as_of: date,
+    done: list[DeliveryBatch],
+    notes: list[str],
+    *,
+    is_whole: bool = True,
 ) -> StepResult:
     lines, withheld = [], Counter[str]()
     for batch in done:

@@ -14,7 +14,7 @@ from themecast.errors import ThemecastError, full_disk_named
 from themecast.ingest.files import bare, filesystem
 from themecast.quoting import quoted
 from themecast.redaction import secrets_withheld
-from themecast.steps.delivery.batches import Batch
+from themecast.steps.delivery.batches import DeliveryBatch
 from themecast.steps.delivery.columns import SenderColumn
 from themecast.steps.delivery.drafting import FOR_TABLE, CsvDrafts, Drafted
 from themecast.workspace import Workspace
@@ -34,23 +34,23 @@ class Destination(Protocol):
         """Whether something else has used this batch's name here."""
         ...
 
-    def begin(self, batch: Batch) -> CsvDrafts | None:
+    def begin(self, batch: DeliveryBatch) -> CsvDrafts | None:
         """Refuse a place that cannot be written, and clear the batch's earlier drafts."""
         ...
 
-    def seal(self, batch: Batch, drafted: Drafted) -> dict[str, Any]:
+    def seal(self, batch: DeliveryBatch, drafted: Drafted) -> dict[str, Any]:
         """Finish the drafts. Returns what `release` needs, as the batch's `manifest`."""
         ...
 
-    def is_untouched(self, batch: Batch) -> bool:
+    def is_untouched(self, batch: DeliveryBatch) -> bool:
         """Whether it is sure that nothing of a sealed batch has been released."""
         ...
 
-    def release(self, batch: Batch) -> None:
+    def release(self, batch: DeliveryBatch) -> None:
         """Show the sender what is left to show. Repeating this shows nothing twice."""
         ...
 
-    def discard(self, batch: Batch) -> None:
+    def discard(self, batch: DeliveryBatch) -> None:
         """Remove its drafts."""
         ...
 
@@ -67,7 +67,7 @@ class Folder:
         with self._writing():
             return bool(self._storage.exists(f"{self._root}/{batch}"))
 
-    def begin(self, batch: Batch) -> CsvDrafts:
+    def begin(self, batch: DeliveryBatch) -> CsvDrafts:
         self.discard(batch)
         with self._writing():
             self._storage.makedirs(self._drafts(batch), exist_ok=True)
@@ -77,7 +77,7 @@ class Folder:
         zone = conf.timezone or self._conf.timezone
         return CsvDrafts(folder, zone, conf.time_format, conf.rows_per_file)
 
-    def seal(self, batch: Batch, drafted: Drafted) -> dict[str, Any]:
+    def seal(self, batch: DeliveryBatch, drafted: Drafted) -> dict[str, Any]:
         numbers, files, drafts = Counter[str](), [], {}
         for file in sorted(drafted.files, key=lambda file: file["channel"]):
             stem = re.sub(r"[\W_]+", "-", file["channel"]).strip("-")[:60].lower() or "channel"
@@ -100,12 +100,12 @@ class Folder:
             self._storage.pipe_file(f"{self._drafts(batch)}/manifest", f"{text}\n".encode())
         return manifest | {"drafts": drafts | {"manifest": MANIFEST}}
 
-    def is_untouched(self, batch: Batch) -> bool:
+    def is_untouched(self, batch: DeliveryBatch) -> bool:
         has_all = self._left(batch) >= set(batch.manifest["drafts"])
         with self._writing():  # an object store renames by a copy, so a file may be in both places
             return has_all and not self._storage.find(f"{self._root}/{batch.batch}")
 
-    def release(self, batch: Batch) -> None:
+    def release(self, batch: DeliveryBatch) -> None:
         left, folder = self._left(batch), f"{self._root}/{batch.batch}"
         with self._writing():
             for draft, name in batch.manifest["drafts"].items():
@@ -114,7 +114,7 @@ class Folder:
                     self._storage.mv(f"{self._drafts(batch)}/{draft}", f"{folder}/{name}")
         self.discard(batch)
 
-    def discard(self, batch: Batch) -> None:
+    def discard(self, batch: DeliveryBatch) -> None:
         with self._writing():
             if self._storage.exists(self._drafts(batch)):
                 for name in self._left(batch):  # one by one, as `rm` reads a path as a pattern
@@ -122,10 +122,10 @@ class Folder:
                 if self._storage.exists(self._drafts(batch)):
                     self._storage.rmdir(self._drafts(batch))
 
-    def _drafts(self, batch: Batch) -> str:
+    def _drafts(self, batch: DeliveryBatch) -> str:
         return f"{self._root}/_drafts-{batch.batch}"
 
-    def _left(self, batch: Batch) -> set[str]:
+    def _left(self, batch: DeliveryBatch) -> set[str]:
         with self._writing():
             self._storage.invalidate_cache()  # the workers wrote them
             return {path.rpartition("/")[2] for path in self._storage.find(self._drafts(batch))}
@@ -159,15 +159,15 @@ class SenderTable:
     def is_taken(self, batch: str) -> bool:
         return False
 
-    def begin(self, batch: Batch) -> None:
+    def begin(self, batch: DeliveryBatch) -> None:
         if not self._is_path:
             require_catalog(self._workspace.spark, self._place.rpartition(".")[0] or "default")
 
-    def seal(self, batch: Batch, drafted: Drafted) -> dict[str, Any]:
+    def seal(self, batch: DeliveryBatch, drafted: Drafted) -> dict[str, Any]:
         self._rows = drafted.folder / FOR_TABLE
         return {"channels": dict(drafted.by_channel), "withheld": dict(drafted.withheld)}
 
-    def is_untouched(self, batch: Batch) -> bool:
+    def is_untouched(self, batch: DeliveryBatch) -> bool:
         from pyspark.errors import AnalysisException
 
         parts = [self._place] if self._is_path else self._place.split(".")
@@ -178,7 +178,7 @@ class SenderTable:
         except AnalysisException:  # not a Delta table yet; the commit still cannot be repeated
             return True
 
-    def release(self, batch: Batch) -> None:
+    def release(self, batch: DeliveryBatch) -> None:
         from pyspark.errors import AnalysisException
 
         if self._rows == Path() or not batch.messages:
@@ -197,9 +197,9 @@ class SenderTable:
                 "Mend that or name another `deliver.table`, and run `themecast deliver` again."
             ) from None
 
-    def discard(self, batch: Batch) -> None:
+    def discard(self, batch: DeliveryBatch) -> None:
         """Its drafts are scratch files."""
 
 
-def _token(batch: Batch) -> str:
+def _token(batch: DeliveryBatch) -> str:
     return f"themecast {batch.batch} {batch.handed_at:%Y-%m-%dT%H:%M:%S.%f}"

@@ -21,8 +21,8 @@ import pyarrow.parquet as pq
 
 from themecast.ingest.files import filesystem
 from themecast.steps.delivery.columns import SenderColumn
-from themecast.workspace.tables import Table
-from themecast.workspace.tables.delivery import DELIVERIES, WITHHELD_MESSAGES
+from themecast.tables import Table
+from themecast.tables.delivery import DELIVERIES, WITHHELD_MESSAGES
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame

@@ -5,11 +5,11 @@ from __future__ import annotations
 from datetime import date, timedelta
 from typing import TYPE_CHECKING
 
+from themecast.runtime.local_upkeep import upkeep_of
+from themecast.tables import Table
+from themecast.tables.decisions import MESSAGES
+from themecast.tables.delivery import DELIVERIES, REPLACED_MESSAGES, WITHHELD_MESSAGES
 from themecast.workspace import Workspace
-from themecast.workspace.local_upkeep import upkeep_of
-from themecast.workspace.tables import Table
-from themecast.workspace.tables.decisions import MESSAGES
-from themecast.workspace.tables.delivery import DELIVERIES, REPLACED_MESSAGES, WITHHELD_MESSAGES
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame

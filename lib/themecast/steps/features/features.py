@@ -16,11 +16,13 @@ from themecast.errors import ThemecastError
 from themecast.features.columns import FeatureColumns
 from themecast.features.events import day_number
 from themecast.features.partitions import nightly_features
+from themecast.runtime.buckets import Stored, replace_days
+from themecast.runtime.runs import Run
 from themecast.steps.base import StepResult, step
-from themecast.steps.features.ledger import (
+from themecast.steps.features.events import (
     ROWS_PER_TASK,
+    event_partitions,
     feature_columns,
-    ledger_partitions,
     rows_of,
     transaction_versions,
 )
@@ -31,11 +33,9 @@ from themecast.steps.sources.customers import (
 )
 from themecast.steps.sources.ingest import labelling, latest_load
 from themecast.steps.sources.ingest_log import LoadLog
+from themecast.tables import Column
+from themecast.tables.features import CUSTOMER_FEATURES, with_features
 from themecast.workspace import Workspace
-from themecast.workspace.buckets import Stored, replace_days
-from themecast.workspace.runs import Run
-from themecast.workspace.tables import Column
-from themecast.workspace.tables.features import CUSTOMER_FEATURES, with_features
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -72,7 +72,7 @@ def features(workspace: Workspace, as_of: date, *, rebuild: bool = False) -> Ste
         done
         and not rebuild
         and done.details["basis"] == details["basis"]
-        and _stands(workspace, done)
+        and _is_current(workspace, done)
     ):
         return StepResult.repeat(done)
 
@@ -153,7 +153,7 @@ def customer_view(workspace: Workspace, as_of: date, themes: Sequence[str]) -> D
 
 def _stored_columns(workspace: Workspace, as_of: date) -> list[str]:
     run = built_for(workspace, as_of)
-    if not _stands(workspace, run):
+    if not _is_current(workspace, run):
         raise ThemecastError(
             f"The features for {as_of} were removed by `maintain`, or their last run was cut off. "
             f"Run `themecast features --as-of {as_of}`."
@@ -187,7 +187,7 @@ def _column_types(workspace: Workspace, schema: pa.Schema) -> dict[str, str]:
     return stored | types
 
 
-def _stands(workspace: Workspace, run: Run) -> bool:
+def _is_current(workspace: Workspace, run: Run) -> bool:
     """Whether the table still holds what the run wrote: a later one may have died unrecorded."""
     return workspace.has_rows(CUSTOMER_FEATURES, as_of=run.as_of, basis=run.details["basis"])
 
@@ -198,7 +198,7 @@ def _previous_night(workspace: Workspace, as_of: date) -> Run | None:
     # Rows that were taken back may be gone from the tables, so the state could not lose them.
     if not run or run.details["load"] < LoadLog(workspace, "transactions").last_taken_back:
         return None
-    is_usable = run.details["state"] == state_settings(workspace) and _stands(workspace, run)
+    is_usable = run.details["state"] == state_settings(workspace) and _is_current(workspace, run)
     return run if is_usable else None
 
 
@@ -211,7 +211,7 @@ def _visible(workspace: Workspace, versions: DataFrame, as_of: date) -> DataFram
 
 def _from_scratch(workspace: Workspace, as_of: date) -> _Work:
     visible = _visible(workspace, transaction_versions(workspace), as_of)
-    return _Work(visible, ledger_partitions(workspace), "from the whole history")
+    return _Work(visible, event_partitions(workspace), "from the whole history")
 
 
 def _since(workspace: Workspace, previous: Run, as_of: date) -> _Work:

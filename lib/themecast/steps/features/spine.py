@@ -17,7 +17,7 @@ from themecast.ingest.lists import read_list
 from themecast.ingest.plan import plan_for
 from themecast.ingest.text import key
 from themecast.steps.base import StepResult, step
-from themecast.steps.features.ledger import feature_columns, ledger_partitions, ledger_rows
+from themecast.steps.features.events import event_partitions, event_rows, feature_columns
 from themecast.steps.out_file import check_out, gather
 from themecast.steps.sources.ingest import ingest
 from themecast.workspace import Workspace
@@ -81,7 +81,7 @@ def _with_features(workspace: Workspace, spine: DataFrame, wide: bool) -> DataFr
         raise ThemecastError(
             f"The spine's column {min(clashes)!r} has the name of a feature column. Rename it."
         )
-    rows = frames.for_spine(spine, ledger_rows(workspace), columns, ledger_partitions(workspace))
+    rows = frames.for_spine(spine, event_rows(workspace), columns, event_partitions(workspace))
     return rows if wide else frames.by_theme(rows, columns.definitions)
 
 

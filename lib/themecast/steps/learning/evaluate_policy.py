@@ -21,15 +21,15 @@ from themecast.causal.wording import money
 from themecast.config.campaigns import Campaign
 from themecast.config.settings import Settings
 from themecast.errors import ThemecastError
+from themecast.runtime.remote import frame_of
 from themecast.steps.base import StepResult, step
 from themecast.steps.decisions.decide import replay_day
 from themecast.steps.decisions.decide_checks import check_settings, with_themes
 from themecast.steps.delivery.sent import sent_messages
 from themecast.steps.learning import uplift_inputs as inputs
 from themecast.steps.products.products_month import was_refreshed_since
+from themecast.tables.decisions import DECISIONS
 from themecast.workspace import Workspace
-from themecast.workspace.remote import frame_of
-from themecast.workspace.tables.decisions import DECISIONS
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -65,7 +65,7 @@ def evaluate_policy(
         plans = {name: _reseeded(settings) for name, settings in plans.items()}
 
     from themecast.causal.spark.deliveries import judge_deliveries
-    from themecast.causal.spark.passes import InSpark
+    from themecast.causal.spark.passes import SparkPasses
     from themecast.causal.spark.replays import baseline, census, replayed_rows
     from themecast.causal.spark.spending import with_results
 
@@ -99,7 +99,7 @@ def evaluate_policy(
         baseline(decisions, conversions, names, windows, conf.uplift.examples / max(held, 1)),
         {day: [own.index(c) if c in own else -1 for c in windows] for day, own in names.items()},
     )
-    passes = InSpark(rows.where("explored"), replay.log)
+    passes = SparkPasses(rows.where("explored"), replay.log)
     finding = replay.judge(passes, counted.rows / len(span), counted.never_logged, clip)
     finding = finding.plus(delivery) if delivery else finding
 
@@ -132,7 +132,7 @@ def _delivery_line(delivery: Finding, unit: str) -> str:
     if delivery.faults:
         return f"{subject} get no verdict: {'; '.join(delivery.faults)}."
     change = money(Interval.of(delivery.difference), unit, "z,.2f")
-    messages = delivery.evaluation.survey.rows
+    messages = delivery.evaluation.stats.rows
     return f"{subject} are {delivery.verdict}: {change} a day, judged on {messages:,} messages."
 
 

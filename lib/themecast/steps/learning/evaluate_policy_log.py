@@ -32,18 +32,18 @@ def evaluate_log(
     exports = find_exports(source)
     spark = spark or start_spark({}, small=0 < sum(e.size for e in exports) < _SMALL_BYTES)
 
-    from themecast.causal.spark.passes import InSpark, with_units
+    from themecast.causal.spark.passes import SparkPasses, with_units
     from themecast.ingest.scan import spark_plan
 
     header = spark_plan(spark, exports[0], source, REQUIRED, "UTC").layout.header
     columns = Columns.of(exports[0].name, [*header, *source.columns])
     with workers_errors_unwrapped():
         rows = read_list(spark, source, columns.fields, inspect=columns.inspect)
-        finding = columns.judge(InSpark(with_units(rows), columns.log), clip)
+        finding = columns.judge(SparkPasses(with_units(rows), columns.log), clip)
     lines = finding.lines(".4g")
     if not columns.has_model:
         lines.append(
             "The direct method needs predicted_reward and target_predicted_reward, or action "
             "and a target_probability_ACTION column for each."
         )
-    return StepResult(lines, {"rows": finding.evaluation.survey.rows}, finding.plain(), False)
+    return StepResult(lines, {"rows": finding.evaluation.stats.rows}, finding.plain(), False)

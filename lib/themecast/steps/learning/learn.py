@@ -17,8 +17,8 @@ from themecast.steps.decisions.decide_renames import with_former_names
 from themecast.steps.learning import learn_outcomes, past_campaigns
 from themecast.steps.learning.learn_trials import read_trials
 from themecast.steps.learning.upgrade import upgrade_sends
+from themecast.tables.learning import ARMS, BANDIT_MODELS, LAG_CURVES
 from themecast.workspace import Workspace
-from themecast.workspace.tables.learning import ARMS, BANDIT_MODELS, LAG_CURVES
 
 _SETTINGS = {"bandits", "outcomes", "channels", "send_windows", "allocation"}
 

@@ -18,25 +18,25 @@ from themecast.digests import fingerprint
 from themecast.ingest import unread
 from themecast.ingest.files import named
 from themecast.ingest.list_reader import short_name
-from themecast.ingest.survey import Surveyed, merged
+from themecast.ingest.profiling import ExportProfile, merged
 from themecast.outcomes.kinds import Kinds, listed
 from themecast.outcomes.reports import FIELDS, SCHEMA, Reports, is_empty
+from themecast.runtime.local_upkeep import upkeep_of
+from themecast.runtime.remote import frame_of
 from themecast.steps.delivery.sent import sent_messages
-from themecast.steps.features.ledger import changed_since, standing_purchases
+from themecast.steps.features.events import changed_since, standing_purchases
 from themecast.steps.learning.outcome_files import (
     has_any_report,
+    profile_reports,
     stamp_of,
-    survey_reports,
     with_customer_ids,
 )
 from themecast.steps.learning.unsubscribes import load_unsubscribes
 from themecast.steps.sources.ingest import allowed, labelling, latest_load
 from themecast.steps.sources.ingest_log import LoadLog, latest_night_start
+from themecast.tables.decisions import CAMPAIGNS
+from themecast.tables.outcomes import OUTCOMES, REPORTED_OUTCOMES
 from themecast.workspace import Workspace
-from themecast.workspace.local_upkeep import upkeep_of
-from themecast.workspace.remote import frame_of
-from themecast.workspace.tables.decisions import CAMPAIGNS
-from themecast.workspace.tables.outcomes import OUTCOMES, REPORTED_OUTCOMES
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -75,20 +75,20 @@ def load_reports(workspace: Workspace) -> list[str]:
     decided = workspace.collect(CAMPAIGNS, ["as_of", "campaign"]).sort_by("as_of")["campaign"]
     names = [*decided.unique().to_pylist(), *(c.name for c in load_campaigns(workspace.conf))]
     reports = Reports(Kinds.of(source), names)
-    surveyed = survey_reports(workspace, loads, exports, FIELDS, reports.inspect)
-    filled = [found for found in surveyed if found.tally.counts["credited"]]
+    profiled = profile_reports(workspace, loads, exports, FIELDS, reports.inspect)
+    filled = [found for found in profiled if found.stats.counts["credited"]]
     new, unmatched = _unseen(workspace, loads, filled, reports) if filled else (None, 0)
-    loads.begin(surveyed, [{"bounces": f.tally.counts["credited"]["bounce"]} for f in surveyed])
+    loads.begin(profiled, [{"bounces": f.stats.counts["credited"]["bounce"]} for f in profiled])
     if new is not None:
         workspace.replace_where(REPORTED_OUTCOMES, f"load = {loads.next}", workspace.if_few(new))
     elif loads.unfinished and workspace.exists(REPORTED_OUTCOMES):
         upkeep_of(workspace).delete(REPORTED_OUTCOMES, f"load = {loads.next}")
     loads.finish()
-    return [*_lines(source, surveyed, unmatched), *stops]
+    return [*_lines(source, profiled, unmatched), *stops]
 
 
 def _unseen(
-    workspace: Workspace, loads: LoadLog, surveyed: Sequence[Surveyed], reports: Reports
+    workspace: Workspace, loads: LoadLog, profiled: Sequence[ExportProfile], reports: Reports
 ) -> tuple[DataFrame, int]:
     """The next load's rows, and how many others cannot be tied to a customer and campaign."""
     from pyspark.sql import functions as F
@@ -97,11 +97,11 @@ def _unseen(
     from themecast.ingest.scan import scan
     from themecast.outcomes.credit import unseen, with_messages
 
-    plans, unmatched = [found.plan for found in surveyed], 0
+    plans, unmatched = [found.plan for found in profiled], 0
     rows = scan(workspace.spark, plans, reports.read, from_arrow_schema(SCHEMA))
     rows = with_customer_ids(workspace, rows, loosely=False)
     names_messages = any("message_id" in plan.layout.positions for plan in plans)
-    earliest = min(found.tally.spans["timestamp"][0] for found in surveyed)
+    earliest = min(found.stats.spans["timestamp"][0] for found in profiled)
     if names_messages:
         first = datetime.fromtimestamp(earliest / 1e6, UTC).date()
         first -= timedelta(workspace.conf.outcomes.longest_window + 2)
@@ -116,23 +116,23 @@ def _unseen(
     return new.withColumn("load", F.lit(loads.next)), unmatched
 
 
-def _lines(source: Outcomes, surveyed: Sequence[Surveyed], unmatched: int) -> list[str]:
-    read = merged(surveyed, "credited").total()
-    lines = [f"Read {read:,} outcomes from {named([found.plan.export for found in surveyed])}."]
-    if strange := merged(surveyed, "strange"):
+def _lines(source: Outcomes, profiled: Sequence[ExportProfile], unmatched: int) -> list[str]:
+    read = merged(profiled, "credited").total()
+    lines = [f"Read {read:,} outcomes from {named([found.plan.export for found in profiled])}."]
+    if strange := merged(profiled, "strange"):
         shown = ", ".join(repr(name[:40]) for name, _ in strange.most_common(3))
         lines.append(f"{strange.total():,} name no campaign of ours, so earn no credit: {shown}.")
     if unmatched:
         lines.append(
             f"{unmatched:,} name no recent message or customer of ours, so earn no credit."
         )
-    if ignored := merged(surveyed, "ignored"):
+    if ignored := merged(profiled, "ignored"):
         lines.append(f"Of kinds that are not used: {listed(ignored)}.")
-    empty = [found.plan.export for found in surveyed if not found.tally.counts["rows"]["read"]]
+    empty = [found.plan.export for found in profiled if not found.stats.counts["rows"]["read"]]
     if empty:
         shown = ", ".join(map(short_name, empty[:5])) + ", ..." * (len(empty) > 5)
         lines.append(f"{len(empty):,} empty file{'s' * (len(empty) > 1)} of outcomes: {shown}.")
-    return lines + unread.notes(source, surveyed)
+    return lines + unread.notes(source, profiled)
 
 
 def progress(workspace: Workspace) -> dict[str, Any]:

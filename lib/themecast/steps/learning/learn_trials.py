@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from themecast import keyed
+from themecast import hash_random
 from themecast.allocation.rules.catalogue import load_campaigns
 from themecast.config.campaigns import subject_of
 from themecast.ingest.text import key
@@ -22,10 +22,10 @@ from themecast.response.trials import Trials
 from themecast.steps.decisions.decide_record import half_replaced
 from themecast.steps.decisions.decide_renames import with_former_names
 from themecast.steps.delivery.sent import has_unsent, unsent
+from themecast.tables.decisions import CAMPAIGNS
+from themecast.tables.learning import SENDS
+from themecast.tables.outcomes import OUTCOMES
 from themecast.workspace import Workspace
-from themecast.workspace.tables.decisions import CAMPAIGNS
-from themecast.workspace.tables.learning import SENDS
-from themecast.workspace.tables.outcomes import OUTCOMES
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -67,7 +67,7 @@ def read_trials(workspace: Workspace, as_of: date, days: int, most: int) -> Tria
     sends = sends.take(keys["row"])
     ids = sends["customer_id"].combine_chunks().dictionary_encode()
     columns = {name: keys[name] for name in ("window", "converted", "credited", "clicked")} | {
-        "customer": keyed.text_keys(ids.dictionary.to_pylist()).view(np.int64)[ids.indices],
+        "customer": hash_random.text_keys(ids.dictionary.to_pylist()).view(np.int64)[ids.indices],
         "campaign": keys["label"],
         "scored_by": keys["label"],
         "sent": sends["message_id"].is_valid(),
@@ -100,7 +100,7 @@ def _campaign_days(workspace: Workspace, first: date, stop: date) -> pa.Table:
 
 def _lags(workspace: Workspace, keys: pa.Table, first: date, as_of: date) -> pa.Table:
     """For each `row` of the keys that had an outcome: the days until each kind was first known."""
-    from themecast.workspace.remote import frame_of
+    from themecast.runtime.remote import frame_of
 
     spark = workspace.spark
     from pyspark.sql import functions as F

@@ -12,9 +12,9 @@ from themecast.ingest.fields import Field
 from themecast.ingest.files import Export, find_exports
 from themecast.ingest.layout import Layout
 from themecast.ingest.loose_ids import loose_column
-from themecast.ingest.plan import Plan
-from themecast.ingest.survey import Inspect, Surveyed
-from themecast.ingest.tally import Tally
+from themecast.ingest.parse_stats import ParseStats
+from themecast.ingest.plan import ReadPlan
+from themecast.ingest.profiling import ExportProfile, Inspect
 from themecast.outcomes.kinds import Kinds
 from themecast.outcomes.reports import check_columns, is_empty
 from themecast.steps.delivery.contacts import contact_columns
@@ -42,23 +42,23 @@ def stamp_of(source: Outcomes) -> object:
     return [source.kinds, *others] if any(others) else source.kinds
 
 
-def survey_reports(
+def profile_reports(
     workspace: Workspace,
     loads: LoadLog,
     exports: Sequence[Export],
     fields: Sequence[Field],
     inspect: Inspect,
-) -> list[Surveyed]:
+) -> list[ExportProfile]:
     """Check every row of these files of outcomes, and refuse a bad one. An empty file has none."""
     source = workspace.conf.outcomes
     empty = [export for export in exports if is_empty(export, source)]
     filled = [export for export in exports if export not in empty]
-    surveyed = loads.survey(filled, source, fields, inspect) if filled else []
-    for found in surveyed:
+    profiled = loads.profile(filled, source, fields, inspect) if filled else []
+    for found in profiled:
         check_columns(found.plan, Kinds.of(source))
         found.refuse_any_rejection()
-    plans = [Plan(export, Layout((), {}), (), source, "UTC") for export in empty]
-    return [*surveyed, *(Surveyed(plan, Tally()) for plan in plans)]
+    plans = [ReadPlan(export, Layout((), {}), (), source, "UTC") for export in empty]
+    return [*profiled, *(ExportProfile(plan, ParseStats()) for plan in plans)]
 
 
 def with_customer_ids(workspace: Workspace, rows: DataFrame, *, loosely: bool) -> DataFrame:

@@ -19,12 +19,12 @@ from themecast.ingest.text import key, mask
 from themecast.response.policy import label, label_of
 from themecast.response.sample import trials_of
 from themecast.response.trials import Trials
+from themecast.runtime.remote import frame_of
 from themecast.steps.sources.customers import latest_customer_load
 from themecast.steps.sources.ingest import latest_load, theme_names
 from themecast.steps.sources.ingest_log import LoadLog
+from themecast.tables.learning import PAST_SENDS
 from themecast.workspace import Workspace
-from themecast.workspace.remote import frame_of
-from themecast.workspace.tables.learning import PAST_SENDS
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -75,10 +75,10 @@ def load(workspace: Workspace, campaigns: Sequence[Campaign], as_of: date) -> li
     from themecast.steps.learning.past_trials import described
 
     reader = PastRows(source)
-    surveyed = loads.survey(exports, source, FIELDS, reader.inspect)
-    for found in surveyed:
+    profiled = loads.profile(exports, source, FIELDS, reader.inspect)
+    for found in profiled:
         found.refuse_any_rejection()
-    rows = scan(workspace.spark, [f.plan for f in surveyed], reader.read, from_arrow_schema(SCHEMA))
+    rows = scan(workspace.spark, [f.plan for f in profiled], reader.read, from_arrow_schema(SCHEMA))
     rows = rows.withColumn("day", F.to_date("date")).fillna("", "theme")
     totals = (
         F.count("*").alias("rows"),
@@ -105,7 +105,7 @@ def load(workspace: Workspace, campaigns: Sequence[Campaign], as_of: date) -> li
         "until": until.isoformat(),
         "complete_on": complete_on.isoformat(),
     }
-    loads.begin(surveyed, [dict(facts) for _ in surveyed])
+    loads.begin(profiled, [dict(facts) for _ in profiled])
     workspace.overwrite(PAST_SENDS, kept)
     loads.finish()
     read = pc.sum(groups["rows"], min_count=0).as_py()

@@ -7,11 +7,11 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import StringType
 
 from themecast.quoting import quoted
-from themecast.steps.features.ledger import transaction_versions
+from themecast.steps.features.events import transaction_versions
 from themecast.steps.sources.customers import attribute_map, attribute_versions
 from themecast.steps.sources.ingest import allowed, latest_load
+from themecast.tables.learning import PAST_SENDS
 from themecast.workspace import Workspace
-from themecast.workspace.tables.learning import PAST_SENDS
 
 _HALF_LIFE, _PRIOR_DAYS = 60, 20
 _KEYS = ["customer_id", "campaign", "as_of"]

@@ -7,14 +7,14 @@ from themecast.allocation.rules.rulebook import Rulebook
 from themecast.bandits.bandit import Bandit
 from themecast.bandits.learning import priors_for
 from themecast.response.model import ResponseModel
-from themecast.response.policy import Policy, selected
+from themecast.response.policy import ResponsePolicy, selected
 from themecast.response.summary import basis_line
 from themecast.steps.learning.uplift_learners import learner_for
+from themecast.tables.learning import BANDIT_MODELS
 from themecast.workspace import Workspace
-from themecast.workspace.tables.learning import BANDIT_MODELS
 
 
-def policy_for(workspace: Workspace, book: Rulebook) -> tuple[Policy, list[str]]:
+def policy_for(workspace: Workspace, book: Rulebook) -> tuple[ResponsePolicy, list[str]]:
     """What was last learned for the day or before, or else the priors; and notes that say which."""
     conf, as_of = book.conf, book.as_of
     day = workspace.runs.last_day("learn", before=as_of + timedelta(1))
@@ -27,11 +27,11 @@ def policy_for(workspace: Workspace, book: Rulebook) -> tuple[Policy, list[str]]
         if name in stored
     }
     if "response" in stored:
-        policy = Policy(
+        policy = ResponsePolicy(
             ResponseModel.from_bytes(stored["response"]), selected(priors | learned, conf)
         )
     else:  # bandits that learned before there was a response model know more than its prior
-        policy = Policy.assumed(conf, book.campaigns, as_of)
+        policy = ResponsePolicy.assumed(conf, book.campaigns, as_of)
         policy = replace(policy, bandits={**policy.bandits, **learned})
 
     note = basis_line(policy.model, [c for c in book.campaigns if c.runs_on(as_of)])

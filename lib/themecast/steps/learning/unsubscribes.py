@@ -18,18 +18,18 @@ import pyarrow as pa
 from themecast.ingest.damage import NoFileError
 from themecast.ingest.files import Export
 from themecast.ingest.loose_ids import loose_column
-from themecast.ingest.survey import Surveyed, merged
+from themecast.ingest.profiling import ExportProfile, merged
 from themecast.outcomes.kinds import LIFT, STOPS, UNKNOWN, Kinds, listed
 from themecast.outcomes.reports import STOP_FIELDS, STOP_SCHEMA, Stops
+from themecast.runtime.remote import frame_of
 from themecast.steps.base import StepResult, step
-from themecast.steps.learning.outcome_files import stamp_of, survey_reports, with_customer_ids
+from themecast.steps.learning.outcome_files import profile_reports, stamp_of, with_customer_ids
 from themecast.steps.sources.ingest_log import LoadLog
 from themecast.steps.upkeep.forgotten import given_ids
+from themecast.tables.decisions import MESSAGES
+from themecast.tables.delivery import REPLACED_MESSAGES
+from themecast.tables.lists import UNSUBSCRIBES
 from themecast.workspace import Workspace
-from themecast.workspace.remote import frame_of
-from themecast.workspace.tables.decisions import MESSAGES
-from themecast.workspace.tables.delivery import REPLACED_MESSAGES
-from themecast.workspace.tables.lists import UNSUBSCRIBES
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -52,17 +52,17 @@ class Unsubscribes(NamedTuple):
 def load_unsubscribes(workspace: Workspace) -> list[str]:
     """Add those of new and changed files to `unsubscribes`. Needs the lock."""
     loads = LoadLog(workspace, "unsubscribes")
-    if not (surveyed := _survey_new(workspace, loads)):
+    if not (profiled := _profile_new(workspace, loads)):
         return []
-    if (new := _unseen(workspace, surveyed)) is not None:
+    if (new := _unseen(workspace, profiled)) is not None:
         loads.append(UNSUBSCRIBES, new)  # first, since reading a file again adds nothing twice
-    loads.begin(surveyed, [{} for _ in surveyed])
+    loads.begin(profiled, [{} for _ in profiled])
     loads.finish()
-    found, lines = merged(surveyed, "stops"), []
+    found, lines = merged(profiled, "stops"), []
     if any(found[kind] for kind in (*STOPS, LIFT)):
         counts = (f"{found[k]:,} {k}{'s' * (found[k] > 1)}" for k in (*STOPS, LIFT) if found[k])
         lines.append(f"Read {', '.join(counts)}.")
-    if unknown := merged(surveyed, UNKNOWN):
+    if unknown := merged(profiled, UNKNOWN):
         lines.append(unknown_kinds(unknown))
     return lines
 
@@ -85,7 +85,7 @@ def unsubscribes_now(workspace: Workspace, recent: date = date.min) -> Unsubscri
     if is_reported and workspace.is_locked:
         load_unsubscribes(workspace)
     elif is_reported:
-        new = _unseen(workspace, _survey_new(workspace, LoadLog(workspace, "unsubscribes")))
+        new = _unseen(workspace, _profile_new(workspace, LoadLog(workspace, "unsubscribes")))
     if new is None and not workspace.has_rows(UNSUBSCRIBES):
         return None
     from pyspark.sql import functions as F
@@ -152,7 +152,7 @@ def lift(workspace: Workspace, customers: Sequence[str]) -> StepResult:
     return StepResult(lines, {"customers": lifted}, changed=bool(lifted))
 
 
-def _survey_new(workspace: Workspace, loads: LoadLog) -> list[Surveyed]:
+def _profile_new(workspace: Workspace, loads: LoadLog) -> list[ExportProfile]:
     """A place with no file does not hide the others' unsubscribes; `learn` is what refuses it."""
     source, exports = workspace.conf.outcomes, dict[str, Export]()
     places = [source.model_copy(update={"path": (place,)}) for place in source.path]
@@ -161,12 +161,12 @@ def _survey_new(workspace: Workspace, loads: LoadLog) -> list[Surveyed]:
             found = loads.new_exports(place, [stamp_of(source), source.columns])
             exports |= {export.name: export for export in found}
     stops = Stops(Kinds.of(source))
-    return survey_reports(workspace, loads, list(exports.values()), STOP_FIELDS, stops.inspect)
+    return profile_reports(workspace, loads, list(exports.values()), STOP_FIELDS, stops.inspect)
 
 
-def _unseen(workspace: Workspace, surveyed: Sequence[Surveyed]) -> DataFrame | None:
+def _unseen(workspace: Workspace, profiled: Sequence[ExportProfile]) -> DataFrame | None:
     """Their rows of `unsubscribes` that are not stored yet; None if they have none."""
-    if not (plans := [found.plan for found in surveyed if found.tally.counts["stops"]]):
+    if not (plans := [found.plan for found in profiled if found.stats.counts["stops"]]):
         return None
     from pyspark.sql.pandas.types import from_arrow_schema
 
@@ -177,7 +177,7 @@ def _unseen(workspace: Workspace, surveyed: Sequence[Surveyed]) -> DataFrame | N
     rows = with_customer_ids(workspace, rows, loosely=True)
     if any("message_id" in plan.layout.positions for plan in plans):
         rows = _with_receivers(
-            workspace, workspace.scratch(rows), merged(surveyed, "stops").total()
+            workspace, workspace.scratch(rows), merged(profiled, "stops").total()
         )
     stored = workspace.read(UNSUBSCRIBES)
     return rows.select(stored.columns).subtract(stored)

@@ -6,10 +6,10 @@ import pyarrow as pa
 
 from themecast.allocation.rules.reasons import Reason
 from themecast.response.sample import DAILY_SAMPLE
+from themecast.runtime.remote import frame_of
+from themecast.tables.decisions import CAMPAIGNS, DECISIONS
+from themecast.tables.learning import SENDS
 from themecast.workspace import Workspace
-from themecast.workspace.remote import frame_of
-from themecast.workspace.tables.decisions import CAMPAIGNS, DECISIONS
-from themecast.workspace.tables.learning import SENDS
 
 
 def upgrade_sends(workspace: Workspace, as_of: date) -> None:

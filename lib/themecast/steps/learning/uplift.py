@@ -13,8 +13,8 @@ from themecast.steps.base import StepResult, step
 from themecast.steps.learning import uplift_inputs as inputs
 from themecast.steps.learning.uplift_learners import compare_learners
 from themecast.steps.learning.uplift_measure import Measured, measure_all
+from themecast.tables.uplift import OFFER_RESULTS, UPLIFT
 from themecast.workspace import Workspace
-from themecast.workspace.tables.uplift import OFFER_RESULTS, UPLIFT
 
 log = logging.getLogger(__name__)
 

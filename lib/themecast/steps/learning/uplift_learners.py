@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from themecast.steps.learning.learn_trials import read_trials
 from themecast.steps.result import StepResult
+from themecast.tables.uplift import QINI_CURVES, UPLIFT_MODELS
 from themecast.workspace import Workspace
-from themecast.workspace.tables.uplift import QINI_CURVES, UPLIFT_MODELS
 
 if TYPE_CHECKING:
     from themecast.causal.learners import UpliftModel
@@ -19,7 +19,7 @@ _BASIS = "sends"
 
 def compare_learners(workspace: Workspace, as_of: date, known: date) -> StepResult:
     """Write the day's `qini_curves` and `uplift_models`, from outcomes known before `known`."""
-    from themecast.causal.examples import Examples
+    from themecast.causal.examples import UpliftExamples
     from themecast.causal.qini import SHARES
     from themecast.causal.selection import select
 
@@ -27,7 +27,7 @@ def compare_learners(workspace: Workspace, as_of: date, known: date) -> StepResu
     wait = conf.outcomes.longest_window + conf.outcomes.late_days
     trials = read_trials(workspace, known, conf.uplift.history_days + wait, conf.uplift.examples)
     is_complete = trials["age"] + 1 >= trials["window"] + conf.outcomes.late_days
-    examples = Examples.of(trials.where(is_complete).observed())
+    examples = UpliftExamples.of(trials.where(is_complete).observed())
     earlier = _latest(workspace, date.fromordinal(as_of.toordinal() - 1))
     selection = select(examples, in_force=bool(earlier and earlier["learner"]))
     curves: list[dict[str, Any]] = []

@@ -21,11 +21,11 @@ from themecast.causal.offers import compare_offers
 from themecast.causal.periods import CampaignDay, Period, families, scored_before
 from themecast.config.settings import Settings
 from themecast.steps.delivery.sent import sent_messages, unsent
-from themecast.steps.features.ledger import ledger_rows
+from themecast.steps.features.events import event_rows
 from themecast.steps.learning import uplift_inputs as inputs
 from themecast.steps.sources.ingest import theme_names
+from themecast.tables.decisions import DECISIONS
 from themecast.workspace import Workspace
-from themecast.workspace.tables.decisions import DECISIONS
 
 Row = dict[str, Any]
 
@@ -60,13 +60,13 @@ def measure_all(
     # Covariates must precede every message, also those whose decisions are gone.
     start = min(run.as_of for run in workspace.runs.of("decide") if run.as_of)
     theme_ids = {name: at for at, name in enumerate(theme_names(workspace)) if at}
-    decisions, ledger = workspace.read(DECISIONS), ledger_rows(workspace, before=start)
+    decisions, timeline = workspace.read(DECISIONS), event_rows(workspace, before=start)
     groups = comparison.group_moments(
         spans,
         decisions,
         conversions,
         comparison.earlier_scores([scored_before(s, decided, start) for s in spans], decisions),
-        comparison.earlier_spend(spans, ledger, theme_ids, start),
+        comparison.earlier_spend(spans, timeline, theme_ids, start),
     )
     withheld = unsent(workspace, first, last)
     spent = spending(spans, results, inputs.bounces(workspace, known), withheld)

@@ -11,16 +11,16 @@ from pathlib import Path
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from themecast.drafts import drafted
+from themecast.atomic import atomic_write
 from themecast.errors import ThemecastError
 from themecast.evaluation import report
-from themecast.evaluation.tally import Tally
+from themecast.evaluation.metric_sums import MetricSums
 from themecast.features.events import DAY, day_date, day_number
-from themecast.features.ledger import Ledger
+from themecast.features.point_in_time import PointInTimeEvents
 from themecast.models.files import from_files, to_files
 from themecast.models.vocabulary import Vocabulary
 from themecast.steps.base import StepResult, step
-from themecast.steps.models.shards import Purchases, ShardedLedger, check_workers
+from themecast.steps.models.shards import ShardedEvents, TrainingEvents, check_workers
 from themecast.steps.out_file import check_out, gather
 from themecast.steps.sources.ingest import ingest
 from themecast.training.recipes import recipe_of
@@ -53,38 +53,44 @@ def backtest(
         ingest(workspace)
     check_workers(workspace)
 
-    purchases, reach = Purchases.of(workspace, None), horizon(conf.models.window_days)
+    purchases, reach = TrainingEvents.of(workspace, None), horizon(conf.models.window_days)
     split = purchases.split(workspace, days[0])
     needed = purchases.rows.where(purchases.rows["time"] < (days[-1] + reach) * DAY)
-    ledger = ShardedLedger(workspace, replace(purchases, rows=needed), split)
-    fitted = ledger.fit(recipe)
+    timeline = ShardedEvents(workspace, replace(purchases, rows=needed), split)
+    fitted = timeline.fit(recipe)
 
     log.info("Predicting at %d cutoffs", len(days))
     judged = [day for day in days if day + reach <= purchases.end]
     parts = None if out is None else workspace.scratch_dir()
-    themes = _listed_themes(ledger, fitted.card.vocabulary, conf.models.max_themes)
-    tally, rows = ledger.total(partial(_replay, to_files(fitted), days, judged, themes, parts))
+    themes = _listed_themes(timeline, fitted.card.vocabulary, conf.models.max_themes)
+    metric_sums, rows = timeline.total(
+        partial(_replay, to_files(fitted), days, judged, themes, parts)
+    )
 
-    lines = [f"{model}, fitted on {ledger.fitted_rows:,} purchases before {day_date(days[0])}."]
-    if tally.cases():
-        lines += report.lines(tally, conf.models.window_days)
+    lines = [f"{model}, fitted on {timeline.fitted_rows:,} purchases before {day_date(days[0])}."]
+    if metric_sums.cases():
+        lines += report.lines(metric_sums, conf.models.window_days)
     if unjudged := [str(day_date(day)) for day in days if day not in judged]:
         lines.append(f"Not judged, for want of {reach} days of later rows: {', '.join(unjudged)}.")
     if out is not None and parts:
         gather(parts.glob("*.parquet"), PREDICTIONS, Path(out))
         lines.append(f"Wrote {rows:,} predictions to {out}.")
-    details = {"model": model, "figures": fitted.card.figures, "metrics": report.records(tally)}
-    return StepResult(lines, {"cases": round(tally.cases()), "predictions": rows}, details)
+    details = {
+        "model": model,
+        "figures": fitted.card.figures,
+        "metrics": report.records(metric_sums),
+    }
+    return StepResult(lines, {"cases": round(metric_sums.cases()), "predictions": rows}, details)
 
 
-def _listed_themes(ledger: ShardedLedger, vocabulary: Vocabulary, limit: int) -> tuple[str, ...]:
+def _listed_themes(timeline: ShardedEvents, vocabulary: Vocabulary, limit: int) -> tuple[str, ...]:
     """The model's themes, then those first bought after its fit, unless OTHER pools a long tail."""
     if vocabulary.other >= limit:
         return vocabulary.names
     bought: set[int] = set()
-    for path in ledger.paths:
+    for path in timeline.paths:
         bought.update(pc.unique(pq.read_table(path, columns=["theme"])["theme"]).to_pylist())
-    later = {ledger.theme_names[theme] for theme in bought - {0}}.difference(vocabulary.names)
+    later = {timeline.theme_names[theme] for theme in bought - {0}}.difference(vocabulary.names)
     return (*vocabulary.names, *sorted(later))
 
 
@@ -94,23 +100,23 @@ def _replay(
     judged: Sequence[int],
     themes: Sequence[str],
     parts: Path | None,
-    ledger: Ledger,
+    timeline: PointInTimeEvents,
     number: int,
-) -> tuple[Tally, int]:
-    """One shard's tally and its number of predictions, which go to a file in `parts`."""
+) -> tuple[MetricSums, int]:
+    """One shard's metric sums and its number of predictions, which go to a file in `parts`."""
     model = from_files(files)
-    judge = Judge(ledger, model.card.vocabulary, model.card.window_days)
-    tally, rows = Tally(), 0
+    judge = Judge(timeline, model.card.vocabulary, model.card.window_days)
+    metric_sums, rows = MetricSums(), 0
     with ExitStack() as stack:
-        draft = parts and stack.enter_context(drafted(parts / f"{number:06d}.parquet"))
+        draft = parts and stack.enter_context(atomic_write(parts / f"{number:06d}.parquet"))
         writer = draft and stack.enter_context(pq.ParquetWriter(draft, PREDICTIONS))
         for day in days:
-            for customers, histories in with_history(ledger, day, len(themes)):
+            for customers, histories in with_history(timeline, day, len(themes)):
                 prediction = model.predict(histories)
                 rows += len(customers) * len(themes)
                 if day in judged:
-                    tally += Tally.of(judge.cases(customers, histories), *prediction)
+                    metric_sums += MetricSums.of(judge.cases(customers, histories), *prediction)
                 if writer:
-                    ids = ledger.customer_ids.take(customers)
+                    ids = timeline.customer_ids.take(customers)
                     writer.write_table(prediction_rows(day, ids, themes, prediction))
-    return tally, rows
+    return metric_sums, rows

@@ -10,10 +10,10 @@ from themecast.models.files import card_of
 from themecast.steps.nights import finished_days
 from themecast.steps.sources.customers import attribute_versions
 from themecast.steps.sources.ingest import labelling
-from themecast.training.history import History, Move, Version
+from themecast.tables.training import MODEL_MOVES
+from themecast.training.history import Move, RegistryHistory, Version
 from themecast.training.registry import Registry
 from themecast.workspace import Workspace
-from themecast.workspace.tables.training import MODEL_MOVES
 
 
 class Champion(NamedTuple):
@@ -32,9 +32,9 @@ def champion(workspace: Workspace, as_of: date) -> Champion:
         if later := store.history.champion():
             fault += f": {later} was trained on {later.origin.as_of} and has seen later rows"
         raise ThemecastError(f"{fault}. Run `themecast train --as-of {as_of}`.")
-    if misfit := store.misfit(version):
+    if incompatibility := store.incompatibility(version):
         raise ThemecastError(
-            f"The champion, {version}, no longer fits: {misfit}. "
+            f"The champion, {version}, no longer fits: {incompatibility}. "
             f"Run `themecast train --as-of {as_of}`, or undo the change."
         )
     return Champion(version.number, store.registry.files(version))
@@ -68,15 +68,19 @@ class ModelStore:
         elif workspace.is_locked:
             self.publish()  # a run may have been killed between the registry and the table
 
-    def holder(self, as_of: date) -> Version | None:
+    def fitting_champion(self, as_of: date) -> Version | None:
         """The day's champion, if it can score under today's settings."""
         version = self.history.champion(as_of)
-        return None if version is None or self.misfit(version) else version
+        return None if version is None or self.incompatibility(version) else version
 
     def newest(self, models: Container[str], as_of: date) -> Version | None:
         """The champion if it is one of these models, or else the latest of them that fits."""
         for version in (self.history.champion(as_of), *reversed(self.history.judged(as_of))):
-            if version and version.origin.recipe.model in models and not self.misfit(version):
+            if (
+                version
+                and version.origin.recipe.model in models
+                and not self.incompatibility(version)
+            ):
                 return version
         return None
 
@@ -106,7 +110,7 @@ class ModelStore:
             "models.window_days": conf.models.window_days,
         }
 
-    def misfit(self, version: Version) -> str | None:
+    def incompatibility(self, version: Version) -> str | None:
         """Why a version cannot score under today's settings, if it cannot."""
         for setting, value in self.basis().items():
             if version.origin.basis.get(setting) != value:
@@ -130,7 +134,7 @@ class ModelStore:
         return None
 
 
-def _move_rows(history: History) -> list[dict[str, Any]]:
+def _move_rows(history: RegistryHistory) -> list[dict[str, Any]]:
     models = {number: version.origin.recipe.model for number, version in history.versions.items()}
     return [
         asdict(move) | {"move": number, "model": models.get(move.version or "")}

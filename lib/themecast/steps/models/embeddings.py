@@ -17,12 +17,12 @@ from themecast.features.histories import Histories
 from themecast.models.base import is_fallback
 from themecast.models.files import from_files
 from themecast.steps.base import StepResult, step
+from themecast.steps.features.events import feature_columns
 from themecast.steps.features.features import stored_histories
-from themecast.steps.features.ledger import feature_columns
 from themecast.steps.models.champion import ModelStore
+from themecast.tables.training import CUSTOMER_EMBEDDINGS, THEME_EMBEDDINGS
 from themecast.training.history import Version
 from themecast.workspace import Workspace
-from themecast.workspace.tables.training import CUSTOMER_EMBEDDINGS, THEME_EMBEDDINGS
 
 if TYPE_CHECKING:
     from themecast.models.transformer.model import Transformer

@@ -13,20 +13,20 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from themecast.drafts import drafted
+from themecast.atomic import atomic_write
 from themecast.errors import ThemecastError
 from themecast.features.events import day_date, day_number
-from themecast.features.ledger import Ledger
+from themecast.features.point_in_time import PointInTimeEvents
 from themecast.features.ragged import pack
 from themecast.steps.base import StepResult, step
-from themecast.steps.models.shards import Purchases, ShardedLedger, check_workers
+from themecast.steps.models.shards import ShardedEvents, TrainingEvents, check_workers
 from themecast.steps.sources.ingest import allowed
+from themecast.tables.ingest import TRANSACTIONS
+from themecast.tables.training import MERCHANT_RECOMMENDATIONS
 from themecast.training.recall import Recall, recall
 from themecast.training.replay import with_history
 from themecast.training.splits import held_out_cutoffs
 from themecast.workspace import Workspace
-from themecast.workspace.tables.ingest import TRANSACTIONS
-from themecast.workspace.tables.training import MERCHANT_RECOMMENDATIONS
 
 if TYPE_CHECKING:
     from themecast.models.two_tower import TwoTower
@@ -54,16 +54,16 @@ def merchants(
     if not 1 <= top <= MAX_TOP:
         raise ThemecastError(f"--top is {top:,}, and must be from 1 to {MAX_TOP:,}.")
     check_workers(workspace)
-    conf, purchases = workspace.conf, Purchases.of(workspace, as_of)
+    conf, purchases = workspace.conf, TrainingEvents.of(workspace, as_of)
     (cutoff,) = held_out_cutoffs(purchases.end, 1, conf.models.window_days)
-    ledger = ShardedLedger(workspace, purchases, purchases.split(workspace, cutoff))
-    log.info("Training the two-tower model on %s purchases", f"{ledger.fitted_rows:,}")
-    shards = ledger.for_fitting(conf.features.retention())
-    model = fit_two_tower(shards, ledger.split, conf.models, workspace.spark)
+    timeline = ShardedEvents(workspace, purchases, purchases.split(workspace, cutoff))
+    log.info("Training the two-tower model on %s purchases", f"{timeline.fitted_rows:,}")
+    shards = timeline.for_fitting(conf.features.retention())
+    model = fit_two_tower(shards, timeline.split, conf.models, workspace.spark)
 
     parts = workspace.scratch_dir()
     retrieve = partial(_retrieve, model, cutoff, day_number(as_of), top, new_only, parts)
-    (measured,) = ledger.total(retrieve)
+    (measured,) = timeline.total(retrieve)
     named = workspace.read(TRANSACTIONS).where(allowed(conf))
     names = named.groupBy("merchant_id").agg(F.min("merchant").alias("merchant"))
     rows = workspace.spark.read.parquet(str(parts)).join(names, "merchant_id", "inner")
@@ -86,25 +86,25 @@ def _retrieve(
     top: int,
     new_only: bool,
     parts: Path,
-    ledger: Ledger,
+    timeline: PointInTimeEvents,
     number: int,
 ) -> tuple[Recall]:
     """One shard's recall at `cutoff`. Its merchants for `as_of` go to a file in `parts`."""
     with (
-        drafted(parts / f"{number}.parquet") as draft,
+        atomic_write(parts / f"{number}.parquet") as draft,
         pq.ParquetWriter(draft, _RETRIEVED) as writer,
     ):
-        for rows in _best(model, ledger, as_of, top, new_only):
+        for rows in _best(model, timeline, as_of, top, new_only):
             writer.write_table(rows)
-    return (recall(model, ledger, cutoff, sorted({top, 50})),)
+    return (recall(model, timeline, cutoff, sorted({top, 50})),)
 
 
 def _best(
-    model: TwoTower, ledger: Ledger, as_of: int, top: int, new_only: bool
+    model: TwoTower, timeline: PointInTimeEvents, as_of: int, top: int, new_only: bool
 ) -> Iterator[pa.Table]:
-    for customers, histories in with_history(ledger, as_of, max(top, 100)):
+    for customers, histories in with_history(timeline, as_of, max(top, 100)):
         # The model passes over recent merchants only, so ask for enough to drop the older too.
-        past = ledger.events.take(customers if new_only else customers[:0])
+        past = timeline.events.take(customers if new_only else customers[:0])
         visited = np.unique(pack(past.rows, past.values["merchant"].astype(np.uint32), 32))
         spare = int(np.bincount(visited >> 32).max(initial=0))
         found, scores = model.retrieve(histories, top + spare, new_only)
@@ -112,5 +112,5 @@ def _best(
         wanted = ~np.isin(pairs, visited)
         ranks = wanted.cumsum(axis=1)
         kept = wanted & (ranks <= top)
-        ids = ledger.customer_ids.take(customers[np.nonzero(kept)[0]])
+        ids = timeline.customer_ids.take(customers[np.nonzero(kept)[0]])
         yield pa.table([ids, ranks[kept], found[kept], scores[kept]], schema=_RETRIEVED)

@@ -23,9 +23,9 @@ def rollback(workspace: Workspace, *, products: bool = False) -> StepResult:
     if previous is None:
         fault = f"{current} has no predecessor" if current else "there is no champion yet"
         raise ThemecastError(f"Nothing to roll back: {fault}.")
-    if misfit := store.misfit(previous):
+    if incompatibility := store.incompatibility(previous):
         raise ThemecastError(
-            f"Cannot roll back to {previous}: {misfit}. Undo that change first, or run "
+            f"Cannot roll back to {previous}: {incompatibility}. Undo that change first, or run "
             f"`themecast {'products' if products else 'train'}`."
         )
     day, undone = store.present(), store.history.alias

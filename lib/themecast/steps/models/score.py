@@ -16,16 +16,16 @@ from themecast.errors import ThemecastError
 from themecast.features.events import ThemeNames, day_number
 from themecast.ingest.text import key
 from themecast.models.files import card_of
+from themecast.runtime.buckets import COUNTS, Stored, replace_days
+from themecast.runtime.runs import Run
 from themecast.scoring.kernel import Scorer
 from themecast.steps.base import StepResult, step
 from themecast.steps.features.features import built_for, stored_histories
 from themecast.steps.models.champion import Champion, champion
 from themecast.steps.sources.ingest import theme_names
 from themecast.steps.sources.ingest_log import days_past_feed
+from themecast.tables.scores import CUSTOMER_SCORES, THEME_PREDICTIONS
 from themecast.workspace import Workspace
-from themecast.workspace.buckets import TALLY, Stored, replace_days
-from themecast.workspace.runs import Run
-from themecast.workspace.tables.scores import CUSTOMER_SCORES, THEME_PREDICTIONS
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -47,7 +47,7 @@ def score(workspace: Workspace, as_of: date, *, afresh: bool = False) -> StepRes
         [built.details["basis"], scorer.model_key, model.version, scorer.top, themes]
     )
     done = workspace.runs.latest("score", as_of)
-    if done and not afresh and done.details["basis"] == basis and _stands(workspace, done):
+    if done and not afresh and done.details["basis"] == basis and _is_current(workspace, done):
         return StepResult.repeat(done)
 
     log.info("Scoring %s customers", f"{built.counts['customers']:,}")
@@ -64,8 +64,8 @@ def score(workspace: Workspace, as_of: date, *, afresh: bool = False) -> StepRes
         as_of,
         built.details["buckets"],
     )
-    customers, tally = written.rows[CUSTOMER_SCORES.name], written.tally
-    devices = sorted(name.removeprefix("on ") for name in tally if name.startswith("on "))
+    customers, seen = written.rows[CUSTOMER_SCORES.name], written.counts
+    devices = sorted(name.removeprefix("on ") for name in seen if name.startswith("on "))
     details: dict[str, Any] = {
         "basis": basis,
         "model": card.name,
@@ -79,9 +79,9 @@ def score(workspace: Workspace, as_of: date, *, afresh: bool = False) -> StepRes
         f"Scored {customers:,} customers with v{model.version} ({card.name}) "
         f"on {' and '.join(devices)}"
     )
-    if tally["fallbacks"]:
-        line += f"; {tally['fallbacks']:,} with no purchase got the fallback"
-    counts = {"customers": customers, "fallbacks": tally["fallbacks"], "reused": tally["reused"]}
+    if seen["fallbacks"]:
+        line += f"; {seen['fallbacks']:,} with no purchase got the fallback"
+    counts = {"customers": customers, "fallbacks": seen["fallbacks"], "reused": seen["reused"]}
     return StepResult([f"{line}."], counts, details)
 
 
@@ -140,19 +140,19 @@ def _score_bucket(
         yield CUSTOMER_SCORES.name, scored.customers.append_column("basis", stamp)
         yield THEME_PREDICTIONS.name, scored.predictions
         counts = {"key": list(scored.counts), "n": list(scored.counts.values())}
-        yield TALLY.name, pa.record_batch(counts)
+        yield COUNTS.name, pa.record_batch(counts)
 
 
 def _for_allocation(scorer: Scorer, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     return (scored.customers.select(_FOR_ALLOCATION) for scored in scorer(batches))
 
 
-def _stands(workspace: Workspace, run: Run) -> bool:
+def _is_current(workspace: Workspace, run: Run) -> bool:
     return workspace.has_rows(CUSTOMER_SCORES, as_of=run.as_of, basis=run.details["basis"])
 
 
 def _scored(workspace: Workspace, as_of: date) -> Run:
     run = workspace.runs.latest("score", as_of)
-    if not run or not _stands(workspace, run):
+    if not run or not _is_current(workspace, run):
         raise ThemecastError(f"{as_of} has not been scored. Run `themecast score --as-of {as_of}`.")
     return run

@@ -18,14 +18,14 @@ import pyarrow.parquet as pq
 
 from themecast.digests import fingerprint
 from themecast.errors import ThemecastError
-from themecast.features.definitions import Retention
+from themecast.features.definitions import HistoryLimits
 from themecast.features.events import DAY, ThemeNames
-from themecast.features.ledger import Ledger
+from themecast.features.point_in_time import PointInTimeEvents
 from themecast.models.base import ThemeModel
 from themecast.steps.base import workers_errors_unwrapped
-from themecast.steps.features.ledger import ledger_rows
+from themecast.steps.features.events import event_rows
 from themecast.steps.sources.ingest import theme_names
-from themecast.training.history import Recipe
+from themecast.training.history import ModelRecipe
 from themecast.training.recipes import ingredients
 from themecast.training.shards import Shards
 from themecast.training.splits import Split, fitting_split
@@ -44,8 +44,8 @@ MAX_TASKS = 64
 
 
 @dataclass(frozen=True)
-class Purchases:
-    """The ledger's rows, and a count of its purchases by the day from which they were known."""
+class TrainingEvents:
+    """The timeline's rows, and a count of its purchases by the day from which they were known."""
 
     rows: DataFrame
     counts: dict[int, int]
@@ -54,10 +54,10 @@ class Purchases:
     digest: str
 
     @classmethod
-    def of(cls, workspace: Workspace, before: date | None) -> Purchases:
+    def of(cls, workspace: Workspace, before: date | None) -> TrainingEvents:
         from pyspark.sql import functions as F
 
-        rows = ledger_rows(workspace, before)
+        rows = event_rows(workspace, before)
         content = F.hash("customer_id", "time", "merchant", "mills", "until")
         days = (
             rows.where(F.col("theme") > 0)
@@ -80,25 +80,25 @@ class Purchases:
         return fitting_split(first_day, end, conf.training.validation_days, conf.models.window_days)
 
 
-class ShardedLedger:
+class ShardedEvents:
     """The purchases in scratch files, for fitting on a split and for judging after it."""
 
-    def __init__(self, workspace: Workspace, purchases: Purchases, split: Split) -> None:
+    def __init__(self, workspace: Workspace, purchases: TrainingEvents, split: Split) -> None:
         self._workspace, self.split = workspace, split
         self.theme_names = ThemeNames(theme_names(workspace))
-        self._for_fitting: dict[Retention, Shards] = {}
+        self._for_fitting: dict[HistoryLimits, Shards] = {}
         # Later rows must not move customers between shards: that would change the fit.
         self.fitted_rows = sum(n for known, n in purchases.counts.items() if known <= split.end)
         self.paths = write_shards(
             workspace, purchases.rows, shard_count(workspace, self.fitted_rows)
         )
 
-    def for_fitting(self, retention: Retention) -> Shards:
+    def for_fitting(self, retention: HistoryLimits) -> Shards:
         """The shards without the rows from the split's end on."""
         fresh = Shards(self.paths, self.theme_names, retention, self.split.end)
         return self._for_fitting.setdefault(retention, fresh)
 
-    def fit(self, recipe: Recipe) -> ThemeModel:
+    def fit(self, recipe: ModelRecipe) -> ThemeModel:
         from themecast.training.fit import fit
 
         workspace, started = self._workspace, perf_counter()
@@ -117,13 +117,15 @@ class ShardedLedger:
         log.info("Trained %s in %.0f s", recipe.model, perf_counter() - started)
         return model
 
-    def total(self, work: Callable[[Ledger, int], Sequence[Any]]) -> list[Any]:
+    def total(self, work: Callable[[PointInTimeEvents, int], Sequence[Any]]) -> list[Any]:
         """Run `work` on each shard (later rows included) and its number; add up each result."""
         paths, names = self.paths, self.theme_names
         retention = self._workspace.conf.features.retention()
 
         def of_shard(number: int) -> Sequence[Any]:
-            return work(Ledger.from_arrow(pq.read_table(paths[number]), names, retention), number)
+            return work(
+                PointInTimeEvents.from_arrow(pq.read_table(paths[number]), names, retention), number
+            )
 
         return over_shards(self._workspace, len(paths), of_shard)
 

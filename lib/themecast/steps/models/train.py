@@ -7,22 +7,22 @@ from datetime import date
 
 from themecast.config.settings import Settings
 from themecast.errors import ThemecastError
+from themecast.evaluation.metric_sums import MetricSums
 from themecast.evaluation.metrics import METRICS
 from themecast.evaluation.report import TITLES
-from themecast.evaluation.tally import Tally
 from themecast.features.events import day_date, day_number
 from themecast.models.files import card_of, from_files, to_files
 from themecast.steps.base import StepResult, step
 from themecast.steps.models.champion import ModelStore, champion
-from themecast.steps.models.contest import Entry, Files, Round, candidates, play
-from themecast.steps.models.shards import Purchases, ShardedLedger, check_workers
+from themecast.steps.models.promotion import Entry, Files, Round, candidates, play
+from themecast.steps.models.shards import ShardedEvents, TrainingEvents, check_workers
 from themecast.steps.nights import finished_days
-from themecast.training.history import Origin, Recipe, Version
+from themecast.tables.ingest import CUSTOMERS, SUPERSEDED_TRANSACTIONS, TRANSACTIONS
+from themecast.training.history import ModelRecipe, Origin, Version
 from themecast.training.recipes import recipe_of
 from themecast.training.replay import compare
 from themecast.training.splits import held_out_cutoffs
 from themecast.workspace import Workspace
-from themecast.workspace.tables.ingest import CUSTOMERS, SUPERSEDED_TRANSACTIONS, TRANSACTIONS
 
 __all__ = ["champion", "is_due", "train"]
 
@@ -32,20 +32,20 @@ log = logging.getLogger(__name__)
 def is_due(workspace: Workspace, as_of: date) -> bool:
     """Whether a night should train: with no champion that fits, for a new recipe, or by age."""
     store, conf = ModelStore(workspace), workspace.conf
-    holder = store.holder(as_of)
-    if holder is None:
+    champion = store.fitting_champion(as_of)
+    if champion is None:
         return True
-    if _is_settled(workspace, store, holder, as_of):
+    if _is_settled(workspace, store, champion, as_of):
         return False
     tried = [version.origin for version in store.history.judged(as_of)]
     if all((as_of - origin.as_of).days >= conf.training.retrain_days for origin in tried):
         return True
     known = [origin.recipe for origin in tried]
-    return any(recipe not in known for recipe in _challengers(conf, holder))
+    return any(recipe not in known for recipe in _challengers(conf, champion))
 
 
-def _challengers(conf: Settings, holder: Version | None) -> list[Recipe]:
-    names = candidates(conf.training.models or conf.models.names, holder)
+def _challengers(conf: Settings, champion: Version | None) -> list[ModelRecipe]:
+    names = candidates(conf.training.models or conf.models.names, champion)
     return [recipe_of(name, conf) for name in names]
 
 
@@ -57,17 +57,17 @@ def train(workspace: Workspace, as_of: date, *, model: str | None = None) -> Ste
         model: The one challenger to train, in place of `training.models`.
     """
     store, conf = ModelStore(workspace), workspace.conf
-    holder = store.holder(as_of)
-    recipes = [recipe_of(model, conf)] if model else _challengers(conf, holder)
-    if holder and _is_settled(workspace, store, holder, as_of):
-        kept = f"Nothing trained: {holder} has already scored days after {as_of}, and keeps them."
-        return StepResult([kept], details={"champion": holder.number}, changed=False)
-    if holder and not model and holder.origin.recipe not in recipes:
-        recipes.append(holder.origin.recipe)
+    champion = store.fitting_champion(as_of)
+    recipes = [recipe_of(model, conf)] if model else _challengers(conf, champion)
+    if champion and _is_settled(workspace, store, champion, as_of):
+        kept = f"Nothing trained: {champion} has already scored days after {as_of}, and keeps them."
+        return StepResult([kept], details={"champion": champion.number}, changed=False)
+    if champion and not model and champion.origin.recipe not in recipes:
+        recipes.append(champion.origin.recipe)
 
     check_workers(workspace)
-    purchases = Purchases.of(workspace, as_of)
-    cutoffs = _gate_cutoffs(conf, purchases.end, holder)
+    purchases = TrainingEvents.of(workspace, as_of)
+    cutoffs = _gate_cutoffs(conf, purchases.end, champion)
     split = purchases.split(workspace, cutoffs[0])
     judged = [version.origin for version in store.history.judged(as_of)]
     origins = [
@@ -75,27 +75,27 @@ def train(workspace: Workspace, as_of: date, *, model: str | None = None) -> Ste
         for recipe in recipes
     ]
     # With no champion, an earlier verdict stands in nobody's way: judge those versions again.
-    if not (origins := [origin for origin in origins if not holder or origin not in judged]):
+    if not (origins := [origin for origin in origins if not champion or origin not in judged]):
         store.publish()
-        return _already_trained(workspace, as_of, holder)
+        return _already_trained(workspace, as_of, champion)
 
-    trial = _ThemeTrial(workspace, ShardedLedger(workspace, purchases, split), cutoffs)
+    trial = _ThemeTrial(workspace, ShardedEvents(workspace, purchases, split), cutoffs)
     return _result(conf, store, as_of, cutoffs, play(store, trial, origins, conf.training.gate))
 
 
-def _is_settled(workspace: Workspace, store: ModelStore, holder: Version, as_of: date) -> bool:
+def _is_settled(workspace: Workspace, store: ModelStore, champion: Version, as_of: date) -> bool:
     """Whether a promotion on this day would change later days that are already scored."""
     later = [day for day in finished_days(workspace, "score") if day > as_of]
-    return bool(later) and store.history.champion(min(later)) == holder
+    return bool(later) and store.history.champion(min(later)) == champion
 
 
-def _gate_cutoffs(conf: Settings, end: int, holder: Version | None) -> list[int]:
+def _gate_cutoffs(conf: Settings, end: int, champion: Version | None) -> list[int]:
     """The latest weeks with purchases, less those that the champion was trained on."""
     cutoffs = held_out_cutoffs(end, conf.training.gate.weeks, conf.models.window_days)
-    unseen = [c for c in cutoffs if not holder or c >= day_number(holder.origin.fitted_before)]
+    unseen = [c for c in cutoffs if not champion or c >= day_number(champion.origin.fitted_before)]
     if not unseen:
         raise ThemecastError(
-            f"The champion, {holder}, was trained on the latest rows here, so no challenger can "
+            f"The champion, {champion}, was trained on the latest rows here, so no challenger can "
             "be compared with it fairly. Load newer transactions."
         )
     return unseen
@@ -104,67 +104,70 @@ def _gate_cutoffs(conf: Settings, end: int, holder: Version | None) -> list[int]
 @dataclass(frozen=True)
 class _ThemeTrial:
     workspace: Workspace
-    ledger: ShardedLedger
+    timeline: ShardedEvents
     cutoffs: Sequence[int]
 
-    def fit(self, recipe: Recipe) -> Files:
-        return to_files(self.ledger.fit(recipe))
+    def fit(self, recipe: ModelRecipe) -> Files:
+        return to_files(self.timeline.fit(recipe))
 
-    def judge(self, models: Sequence[Files]) -> list[Tally]:
+    def judge(self, models: Sequence[Files]) -> list[MetricSums]:
         cutoffs = self.cutoffs
         log.info("Judging on the days from %s", day_date(cutoffs[0]))
-        tallies = self.ledger.total(
+        all_sums = self.timeline.total(
             lambda shard, _: compare(shard, list(map(from_files, models)), cutoffs)
         )
-        if not tallies[0].cases():
+        if not all_sums[0].cases():
             raise ThemecastError(
                 f"No customer with earlier purchases spent in the days from "
                 f"{day_date(cutoffs[0])}, so models cannot be judged. Check that `customer_id` "
                 "stays the same across a customer's rows, or raise `training.gate.weeks`."
             )
-        return tallies
+        return all_sums
 
-    def entry(self, origin: Origin, files: Files, tally: Tally) -> Entry:
+    def entry(self, origin: Origin, files: Files, metric_sums: MetricSums) -> Entry:
         """Its recipe, its split, the versions of its data and its figures."""
-        workspace, ledger = self.workspace, self.ledger
+        workspace, timeline = self.workspace, self.timeline
         conf, tables = workspace.conf, (TRANSACTIONS, SUPERSEDED_TRANSACTIONS, CUSTOMERS)
         parameters = {
             "model": origin.recipe.model,
             **origin.recipe.settings["models"],
-            "split": {part: day_date(day) for part, day in asdict(ledger.split).items()},
+            "split": {part: day_date(day) for part, day in asdict(timeline.split).items()},
             "data": {
-                "purchases": ledger.fitted_rows,
+                "purchases": timeline.fitted_rows,
                 "digest": origin.data,
                 **{
                     f"{t.name}_version": workspace.version(t) for t in tables if workspace.exists(t)
                 },
             },
         }
-        metrics = _metrics(tally) | {
+        metrics = _metrics(metric_sums) | {
             f"fit.{k}": value for k, value in card_of(files).figures.items()
         }
         context = {"timezone": conf.timezone, "sensitive_themes": list(conf.sensitive_themes)}
         return Entry(parameters, metrics, context)
 
 
-def _metrics(tally: Tally) -> dict[str, float]:
-    return {"cases": tally.cases(), **{name: tally.estimate(name).value for name in METRICS}}
+def _metrics(metric_sums: MetricSums) -> dict[str, float]:
+    return {
+        "cases": metric_sums.cases(),
+        **{name: metric_sums.estimate(name).value for name in METRICS},
+    }
 
 
-def _already_trained(workspace: Workspace, as_of: date, holder: Version | None) -> StepResult:
-    assert holder
+def _already_trained(workspace: Workspace, as_of: date, champion: Version | None) -> StepResult:
+    assert champion
     run = workspace.runs.latest("train", as_of)
-    if run and run.details["champion"] == holder.number:
+    if run and run.details["champion"] == champion.number:
         return StepResult.repeat(run)
-    line = f"Already trained for {as_of}. The champion is {holder}."
-    return StepResult([line], details={"champion": holder.number}, changed=run is None)
+    line = f"Already trained for {as_of}. The champion is {champion}."
+    return StepResult([line], details={"champion": champion.number}, changed=run is None)
 
 
 def _result(
     conf: Settings, store: ModelStore, as_of: date, cutoffs: Sequence[int], played: Round
 ) -> StepResult:
     gate, winner, field = conf.training.gate, played.winner, played.field
-    cases = round(field[0].tally.cases())
+    cases = round(field[0].metric_sums.cases())
     lines = [f"The champion is {winner}, judged on {cases:,} cases from {day_date(cutoffs[0])}."]
     lines += played.lines(("log_loss", "top1"))
     in_a_row = store.history.inside_gate_in_a_row(as_of)
@@ -177,6 +180,6 @@ def _result(
         "champion": winner.number,
         "saturated": saturated,
         "gate_cutoffs": [day_date(cutoff).isoformat() for cutoff in cutoffs],
-        "metrics": {each.version.number: _metrics(each.tally) for each in field},
+        "metrics": {each.version.number: _metrics(each.metric_sums) for each in field},
     }
     return StepResult(lines, {"trained": len(played.moves), "cases": cases}, details)

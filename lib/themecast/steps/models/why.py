@@ -7,15 +7,15 @@ import numpy as np
 
 from themecast.errors import ThemecastError
 from themecast.features.events import MILLS, day_number
-from themecast.features.ledger import Ledger
+from themecast.features.point_in_time import PointInTimeEvents
 from themecast.models.explain import Explanation, explain
 from themecast.models.files import from_files
 from themecast.steps.base import StepResult, step
-from themecast.steps.features.ledger import ledger_rows
+from themecast.steps.features.events import event_rows
 from themecast.steps.models.champion import champion
 from themecast.steps.sources.ingest import theme_names
+from themecast.tables.ingest import TRANSACTIONS
 from themecast.workspace import Workspace
-from themecast.workspace.tables.ingest import TRANSACTIONS
 
 SHOWN = 10
 
@@ -27,10 +27,10 @@ def why(workspace: Workspace, as_of: date, customer: str, theme: str | None = No
     `details["purchases"]` has every purchase that the model read, oldest first.
     """
     version, files = champion(workspace, as_of)
-    ledger, merchants = customer_ledger(workspace, as_of, customer)
+    timeline, merchants = customer_events(workspace, as_of, customer)
     model = from_files(files)
-    found = explain(model, ledger, 0, day_number(as_of), theme)
-    purchases = purchases_of(found, ledger.theme_names, merchants)
+    found = explain(model, timeline, 0, day_number(as_of), theme)
+    purchases = purchases_of(found, timeline.theme_names, merchants)
     lines = [
         f"Version {version} ({model.card.name}) gives {found.theme} {found.probability:.1%} as the "
         f"next theme on {as_of}, and {found.probability_in_window:.1%} within "
@@ -54,19 +54,21 @@ def why(workspace: Workspace, as_of: date, customer: str, theme: str | None = No
     return StepResult(lines, {"purchases": len(purchases)}, details, changed=False)
 
 
-def customer_ledger(
+def customer_events(
     workspace: Workspace, as_of: date, customer: str
-) -> tuple[Ledger, dict[int, str | None]]:
-    """One customer's ledger as it stood on a day, and their merchants' names by id."""
-    rows, customer = ledger_rows(workspace, as_of), customer.strip()
+) -> tuple[PointInTimeEvents, dict[int, str | None]]:
+    """One customer's timeline as it stood on a day, and their merchants' names by id."""
+    rows, customer = event_rows(workspace, as_of), customer.strip()
     own = rows.where(rows["customer_id"] == customer).toArrow()
     if not len(own):
         raise ThemecastError(
             f"That customer was not known before {as_of}. Check the id, leading zeros included."
         )
-    ledger = Ledger.from_arrow(own, theme_names(workspace), workspace.conf.features.retention())
+    timeline = PointInTimeEvents.from_arrow(
+        own, theme_names(workspace), workspace.conf.features.retention()
+    )
     merchants = workspace.collect(TRANSACTIONS, ["merchant_id", "merchant"], customer_id=customer)
-    return ledger, dict(zip(*merchants.to_pydict().values(), strict=True))
+    return timeline, dict(zip(*merchants.to_pydict().values(), strict=True))
 
 
 def purchases_of(

@@ -16,25 +16,25 @@ from themecast.digests import fingerprint
 from themecast.errors import ThemecastError
 from themecast.ingest.text import mask
 from themecast.models.products.base import NETWORKS, card_of, from_files
-from themecast.models.products.inputs import Inputs
-from themecast.models.products.panel import Panel, Span
+from themecast.models.products.inputs import ProductInputs
+from themecast.models.products.panel import HoldingsPanel, Span
+from themecast.runtime.buckets import COUNTS, replace_days
+from themecast.runtime.runs import Run
 from themecast.steps.base import StepResult, exclusive, step
 from themecast.steps.failures import reported
-from themecast.steps.models.contest import Files
+from themecast.steps.models.promotion import Files
 from themecast.steps.models.shards import ROWS_PER_SHARD
 from themecast.steps.products import products_train
-from themecast.steps.products.products_inputs import Past, ProductStore
+from themecast.steps.products.products_inputs import PastMonths, ProductStore
 from themecast.steps.products.products_month import month_run, recommended
 from themecast.steps.sources.ingest import ingest, latest_load
-from themecast.training.history import Version
-from themecast.training.products.recommend import latest_cases, recommendations
-from themecast.workspace import Workspace
-from themecast.workspace.buckets import TALLY, replace_days
-from themecast.workspace.runs import Run
-from themecast.workspace.tables.products import (
+from themecast.tables.products import (
     PRODUCT_CUSTOMER_EMBEDDINGS,
     PRODUCT_RECOMMENDATIONS,
 )
+from themecast.training.history import Version
+from themecast.training.products.recommend import latest_cases, recommendations
+from themecast.workspace import Workspace
 
 if TYPE_CHECKING:
     from themecast.models.products.neural import Neural
@@ -47,7 +47,7 @@ _TOP = "top "
 
 def products(workspace: Workspace, as_of: date) -> StepResult:
     """Load what is new, and then bring the month's recommendations up to date."""
-    _ = Past(workspace, as_of).source
+    _ = PastMonths(workspace, as_of).source
     with exclusive(workspace):
         loaded, result = ingest(workspace), refresh(workspace, as_of)
     lines = loaded.lines * loaded.changed + result.lines
@@ -66,12 +66,14 @@ def refresh(
     """
     done, month = month_run(workspace, as_of), as_of.replace(day=1)
     # A month has one set of recommendations, so an earlier day of it never brings an older model.
-    past = Past(workspace, max(as_of, date.fromisoformat(done.details["day"])) if done else as_of)
+    past = PastMonths(
+        workspace, max(as_of, date.fromisoformat(done.details["day"])) if done else as_of
+    )
     store = ProductStore(workspace, past.as_of)
     recipes = products_train.untried(past, store)
     if (
         done
-        and _stands(past, store, done)
+        and _is_current(past, store, done)
         and (not recipes or done.details["tried"] == _tried(past))
     ):
         return StepResult.repeat(done)
@@ -80,9 +82,9 @@ def refresh(
     try:
         trained = products_train.train(past, store, recipes) if recipes else StepResult([])
     except Exception as error:
-        if not (keep_champion and (holder := store.holder(past.as_of))):
+        if not (keep_champion and (champion := store.fitting_champion(past.as_of))):
             raise
-        line, _ = reported(f"TRAINING FAILED, so {holder} stays champion.", error)
+        line, _ = reported(f"TRAINING FAILED, so {champion} stays champion.", error)
         trained = StepResult([line], {"failed": 1})
 
     champion, embedder = _versions(store, past.as_of)
@@ -98,8 +100,8 @@ def refresh(
         month,
         workspace.partitions(past.cells(kernel.reads_themes) / ROWS_PER_SHARD),
     )
-    customers, rows = written.tally["customers"], written.rows[PRODUCT_RECOMMENDATIONS.name]
-    firsts = {k.removeprefix(_TOP): n for k, n in written.tally.items() if k.startswith(_TOP)}
+    customers, rows = written.counts["customers"], written.rows[PRODUCT_RECOMMENDATIONS.name]
+    firsts = {k.removeprefix(_TOP): n for k, n in written.counts.items() if k.startswith(_TOP)}
     details = trained.details | {
         "day": past.as_of.isoformat(),
         "basis": _basis(past, store),
@@ -156,17 +158,17 @@ class _Scorer:
     def __call__(self, bucket: Mapping[str, pa.Table]) -> Iterator[tuple[str, pa.RecordBatch]]:
         if "rows" not in bucket:
             return
-        panel = Panel.from_arrow(bucket["rows"], self.span)
+        panel = HoldingsPanel.from_arrow(bucket["rows"], self.span)
         if not (cases := latest_cases(panel)).size:
             return
         rows = recommendations(from_files(self.champion[1]), panel, cases)
         yield PRODUCT_RECOMMENDATIONS.name, _stamped(rows, self.champion[0])
         firsts = pc.value_counts(rows.filter(pc.field("rank") == 1)["product"]).to_pylist()
         counts = {"customers": cases.size} | {_TOP + f["values"]: f["counts"] for f in firsts}
-        yield TALLY.name, pa.record_batch({"key": list(counts), "n": list(counts.values())})
+        yield COUNTS.name, pa.record_batch({"key": list(counts), "n": list(counts.values())})
         if card_of(self.embedder[1]).name in NETWORKS:
             model = cast("Neural", from_files(self.embedder[1]))
-            vectors = model.embed(Inputs.of(model.card, panel), cases)
+            vectors = model.embed(ProductInputs.of(model.card, panel), cases)
             offsets = np.arange(len(vectors) + 1, dtype=np.int32) * vectors.shape[1]
             embedding = pa.ListArray.from_arrays(offsets, vectors.ravel())
             rows = {"customer_id": panel.ids.take(cases.customer), "embedding": embedding}
@@ -182,26 +184,26 @@ def _stamped(rows: pa.RecordBatch, version: str) -> pa.RecordBatch:
 
 def _versions(store: ProductStore, as_of: date) -> tuple[Version, Version]:
     """The champion; and for embeddings the champion again, or else the newest network that fits."""
-    champion = store.holder(as_of)
+    champion = store.fitting_champion(as_of)
     assert champion
     return champion, store.newest(NETWORKS, as_of) or champion
 
 
-def _basis(past: Past, store: ProductStore) -> str:
+def _basis(past: PastMonths, store: ProductStore) -> str:
     return fingerprint([past.digest, past.basis, [v.number for v in _versions(store, past.as_of)]])
 
 
-def _tried(past: Past) -> str:
+def _tried(past: PastMonths) -> str:
     conf = past.workspace.conf
     return fingerprint([conf.products.model_dump(), conf.models.seed])
 
 
-def _stands(past: Past, store: ProductStore, done: Run) -> bool:
+def _is_current(past: PastMonths, store: ProductStore, done: Run) -> bool:
     """Once one of the month's nights has run, new transactions count as known too late for it."""
     workspace, month = past.workspace, past.as_of.replace(day=1)
     has_night = (workspace.runs.last_day("score") or date.min) >= month
     return (
-        store.holder(past.as_of) is not None
+        store.fitting_champion(past.as_of) is not None
         and done.details["basis"] == _basis(past, store)
         and (has_night or done.details["transactions"] == latest_load(workspace))
         and workspace.has_rows(

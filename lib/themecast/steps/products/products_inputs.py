@@ -16,13 +16,13 @@ from themecast.ingest.holdings import attribute_kinds
 from themecast.ingest.text import key
 from themecast.models.products.months import MonthCount, span_of
 from themecast.models.products.panel import Span, month_name, month_number, month_start
-from themecast.steps.features.ledger import transaction_versions
+from themecast.steps.features.events import transaction_versions
 from themecast.steps.models.champion import ModelStore
 from themecast.steps.sources.holdings import Part, parts_in_force, rows_of
 from themecast.steps.sources.ingest import allowed, labelling
+from themecast.tables.products import PRODUCT_MODEL_MOVES
 from themecast.training.history import Version
 from themecast.workspace import Workspace
-from themecast.workspace.tables.products import PRODUCT_MODEL_MOVES
 
 if TYPE_CHECKING:
     from pyspark.sql import Column, DataFrame
@@ -40,7 +40,7 @@ class ProductStore(ModelStore):
 
     def __init__(self, workspace: Workspace, as_of: date) -> None:
         super().__init__(workspace)
-        self._past = Past(workspace, as_of)
+        self._past = PastMonths(workspace, as_of)
 
     def basis(self) -> dict[str, Any]:
         return self._past.basis
@@ -50,7 +50,7 @@ class ProductStore(ModelStore):
 
 
 @dataclass(frozen=True)
-class Past:
+class PastMonths:
     """The months before that of `as_of`. Only `rows` and `span` need Spark."""
 
     workspace: Workspace

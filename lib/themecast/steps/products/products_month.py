@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 from themecast.config.campaigns import Campaign
 from themecast.errors import ThemecastError, did_you_mean
 from themecast.ingest.text import key
+from themecast.runtime.runs import Run
+from themecast.tables.products import PRODUCT_RECOMMENDATIONS
 from themecast.workspace import Workspace
-from themecast.workspace.runs import Run
-from themecast.workspace.tables.products import PRODUCT_RECOMMENDATIONS
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame

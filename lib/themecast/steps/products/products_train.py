@@ -10,19 +10,19 @@ from typing import Any, cast
 
 from themecast.config.training import Gate
 from themecast.digests import fingerprint
-from themecast.evaluation.products import ProductTally
-from themecast.evaluation.tally import Tally
+from themecast.evaluation.metric_sums import MetricSums
+from themecast.evaluation.products import ProductMetricSums
 from themecast.models.files import to_files
 from themecast.models.products.base import card_of, from_files
 from themecast.models.products.panel import month_name, month_number, month_start
 from themecast.steps.base import StepResult
-from themecast.steps.models.contest import Entry, Files, Round, candidates, play
+from themecast.steps.models.promotion import Entry, Files, Round, candidates, play
 from themecast.steps.models.shards import check_workers, over_shards, shard_count, write_shards
-from themecast.steps.products.products_inputs import Past, ProductStore
-from themecast.training.history import Origin, Recipe
+from themecast.steps.products.products_inputs import PastMonths, ProductStore
+from themecast.tables.products import HOLDINGS
+from themecast.training.history import ModelRecipe, Origin
 from themecast.training.products.judge import acquiring, compare, importance
 from themecast.training.products.shards import MonthSplit, Panels
-from themecast.workspace.tables.products import HOLDINGS
 
 log = logging.getLogger(__name__)
 
@@ -30,29 +30,29 @@ _TABLE = {"p1": "P@1", "p3": "P@3", "p5": "P@5", "p10": "P@10", "p20": "P@20"}
 _TABLE |= {"mrr": "MRR", "ndcg": "NDCG", "map7": "MAP@7"}
 
 
-def untried(past: Past, store: ProductStore) -> list[Recipe]:
+def untried(past: PastMonths, store: ProductStore) -> list[ModelRecipe]:
     """The candidates and the champion's recipe, less those that were judged on the same data."""
-    conf, holder = past.workspace.conf, store.holder(past.as_of)
+    conf, champion = past.workspace.conf, store.fitting_champion(past.as_of)
     recipes = [
-        Recipe(name, conf.products.parameters(name, conf.models.seed))
-        for name in candidates(conf.products.models, holder)
+        ModelRecipe(name, conf.products.parameters(name, conf.models.seed))
+        for name in candidates(conf.products.models, champion)
     ]
-    if holder is None:
+    if champion is None:
         return recipes
-    recipes += [holder.origin.recipe] * (holder.origin.recipe not in recipes)
+    recipes += [champion.origin.recipe] * (champion.origin.recipe not in recipes)
     origins = (version.origin for version in store.history.judged(past.as_of))
     judged = [o.recipe for o in origins if (o.data, o.basis) == (past.digest, past.basis)]
     return [recipe for recipe in recipes if recipe not in judged]
 
 
-def train(past: Past, store: ProductStore, recipes: Sequence[Recipe]) -> StepResult:
+def train(past: PastMonths, store: ProductStore, recipes: Sequence[ModelRecipe]) -> StepResult:
     """Fit on the months before the gate's, and judge on those that the champion has not seen."""
-    conf, holder = past.workspace.conf.products, store.holder(past.as_of)
+    conf, champion = past.workspace.conf.products, store.fitting_champion(past.as_of)
     check_workers(past.workspace)
     split = MonthSplit.of(past.span, conf.validation_months, conf.gate.months)
-    seen = month_number(holder.origin.fitted_before) if holder else 0
+    seen = month_number(champion.origin.fitted_before) if champion else 0
     if not (months := [month for month in split.held_out if month >= seen]):
-        return StepResult([f"Nothing trained: {holder} has seen every complete month."])
+        return StepResult([f"Nothing trained: {champion} has seen every complete month."])
     fitted_before = month_start(split.held_out[0])
     origins = [Origin(r, past.as_of, fitted_before, past.basis, past.digest) for r in recipes]
     trial = _ProductTrial(past, split, months)
@@ -65,7 +65,7 @@ def train(past: Past, store: ProductStore, recipes: Sequence[Recipe]) -> StepRes
 
 
 class _ProductTrial:
-    def __init__(self, past: Past, split: MonthSplit, months: Sequence[int]) -> None:
+    def __init__(self, past: PastMonths, split: MonthSplit, months: Sequence[int]) -> None:
         self._past, self._workspace, self._split, self._months = past, past.workspace, split, months
 
     @cached_property
@@ -78,7 +78,7 @@ class _ProductTrial:
     def _fitting(self) -> Panels:
         return self.panels.before(self._split.held_out[0])
 
-    def fit(self, recipe: Recipe) -> Files:
+    def fit(self, recipe: ModelRecipe) -> Files:
         from themecast.training.products.fit import fit
 
         past, workspace, machines = self._past, self._workspace, self._workspace.conf.models
@@ -88,16 +88,16 @@ class _ProductTrial:
         given = (recipe.model, recipe.settings, self._fitting, self._split, machines)
         return to_files(fit(*given, spark=workspace.spark, checkpoint=saved))
 
-    def judge(self, models: Sequence[Files]) -> list[Tally]:
+    def judge(self, models: Sequence[Files]) -> list[MetricSums]:
         panels, months = self.panels, self._months
 
-        def work(number: int) -> list[ProductTally]:
+        def work(number: int) -> list[ProductMetricSums]:
             return compare(panels.panel(number), list(map(from_files, models)), months)
 
         return over_shards(self._workspace, len(panels), work)
 
-    def entry(self, origin: Origin, files: Files, tally: Tally) -> Entry:
-        card, figures = card_of(files), cast(ProductTally, tally).figures()
+    def entry(self, origin: Origin, files: Files, metric_sums: MetricSums) -> Entry:
+        card, figures = card_of(files), cast(ProductMetricSums, metric_sums).figures()
         parameters = {
             "model": card.name,
             **card.parameters,
@@ -119,7 +119,7 @@ def _result(played: Round, months: Sequence[int], falls: dict[str, float]) -> St
         {"version": each.version.number, "model": each.version.origin.recipe.model, "view": view}
         | figures
         for each in played.field
-        for view, figures in cast(ProductTally, each.tally).figures().items()
+        for view, figures in cast(ProductMetricSums, each.metric_sums).figures().items()
     ]
     judged = ", ".join(map(month_name, months))
     lines = [

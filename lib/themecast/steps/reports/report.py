@@ -6,7 +6,7 @@ from dataclasses import replace
 from datetime import date, timedelta
 from pathlib import Path
 
-from themecast.drafts import drafted
+from themecast.atomic import atomic_write
 from themecast.errors import ThemecastError
 from themecast.reports.alerts import alerts
 from themecast.reports.page import render
@@ -45,7 +45,7 @@ def report(
     elif customer is not None:
         raise ThemecastError("The attention lab needs `transactions`. Leave --customer out.")
     facts = replace(facts, races=labs.races())
-    with drafted(path) as draft:
+    with atomic_write(path) as draft:
         draft.write_text(render(facts), "utf-8", "replace", newline="\n")
     if out is None:
         prune(workspace)

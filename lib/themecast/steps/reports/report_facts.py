@@ -8,20 +8,20 @@ from datetime import date, timedelta
 import pyarrow.compute as pc
 
 from themecast.errors import ThemecastError
-from themecast.reports.facts import Facts, Row
+from themecast.reports.facts import ReportFacts, Row
 from themecast.reports.tonight import ALERT
+from themecast.runtime.runs import Run
 from themecast.steps.decisions.decide_record import published
 from themecast.steps.delivery.batches import batches
 from themecast.steps.nights import missed_alert
 from themecast.steps.products.products_month import month_run
 from themecast.steps.reports.report_figures import by_day
+from themecast.tables import Table
+from themecast.tables.ingest import LOADS, REJECTED_ROWS
+from themecast.tables.learning import ARMS, LAG_CURVES
+from themecast.tables.training import MODEL_MOVES
+from themecast.tables.uplift import OFFER_RESULTS, UPLIFT
 from themecast.workspace import Workspace
-from themecast.workspace.runs import Run
-from themecast.workspace.tables import Table
-from themecast.workspace.tables.ingest import LOADS, REJECTED_ROWS
-from themecast.workspace.tables.learning import ARMS, LAG_CURVES
-from themecast.workspace.tables.training import MODEL_MOVES
-from themecast.workspace.tables.uplift import OFFER_RESULTS, UPLIFT
 
 NIGHTS = 60
 """How far the charts go back."""
@@ -30,7 +30,7 @@ _COUNTS = {"transactions": "files", "customers": "customers_read", "holdings": "
 _FILES_WITH_REASONS = 10
 
 
-def recorded(workspace: Workspace, as_of: date) -> Facts:
+def recorded(workspace: Workspace, as_of: date) -> ReportFacts:
     """The facts of a night, but for those that the report computes itself."""
     runs = {step: by_day(workspace, step, as_of) for step in (*_STEPS, "failed_training")}
 
@@ -59,7 +59,7 @@ def recorded(workspace: Workspace, as_of: date) -> Facts:
         if day > since
     }
     measured, learned = (run.details if (run := latest(s)) else {} for s in ("uplift", "learn"))
-    return Facts(
+    return ReportFacts(
         as_of,
         workspace.conf,
         source.counts["customers"],

@@ -15,17 +15,17 @@ from themecast.features.events import ThemeNames, day_number
 from themecast.features.histories import Histories
 from themecast.models.files import card_of
 from themecast.reports.facts import Row, days_to_mature
+from themecast.runtime.buckets import Stored
+from themecast.runtime.runs import Run
+from themecast.runtime.samples import one_in, sample
 from themecast.steps.features.features import STATE_COLUMNS, state_settings
 from themecast.steps.models.champion import ModelStore
 from themecast.steps.sources.ingest import theme_names
-from themecast.training.hindsight import Known, judge_night
+from themecast.tables.features import CUSTOMER_FEATURES
+from themecast.tables.report import DRIFT, REALISED_ACCURACY
+from themecast.tables.scores import THEME_PREDICTIONS
+from themecast.training.realised_accuracy import Known, judge_night
 from themecast.workspace import Workspace
-from themecast.workspace.buckets import Stored
-from themecast.workspace.runs import Run
-from themecast.workspace.samples import one_in, sample
-from themecast.workspace.tables.features import CUSTOMER_FEATURES
-from themecast.workspace.tables.report import DRIFT, REALISED_ACCURACY
-from themecast.workspace.tables.scores import THEME_PREDICTIONS
 
 CATCH_UP_NIGHTS = 14
 """How many of the last matured nights are judged, if no report has judged them yet."""

@@ -12,16 +12,16 @@ import numpy as np
 
 from themecast.digests import fingerprint
 from themecast.features.events import day_number
-from themecast.features.ledger import Ledger
+from themecast.features.point_in_time import PointInTimeEvents
 from themecast.models.base import ThemeModel
 from themecast.models.explain import explain
 from themecast.models.files import from_files
 from themecast.reports.invented import invented
 from themecast.reports.race import races
 from themecast.steps.models.champion import ModelStore
-from themecast.steps.models.why import customer_ledger, purchases_of
+from themecast.steps.models.why import customer_events, purchases_of
+from themecast.tables.report import REPORT_LABS
 from themecast.workspace import Workspace
-from themecast.workspace.tables.report import REPORT_LABS
 
 Rows = list[dict[str, Any]]
 
@@ -48,9 +48,11 @@ class Labs:
 
         real = []
         if customer is not None:
-            ledger, merchants = customer_ledger(self._workspace, as_of, customer)
+            timeline, merchants = customer_events(self._workspace, as_of, customer)
             model, title = from_files(store.registry.files(version)), f"Customer {customer.strip()}"
-            real = [r | {"place": -1} for r in explained(model, [title], ledger, as_of, merchants)]
+            real = [
+                r | {"place": -1} for r in explained(model, [title], timeline, as_of, merchants)
+            ]
         return real + self._kept("attention", [number, version.origin], of_invented)
 
     def _kept(self, lab: str, source: object, compute: Callable[[], Rows]) -> Rows:
@@ -68,17 +70,17 @@ class Labs:
 def explained(
     model: ThemeModel,
     titles: Sequence[str],
-    ledger: Ledger,
+    timeline: PointInTimeEvents,
     as_of: date,
     merchants: dict[int, str | None],
 ) -> Rows:
-    """A record for each of the ledger's customers and their likeliest themes."""
+    """A record for each of the timeline's customers and their likeliest themes."""
     records, day = [], day_number(as_of)
-    chances = model.predict(ledger.at(np.arange(len(titles)), day)).next_theme
+    chances = model.predict(timeline.at(np.arange(len(titles)), day)).next_theme
     for place, title in enumerate(titles):
         for column in np.argsort(-chances[place], kind="stable")[:_THEMES]:
-            found = explain(model, ledger, place, day, model.card.vocabulary.names[column])
-            purchases = purchases_of(found, ledger.theme_names, merchants)
+            found = explain(model, timeline, place, day, model.card.vocabulary.names[column])
+            purchases = purchases_of(found, timeline.theme_names, merchants)
             for purchase in purchases:
                 purchase["days_ago"] = (as_of - purchase.pop("time").date()).days
             records.append(

@@ -16,24 +16,24 @@ from themecast.ingest.customers import (
     KEY_FIELDS,
     TIME_ZONES,
     accepted,
+    attribute_stats,
     candidates,
     column_name,
     count_cards,
     has_protected_values,
     is_withheld,
     kind_of,
-    profile,
 )
 from themecast.ingest.fields import Field
 from themecast.ingest.files import Export, named
 from themecast.ingest.guards import check_rejections
+from themecast.ingest.profiling import ExportProfile, merged, total
 from themecast.ingest.rows import TYPES
-from themecast.ingest.survey import Surveyed, merged, total
 from themecast.quoting import quoted
 from themecast.steps.base import StepResult
 from themecast.steps.sources.ingest_log import LoadLog, known_from, latest_night_start
+from themecast.tables.ingest import CUSTOMERS
 from themecast.workspace import Workspace
-from themecast.workspace.tables.ingest import CUSTOMERS
 
 if TYPE_CHECKING:
     from pyspark.sql import Column, DataFrame
@@ -47,7 +47,7 @@ _TOO_MANY_FOR_CHANCE = 10
 class NewCustomers:
     """Exports of customers that have passed their checks."""
 
-    surveyed: Sequence[Surveyed] = ()
+    profiled: Sequence[ExportProfile] = ()
     left_out: Sequence[str] = ()
     protected: Sequence[str] = ()
 
@@ -67,11 +67,11 @@ def check_new(workspace: Workspace) -> NewCustomers:
     if not source.attributes:  # a later, smaller file may not show it by its values
         protected |= {name for e in log.finished for name in e["facts"].get("protected", ())}
     if unknown := [field for field in fields if field.name not in {*kinds, *protected}]:
-        profiled = log.survey(exports, source, [*KEY_FIELDS, *unknown], profile)
+        described = log.profile(exports, source, [*KEY_FIELDS, *unknown], attribute_stats)
         default = "text" if source.attributes else None
-        kinds |= {field.name: kind_of(field.name, profiled) or default for field in unknown}
+        kinds |= {field.name: kind_of(field.name, described) or default for field in unknown}
         if not source.attributes:
-            protected |= {f.name for f in unknown if has_protected_values(f.name, profiled)}
+            protected |= {f.name for f in unknown if has_protected_values(f.name, described)}
     withheld = [field.name for field in fields if field.name in protected]
     fields = [field for field in fields if field.name not in protected]
     typed = [
@@ -79,41 +79,41 @@ def check_new(workspace: Workspace) -> NewCustomers:
         for field in fields
         if kinds[field.name]
     ]
-    surveyed = log.survey(exports, source, [*KEY_FIELDS, *typed], count_cards)
-    check_rejections(surveyed, source.max_rejected, "customers")
+    profiled = log.profile(exports, source, [*KEY_FIELDS, *typed], count_cards)
+    check_rejections(profiled, source.max_rejected, "customers")
     left_out = [field.name for field in fields if not kinds[field.name]]
-    return NewCustomers(surveyed, left_out, withheld)
+    return NewCustomers(profiled, left_out, withheld)
 
 
 def load(workspace: Workspace, new: NewCustomers) -> StepResult:
     """Store the rows that say something new about a customer."""
-    log, surveyed = LoadLog(workspace, "customers"), new.surveyed
+    log, profiled = LoadLog(workspace, "customers"), new.profiled
     if log.unfinished:
         if workspace.exists(CUSTOMERS):
             table = workspace.sql_name(CUSTOMERS)
             workspace.spark.sql(f"DELETE FROM {table} WHERE load = {log.next}")
         log.finish()
-    if not surveyed:
+    if not profiled:
         return StepResult([], changed=bool(log.unfinished))
-    kinds = {field.name: field.kind for field in surveyed[0].plan.fields[len(KEY_FIELDS) :]}
-    facts = {"kinds": kinds, "protected": new.protected, "serials": _serials(log, surveyed)}
-    log.begin(surveyed, [dict(facts) for _ in surveyed])
-    stored = log.append(CUSTOMERS, _changes(workspace, surveyed, log.next, facts["serials"]))
-    log.write_rejections(surveyed, None)
+    kinds = {field.name: field.kind for field in profiled[0].plan.fields[len(KEY_FIELDS) :]}
+    facts = {"kinds": kinds, "protected": new.protected, "serials": _serials(log, profiled)}
+    log.begin(profiled, [dict(facts) for _ in profiled])
+    stored = log.append(CUSTOMERS, _changes(workspace, profiled, log.next, facts["serials"]))
+    log.write_rejections(profiled, None)
     log.finish()
 
-    counts = {name: total(surveyed, name) for name in ("read", "rejected", "skipped")}
+    counts = {name: total(profiled, name) for name in ("read", "rejected", "skipped")}
     lines = [
-        f"Read {counts['read']:,} customer rows from {named([f.plan.export for f in surveyed])}: "
+        f"Read {counts['read']:,} customer rows from {named([f.plan.export for f in profiled])}: "
         f"{stored:,} new or changed, {counts['rejected']:,} rejected. "
         f"Attributes: {', '.join(kinds) or 'none'}."
     ]
-    lines += unread.notes(surveyed[0].plan.source, surveyed)
+    lines += unread.notes(profiled[0].plan.source, profiled)
     if new.left_out:
         lines.append(f"Left out, as empty or too particular: {', '.join(new.left_out)}.")
     if new.protected:
         lines.append(f"Left out, as protected: {', '.join(new.protected)}. {HOW_TO_ALLOW}")
-    if stored and not any("known_at" in found.plan.layout.positions for found in surveyed):
+    if stored and not any("known_at" in found.plan.layout.positions for found in profiled):
         start = latest_night_start(workspace)
         always = "With no known_at column, these attributes count as always known."
         lines.append(known_from(workspace, stored, start) if start else always)
@@ -178,9 +178,9 @@ def _kinds(log: LoadLog) -> dict[str, str]:
     return {name: kind for entry in log.finished for name, kind in entry["facts"]["kinds"].items()}
 
 
-def _serials(log: LoadLog, surveyed: Sequence[Surveyed]) -> list[str]:
+def _serials(log: LoadLog, profiled: Sequence[ExportProfile]) -> list[str]:
     """The attributes whose long numbers pass for cards no more often than by chance."""
-    passed, failed = merged(surveyed, "cards"), merged(surveyed, "no cards")
+    passed, failed = merged(profiled, "cards"), merged(profiled, "no cards")
     earlier = {name for entry in log.finished for name in entry["facts"].get("serials", ())}
     by_chance = {name for name in earlier if passed[name] < _TOO_MANY_FOR_CHANCE}
     return sorted(by_chance | {name for name in failed if failed[name] > passed[name]})
@@ -196,7 +196,7 @@ def _candidates(
 
 
 def _changes(
-    workspace: Workspace, surveyed: Sequence[Surveyed], load: int, serials: Container[str]
+    workspace: Workspace, profiled: Sequence[ExportProfile], load: int, serials: Container[str]
 ) -> DataFrame:
     """The last row for each customer and known-at time, unless it repeats the row before it."""
     from pyspark.sql import Window
@@ -204,10 +204,10 @@ def _changes(
 
     from themecast.ingest.scan import scan_numbered
 
-    fields = surveyed[0].plan.fields
+    fields = profiled[0].plan.fields
     columns = [(field.name, TYPES[field.kind]) for field in fields]
     schema = pa.schema([*columns, ("export", pa.int32()), ("line", pa.int64())])
-    plans = [found.plan for found in surveyed]
+    plans = [found.plan for found in profiled]
     rows = scan_numbered(workspace.spark, plans, partial(accepted, serials), schema)
 
     def by_name(kind: str, sql: str) -> Column:

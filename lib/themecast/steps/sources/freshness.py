@@ -9,8 +9,8 @@ from themecast.errors import TryLaterError
 from themecast.ingest.freshness import quiet_days
 from themecast.steps.sources.ingest import latest_load
 from themecast.steps.sources.ingest_log import days_past_feed
+from themecast.tables.ingest import FEED_DAYS, TRANSACTIONS
 from themecast.workspace import Workspace
-from themecast.workspace.tables.ingest import FEED_DAYS, TRANSACTIONS
 
 
 def check_feed(workspace: Workspace, as_of: date) -> None:

@@ -18,14 +18,14 @@ from themecast.ingest import holdings as reading
 from themecast.ingest import unread
 from themecast.ingest.files import named
 from themecast.ingest.holdings import NewHoldings
-from themecast.ingest.survey import total
+from themecast.ingest.profiling import total
 from themecast.quoting import quoted
+from themecast.runtime.remote import frame_of
 from themecast.steps.base import StepResult
 from themecast.steps.sources.customers import attribute_map
 from themecast.steps.sources.ingest_log import LoadLog
+from themecast.tables.products import HOLDINGS
 from themecast.workspace import Workspace
-from themecast.workspace.remote import frame_of
-from themecast.workspace.tables.products import HOLDINGS
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -82,13 +82,13 @@ def check_new(workspace: Workspace) -> NewHoldings:
         for e in exports
     ]
     stored = {name for part in parts_in_force(workspace) for name in part.products}
-    return reading.check(source, plans, partial(log.survey, exports, source), sorted(stored))
+    return reading.check(source, plans, partial(log.profile, exports, source), sorted(stored))
 
 
 def load(workspace: Workspace, new: NewHoldings) -> StepResult:
     """Store the parts that are new or differ. The rows of a load that was cut off are replaced."""
-    source, surveyed = workspace.conf.holdings, new.surveyed
-    if not (source and surveyed):
+    source, profiled = workspace.conf.holdings, new.profiled
+    if not (source and profiled):
         return StepResult([], changed=False)
     log, rows = LoadLog(workspace, "holdings"), workspace.scratch(_read(workspace, source, new))
     known = {(part.file, part.month): part.digest for part in parts_in_force(workspace)}
@@ -102,24 +102,24 @@ def load(workspace: Workspace, new: NewHoldings) -> StepResult:
                 if part.file == found.plan.export.name
             },
         }
-        for found in surveyed
+        for found in profiled
     ]
-    log.begin(surveyed, facts)
+    log.begin(profiled, facts)
     wanted = [(part.file, part.month, log.next) for part in changed]
     rows = _among(workspace, rows.selectExpr("*", f"{log.next} AS load"), wanted)
     workspace.replace_where(HOLDINGS, f"load = {log.next}", rows)
-    log.write_rejections(surveyed, None)
+    log.write_rejections(profiled, None)
     log.finish()
 
-    counts = {name: total(surveyed, name) for name in ("read", "rejected", "skipped")}
+    counts = {name: total(profiled, name) for name in ("read", "rejected", "skipped")}
     months, products = sorted({part.month for part in changed}), sorted(new.names.values())
     span = f" ({months[0]:%Y-%m} to {months[-1]:%Y-%m})" if months else ""
     lines = [
-        f"Read {counts['read']:,} holdings rows from {named([f.plan.export for f in surveyed])}: "
+        f"Read {counts['read']:,} holdings rows from {named([f.plan.export for f in profiled])}: "
         f"{len(months):,} new or changed months{span}, {counts['rejected']:,} rejected.",
         f"{len(products)} products: {', '.join(products[:24])}{', ...' * (len(products) > 24)}.",
-        *[fault for found in surveyed for fault in found.rejections()][:3],
-        *unread.notes(source, surveyed),
+        *[fault for found in profiled for fault in found.rejections()][:3],
+        *unread.notes(source, profiled),
     ]
     if new.left_out:
         lines.append(f"Left out, as neither products nor `attributes`: {', '.join(new.left_out)}.")
@@ -134,7 +134,7 @@ def _read(workspace: Workspace, source: HoldingsSource, new: NewHoldings) -> Dat
     from themecast.ingest.scan import scan_numbered
 
     reader = reading.Reader(new.names, reading.attribute_kinds(source))
-    plans = [found.plan for found in new.surveyed]
+    plans = [found.plan for found in new.profiled]
     rows = scan_numbered(workspace.spark, plans, reader, reader.schema)
 
     def largest(kind: str) -> dict[str, Any]:

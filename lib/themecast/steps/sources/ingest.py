@@ -73,7 +73,7 @@ def ingest(
     new_holdings = holdings.check_new(workspace) if with_holdings else NewHoldings()
 
     results.append(_tidy_up(workspace, log, feed))
-    results += [loading.write(workspace, load)] if load.surveyed else []
+    results += [loading.write(workspace, load)] if load.profiled else []
     results.append(load_rejected(workspace, feed, exports))
     if not any("read" in result.counts for result in results):
         results.append(StepResult(["No new transactions."], changed=False))
@@ -111,7 +111,7 @@ def _new_files(workspace: Workspace, log: LoadLog, feed: Feed, exports: Sequence
     """Check every row of the new and changed exports, and stop unless they may be loaded."""
     loading.check_timezone(log.files, workspace.conf)
     new = log.new_among(exports)
-    load = loading.survey(workspace, log, feed, new)
+    load = loading.profile(workspace, log, feed, new)
     if new:
         load = replace(load, mending=Mending(half_written(log, new)))
         loading.check(workspace.conf, log, load)
@@ -141,8 +141,8 @@ def _tidy_up(workspace: Workspace, log: LoadLog, feed: Feed) -> StepResult:
 def _passed_over(workspace: Workspace, load: Load, exports: Sequence[Export]) -> StepResult:
     """Names the files, columns and settings that had no effect."""
     log = LoadLog(workspace, "transactions")
-    lines = unread.notes(load.feed.source, load.surveyed)
-    lines += unused_columns([unwatched(found.plan) for found in load.surveyed])
+    lines = unread.notes(load.feed.source, load.profiled)
+    lines += unused_columns([unwatched(found.plan) for found in load.profiled])
     if left_out := undone(log, exports):
         names = some([export.name for export in left_out])
         lines.append(f"Left out since --undo: {names}. To load one, name it after --reload.")

@@ -14,7 +14,8 @@ from themecast.errors import ThemecastError
 from themecast.ingest import ids, replacing
 from themecast.ingest.feed_end import TIMES
 from themecast.ingest.overlaps import Spans, may_differ_by_zeros, overlap
-from themecast.ingest.plan import Plan
+from themecast.ingest.plan import ReadPlan
+from themecast.ingest.profiling import ExportProfile, merged, total
 from themecast.ingest.repeats import (
     COPY,
     ID,
@@ -26,15 +27,14 @@ from themecast.ingest.repeats import (
 )
 from themecast.ingest.reversals import reverse_by_content, reverse_by_id
 from themecast.ingest.scan import scan, scan_numbered
-from themecast.ingest.survey import Surveyed, merged, total
 from themecast.ingest.text import mask
 from themecast.ingest.transactions import ACCEPTED, ID_COLUMNS, WEEK, Feed
 from themecast.ingest.zeros import check_zeros
 from themecast.steps.sources.ingest_files import Mending, first_loads
 from themecast.steps.sources.ingest_log import LoadLog
 from themecast.steps.sources.ingest_writes import Changes
+from themecast.tables.ingest import SUPERSEDED_TRANSACTIONS, TRANSACTIONS
 from themecast.workspace import Workspace
-from themecast.workspace.tables.ingest import SUPERSEDED_TRANSACTIONS, TRANSACTIONS
 
 _MOST_RANGES = 20
 _AFTER_EVERY_LINE = 1 << 40
@@ -45,7 +45,7 @@ def find_changes(
     workspace: Workspace,
     log: LoadLog,
     feed: Feed,
-    surveyed: Sequence[Surveyed],
+    profiled: Sequence[ExportProfile],
     mending: Mending,
     only_lines: DataFrame | None = None,
 ) -> Changes:
@@ -54,10 +54,10 @@ def find_changes(
     Args:
         only_lines: `file` and `line` of the only rows that are wanted.
     """
-    rows, files = _rows(workspace, feed, surveyed, log.next), log.without(mending.taken_back)
+    rows, files = _rows(workspace, feed, profiled, log.next), log.without(mending.taken_back)
     stored = [entry["facts"] for entry in files]
     for column in () if feed.source.zeros_matter or mending.is_undo else ID_COLUMNS:
-        if may_differ_by_zeros(surveyed, stored, column):
+        if may_differ_by_zeros(profiled, stored, column):
             kept = workspace.read(TRANSACTIONS).where(~replacing.is_among(mending.taken_back))
             check_zeros(rows, kept, column)
     if mending.taken_back or mending.first_loads:
@@ -66,13 +66,13 @@ def find_changes(
         )
 
     spans = [facts["spans"] for facts in stored]
-    lacking_ids = [found for found in surveyed if total([found], "without_id")]
+    lacking_ids = [found for found in profiled if total([found], "without_id")]
     near = _near(lacking_ids, spans, TIMES)
-    pairs = combinations((found.tally.spans for found in lacking_ids), 2)
+    pairs = combinations((found.stats.spans for found in lacking_ids), 2)
     rows_repeat = near or any(overlap(*pair, TIMES) for pair in pairs)
-    near_ids = _near(surveyed, spans, [ID])
-    with_id, reverses = total(surveyed, "with_id"), bool(total(surveyed, "reversals"))
-    ids_repeat = with_id and _ids_repeat(workspace, [found.plan for found in surveyed], near_ids)
+    near_ids = _near(profiled, spans, [ID])
+    with_id, reverses = total(profiled, "with_id"), bool(total(profiled, "reversals"))
+    ids_repeat = with_id and _ids_repeat(workspace, [found.plan for found in profiled], near_ids)
     if not (rows_repeat or ids_repeat):
         return Changes(rows.where(_IS_COMPLETED))
 
@@ -80,7 +80,7 @@ def find_changes(
     plain, identified = rows.where(f"{ID} IS NULL"), rows.where(f"{ID} IS NOT NULL")
     added, changed = [], []
     if rows_repeat:
-        weeks = _in_weeks(merged(surveyed, "weeks"))
+        weeks = _in_weeks(merged(profiled, "weeks"))
         held, earlier = (_within(table, near, TIMES).where(weeks) for table in _stored(workspace))
         new = _new_without_ids(feed, plain, held, earlier)
         if reverses:
@@ -98,13 +98,17 @@ def find_changes(
     return _counted(_union(added) if added else None, found)
 
 
-def _near(new: Sequence[Surveyed], stored: Sequence[Spans], columns: Sequence[str]) -> list[Spans]:
-    spans = (found.tally.spans for found in new)
+def _near(
+    new: Sequence[ExportProfile], stored: Sequence[Spans], columns: Sequence[str]
+) -> list[Spans]:
+    spans = (found.stats.spans for found in new)
     return [own for own in spans if any(overlap(own, other, columns) for other in stored)]
 
 
-def _rows(workspace: Workspace, feed: Feed, surveyed: Sequence[Surveyed], load: int) -> DataFrame:
-    if plans := [found.plan for found in surveyed]:
+def _rows(
+    workspace: Workspace, feed: Feed, profiled: Sequence[ExportProfile], load: int
+) -> DataFrame:
+    if plans := [found.plan for found in profiled]:
         rows = scan_numbered(workspace.spark, plans, feed.accepted, ACCEPTED)
     else:
         rows = workspace.spark.createDataFrame(
@@ -251,7 +255,7 @@ def _in_weeks(weeks: Iterable[str]) -> Column:
     return reduce(or_, ranges)
 
 
-def _ids_repeat(workspace: Workspace, plans: Sequence[Plan], near: Sequence[Spans]) -> bool:
+def _ids_repeat(workspace: Workspace, plans: Sequence[ReadPlan], near: Sequence[Spans]) -> bool:
     """Whether an id comes twice in the files, or is stored already."""
     buckets = scan(workspace.spark, plans, ids.hash_buckets, "bucket long, hashes binary")
     gathered = buckets.groupBy("bucket").agg(F.collect_list("hashes").alias("hashes"))

@@ -15,8 +15,8 @@ from themecast.ingest.endings import cut_line
 from themecast.ingest.files import Export, bare, filesystem
 from themecast.redaction import without_credentials
 from themecast.steps.sources.ingest_log import Entry, LoadLog
+from themecast.tables.ingest import TRANSACTIONS
 from themecast.workspace import Workspace
-from themecast.workspace.tables.ingest import TRANSACTIONS
 
 _END_BYTES = 1 << 13
 _TOO_LONG_FOR_CHANCE = 1_000

@@ -15,7 +15,7 @@ from themecast.ingest.guards import check_load
 from themecast.ingest.labels import Labeller
 from themecast.ingest.meanings import negative_debits
 from themecast.ingest.overlaps import check_read_alike
-from themecast.ingest.survey import Surveyed, merged, total
+from themecast.ingest.profiling import ExportProfile, merged, total
 from themecast.ingest.transactions import FIELDS, Feed
 from themecast.ingest.watched import watched_fields
 from themecast.steps.base import StepResult
@@ -38,7 +38,7 @@ class Load:
     """Files whose every row was checked, and what is to be done with them."""
 
     feed: Feed
-    surveyed: Sequence[Surveyed] = ()
+    profiled: Sequence[ExportProfile] = ()
     mending: Mending = Mending()  # noqa: RUF009  it is frozen
     notes: Sequence[str] = ()
 
@@ -52,27 +52,27 @@ def source_of(conf: Settings) -> TransactionSource:
     return conf.transactions
 
 
-def survey(workspace: Workspace, log: LoadLog, feed: Feed, exports: Sequence[Export]) -> Load:
+def profile(workspace: Workspace, log: LoadLog, feed: Feed, exports: Sequence[Export]) -> Load:
     """Read every row of these exports."""
     if not exports:
         return Load(feed)
     workspace.incoming_bytes += sum(export.size for export in exports)
     fields = [*FIELDS, *watched_fields(log.first_plans(exports, feed.source, FIELDS))]
-    surveyed = log.survey(exports, feed.source, fields, feed.inspect)
+    profiled = log.profile(exports, feed.source, fields, feed.inspect)
     earlier = [entry["facts"].get("signs", {}) for entry in log.files]
-    feed = replace(feed, negative_debits=negative_debits(surveyed, earlier, feed.source.spending))
-    turned = [found for found in surveyed if found.plan.export.name in feed.negative_debits]
+    feed = replace(feed, negative_debits=negative_debits(profiled, earlier, feed.source.spending))
+    turned = [found for found in profiled if found.plan.export.name in feed.negative_debits]
     if merged(turned, "signs")["negative_credits"]:  # only now are those known to be at odds
-        surveyed = log.survey(exports, feed.source, fields, feed.inspect)
-    return Load(replace(feed, has_cards_in_ids=bool(total(surveyed, "cards_in_ids"))), surveyed)
+        profiled = log.profile(exports, feed.source, fields, feed.inspect)
+    return Load(replace(feed, has_cards_in_ids=bool(total(profiled, "cards_in_ids"))), profiled)
 
 
 def check(conf: Settings, log: LoadLog, load: Load) -> None:
     """Raise unless the files may be stored beside the rows that remain."""
     files = log.without(load.mending.taken_back)
     check_timezone(files, conf)
-    check_load(load.surveyed, load.feed.source, currencies(files) if files else None)
-    check_read_alike(load.surveyed, [(entry["file"], entry["facts"]) for entry in files])
+    check_load(load.profiled, load.feed.source, currencies(files) if files else None)
+    check_read_alike(load.profiled, [(entry["file"], entry["facts"]) for entry in files])
 
 
 def currencies(files: Sequence[Entry]) -> set[str]:
@@ -97,10 +97,10 @@ def prepare(
     from themecast.steps.sources.ingest_changes import find_changes
 
     workspace.reads_history |= bool(load.mending.taken_back)
-    labeller = load.feed.labeller.with_ids(theme_names(workspace), merged(load.surveyed, "themes"))
+    labeller = load.feed.labeller.with_ids(theme_names(workspace), merged(load.profiled, "themes"))
     start = latest_night_start(workspace)
     feed = replace(load.feed, labeller=labeller, not_before=start, with_reversals=True)
-    return feed, find_changes(workspace, log, feed, load.surveyed, load.mending, only_lines)
+    return feed, find_changes(workspace, log, feed, load.profiled, load.mending, only_lines)
 
 
 def write(workspace: Workspace, load: Load) -> StepResult:
@@ -108,28 +108,28 @@ def write(workspace: Workspace, load: Load) -> StepResult:
     from themecast.steps.sources import ingest_writes as writes
 
     log, mending = LoadLog(workspace, "transactions"), load.mending
-    logger.info("Loading %s rows", f"{total(load.surveyed, 'good'):,}")
+    logger.info("Loading %s rows", f"{total(load.profiled, 'good'):,}")
     feed, changes = prepare(workspace, log, load)
-    surveyed, start = () if mending.is_undo else load.surveyed, feed.not_before
-    first = {f.plan.export.name: log.next for f in surveyed} | dict(mending.first_loads)
+    profiled, start = () if mending.is_undo else load.profiled, feed.not_before
+    first = {f.plan.export.name: log.next for f in profiled} | dict(mending.first_loads)
     known: list[dict[str, Any]] = [
-        facts(found) | {"first_load": first[found.plan.export.name]} for found in surveyed
+        facts(found) | {"first_load": first[found.plan.export.name]} for found in profiled
     ] or [{}]
     if mending.taken_back:
         night_start = start and start.isoformat()
         known[0] |= {"taken_back": mending.taken_back, "night_start": night_start}
         known[0] |= {"is_cleared": False}
-    begin(workspace, log, feed.labeller, surveyed, known)
+    begin(workspace, log, feed.labeller, profiled, known)
     accepted = changes.write(workspace, log)
-    log.write_rejections(surveyed, feed.check)
+    log.write_rejections(profiled, feed.check)
     log.finish()
     if mending.taken_back:
         writes.clear_up(workspace, LoadLog(workspace, "transactions"))
-    result = summary(workspace.conf, surveyed, mending, accepted, changes.counts)
+    result = summary(workspace.conf, profiled, mending, accepted, changes.counts)
     if (
         accepted
         and start
-        and (late := writes.count_late(workspace, log.next, surveyed, changes, start))
+        and (late := writes.count_late(workspace, log.next, profiled, changes, start))
     ):
         result.lines.append(known_from(workspace, late, start))
     result.lines.extend(load.notes)
@@ -140,8 +140,8 @@ def begin(
     workspace: Workspace,
     log: LoadLog,
     labeller: Labeller,
-    surveyed: Sequence[Surveyed],
+    profiled: Sequence[ExportProfile],
     known: Sequence[dict[str, Any]],
 ) -> None:
-    log.begin(surveyed, [one | label_facts(log, labeller) for one in known])
+    log.begin(profiled, [one | label_facts(log, labeller) for one in known])
     store_themes(workspace, labeller)

@@ -26,17 +26,17 @@ from themecast.ingest.damage import NoFileError
 from themecast.ingest.feed_end import feed_end
 from themecast.ingest.fields import Field
 from themecast.ingest.files import Export, bare, find_exports, named
-from themecast.ingest.plan import Plan, plan_for
+from themecast.ingest.plan import ReadPlan, plan_for
 from themecast.steps.nights import NIGHT_STEPS, latest_night
 from themecast.steps.upkeep.forgotten import forgotten_in
+from themecast.tables import Table
+from themecast.tables.ingest import LOADS, REJECTED_ROWS
 from themecast.workspace import Workspace
-from themecast.workspace.tables import Table
-from themecast.workspace.tables.ingest import LOADS, REJECTED_ROWS
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
-    from themecast.ingest.survey import Inspect, Surveyed
+    from themecast.ingest.profiling import ExportProfile, Inspect
 
 logger = logging.getLogger(__name__)
 
@@ -120,7 +120,7 @@ class LoadLog:
 
     def first_plans(
         self, exports: Sequence[Export], source: Source, fields: Sequence[Field]
-    ) -> list[Plan]:
+    ) -> list[ReadPlan]:
         """From the exports' heads. A file that lacks a column is refused before Spark starts."""
         from themecast.ingest.scan import spark_plan
 
@@ -131,13 +131,13 @@ class LoadLog:
             for export in exports
         ]
 
-    def survey(
+    def profile(
         self,
         exports: Sequence[Export],
         source: Source,
         fields: Sequence[Field],
         inspect: Inspect | None,
-    ) -> list[Surveyed]:
+    ) -> list[ExportProfile]:
         """Check every row of these exports, in the light of earlier loads."""
         from themecast.ingest.scan import survey_exports
 
@@ -149,20 +149,20 @@ class LoadLog:
         plans = [replace(plan, has_long_ids=has_long_ids, forgotten=forgotten) for plan in plans]
         return survey_exports(self._workspace.spark, plans, inspect)
 
-    def begin(self, surveyed: Sequence[Surveyed], facts: Sequence[dict[str, Any]]) -> None:
+    def begin(self, profiled: Sequence[ExportProfile], facts: Sequence[dict[str, Any]]) -> None:
         """Enter the next load, with facts for each file or, if it has no file, for itself."""
         files = [
             {
                 "file": found.plan.export.name,
                 "stamp": found.plan.export.stamp,
-                "read": found.tally.counts["rows"]["read"],
-                "rejected": found.tally.counts["rejected"].total(),
-                "skipped": found.tally.counts["rows"]["skipped"],
+                "read": found.stats.counts["rows"]["read"],
+                "rejected": found.stats.counts["rejected"].total(),
+                "skipped": found.stats.counts["rows"]["skipped"],
             }
-            for found in surveyed
+            for found in profiled
         ]
-        for known, found in zip(facts, surveyed, strict=False):
-            known["long_ids"] = found.tally.counts["long_ids"]
+        for known, found in zip(facts, profiled, strict=False):
+            known["long_ids"] = found.stats.counts["long_ids"]
         self._begun = [
             file | {"source": self._source, "load": self.next, "facts": json.dumps(known)}
             for file, known in zip(files or [{}], facts, strict=True)
@@ -193,14 +193,14 @@ class LoadLog:
         condition = f"source = '{self._source}' AND load <= {self.latest}"
         self._workspace.replace_where(LOADS, condition, rows)
 
-    def write_rejections(self, surveyed: Sequence[Surveyed], inspect: Inspect | None) -> None:
+    def write_rejections(self, profiled: Sequence[ExportProfile], inspect: Inspect | None) -> None:
         """Replace these files' rows in `rejected_rows`."""
         from themecast.ingest.scan import scan_rejections
 
         workspace = self._workspace
-        plans = [found.plan for found in surveyed if found.tally.counts["rejected"]]
+        plans = [found.plan for found in profiled if found.stats.counts["rejected"]]
         had_some = {entry["file"] for entry in self.finished + self.unfinished if entry["rejected"]}
-        files = {found.plan.export.name for found in surveyed} & had_some
+        files = {found.plan.export.name for found in profiled} & had_some
         files |= {plan.export.name for plan in plans}
         write = partial(workspace.replace_where, REJECTED_ROWS, among("file", sorted(files)))
         if plans:

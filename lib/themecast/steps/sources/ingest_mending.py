@@ -10,7 +10,7 @@ from themecast.errors import ThemecastError, TryLaterError
 from themecast.ingest.files import Export
 from themecast.ingest.guards import check_load
 from themecast.ingest.overlaps import overlap
-from themecast.ingest.survey import total
+from themecast.ingest.profiling import total
 from themecast.ingest.transactions import Feed
 from themecast.steps.base import StepResult
 from themecast.steps.sources import ingest_load as loading
@@ -28,8 +28,8 @@ from themecast.steps.sources.ingest_files import (
 from themecast.steps.sources.ingest_load import Load
 from themecast.steps.sources.ingest_log import Entry, LoadLog, among
 from themecast.steps.sources.ingest_summary import facts, reading_stamp, some
+from themecast.tables.ingest import REJECTED_ROWS
 from themecast.workspace import Workspace
-from themecast.workspace.tables.ingest import REJECTED_ROWS
 
 Files = Sequence[str | Path]
 
@@ -72,7 +72,7 @@ def to_undo(
     wanted = sharing | {entry["file"] for entry in near if entry["facts"].get("reversals")}
     again = sorted((e for e in exports if e.name in wanted), key=lambda e: order[e.name])
     mending = Mending(taken_back, {export.name: order[export.name] for export in again}, True)
-    load = loading.survey(workspace, log, feed, again)
+    load = loading.profile(workspace, log, feed, again)
     return replace(load, mending=mending, notes=_earlier_contents(kept, names))
 
 
@@ -91,13 +91,13 @@ def to_reload(
     latest, order = latest_entries(log.files), first_loads(log.files)
     same = {e.name: order[e.name] for e in exports if e.stamp and e.stamp == _stamp(latest, e.name)}
     workspace.reads_history, taken_back = True, {}
-    load = loading.survey(
+    load = loading.profile(
         workspace, log, feed, sorted(exports, key=lambda e: same.get(e.name, log.next))
     )
     stored = stored_rows(workspace)
-    for found in load.surveyed:
+    for found in load.profiled:
         name, stamp = found.plan.export.name, found.plan.export.stamp
-        spans = latest[name]["facts"]["spans"] if name in same else found.tally.spans
+        spans = latest[name]["facts"]["spans"] if name in same else found.stats.spans
         rows = max(total([found], "good"), good_rows(latest[name]) if name in same else 0)
         if first := first_covered(_entries(log, name), stamp, spans.get("timestamp"), rows, stored):
             taken_back[name] = first
@@ -152,15 +152,15 @@ def _retry(workspace: Workspace, log: LoadLog, feed: Feed, exports: Sequence[Exp
     from themecast.ingest.scan import scan_rejections
 
     latest, order = latest_entries(log.files), first_loads(log.files)
-    load = loading.survey(workspace, log, feed, sorted(exports, key=lambda e: order[e.name]))
+    load = loading.profile(workspace, log, feed, sorted(exports, key=lambda e: order[e.name]))
     load = replace(
         load, mending=Mending({}, {export.name: order[export.name] for export in exports})
     )
     lenient = feed.source.model_copy(update={"max_rejected": 1})
-    check_load(load.surveyed, lenient, loading.currencies(log.files))
+    check_load(load.profiled, lenient, loading.currencies(log.files))
     of_files, place = among("file", [export.name for export in exports]), ["file", "line"]
     before = workspace.scratch(workspace.read(REJECTED_ROWS).where(of_files).select(place))
-    plans = [found.plan for found in load.surveyed]
+    plans = [found.plan for found in load.profiled]
     now = scan_rejections(workspace.spark, plans, load.feed.check, log.next)
     still = workspace.scratch(now.join(before, place, "left_semi"))
     mended = workspace.scratch(before.join(still, place, "left_anti"))
@@ -169,7 +169,7 @@ def _retry(workspace: Workspace, log: LoadLog, feed: Feed, exports: Sequence[Exp
 
     feed, changes = loading.prepare(workspace, log, load, mended)
     known = []
-    for found in load.surveyed:
+    for found in load.profiled:
         was, new = latest[found.plan.export.name]["facts"], facts(found)
         kept = {
             n: was.get(n)
@@ -179,7 +179,7 @@ def _retry(workspace: Workspace, log: LoadLog, feed: Feed, exports: Sequence[Exp
             new | kept | {"first_load": order[found.plan.export.name], "days": {}, "is_retry": True}
         )
     # The entries keep the earlier settings until the list is written, so a cut-off try is repeated.
-    loading.begin(workspace, log, feed.labeller, load.surveyed, known)
+    loading.begin(workspace, log, feed.labeller, load.profiled, known)
     accepted = changes.write(workspace, log)
     log.finish()
     workspace.replace_where(REJECTED_ROWS, of_files, workspace.if_few(still))

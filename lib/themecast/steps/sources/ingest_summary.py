@@ -13,7 +13,7 @@ from themecast.ingest.feed_end import last_days
 from themecast.ingest.fields import spells
 from themecast.ingest.files import named
 from themecast.ingest.overlaps import how_read
-from themecast.ingest.survey import Surveyed, merged, total
+from themecast.ingest.profiling import ExportProfile, merged, total
 from themecast.ingest.text import mask
 from themecast.ingest.themes import UNKNOWN
 from themecast.steps.base import StepResult
@@ -24,25 +24,25 @@ _NOT_FOR_READING = {"path", "table", "max_rejected", "allow_stale", "zeros_matte
 
 
 def row_counts(
-    surveyed: Sequence[Surveyed], accepted: int, changed: Mapping[str, int]
+    profiled: Sequence[ExportProfile], accepted: int, changed: Mapping[str, int]
 ) -> dict[str, int]:
     """accepted + rejected + repeated + skipped = read. Corrections are among the accepted."""
     return {
-        "files": len(surveyed),
-        "read": total(surveyed, "read"),
+        "files": len(profiled),
+        "read": total(profiled, "read"),
         "accepted": accepted,
-        "rejected": total(surveyed, "rejected"),
-        "repeated": total(surveyed, "good") - accepted,
-        "skipped": total(surveyed, "skipped"),
+        "rejected": total(profiled, "rejected"),
+        "repeated": total(profiled, "good") - accepted,
+        "skipped": total(profiled, "skipped"),
         "corrected": changed.get("corrected", 0),
         "reversed": changed.get("reversed", 0),
-        "unknown_category": merged(surveyed, "themes")[UNKNOWN],
+        "unknown_category": merged(profiled, "themes")[UNKNOWN],
     }
 
 
 def summary(
     conf: Settings,
-    surveyed: Sequence[Surveyed],
+    profiled: Sequence[ExportProfile],
     mending: Mending,
     accepted: int,
     changed: Mapping[str, int],
@@ -50,36 +50,36 @@ def summary(
     """`changed` has the counts of `Changes`."""
     if mending.is_undo:
         return _taken_back(mending, changed)
-    counts = row_counts(surveyed, accepted, changed)
+    counts = row_counts(profiled, accepted, changed)
     fates = [f"{counts[fate]:,} {fate}" for fate in ("accepted", "rejected", "repeated", "skipped")]
     if counts["corrected"]:
         fates[0] += f" ({counts['corrected']:,} as corrections)"
-    files = named([found.plan.export for found in surveyed])
+    files = named([found.plan.export for found in profiled])
     lines = [f"Read {counts['read']:,} rows from {files}: {', '.join(fates)}."]
     if mending.taken_back:
         replaced = _taken_back(mending, changed)
         lines, counts = lines + replaced.lines, counts | replaced.counts
-    if left_out := +merged(surveyed, "left_out"):
+    if left_out := +merged(profiled, "left_out"):
         kinds = ", ".join(f"{rows:,} {kind}" for kind, rows in left_out.most_common())
         lines.append(f"Skipped, as they are no purchases: {kinds}.")
     if counts["reversed"]:
         lines.append(f"Purchases that no longer count, as reversed: {counts['reversed']:,}.")
-    faults = [line for found in surveyed for line in found.rejections()]
+    faults = [line for found in profiled for line in found.rejections()]
     lines += [f"Rejected: {fault}." for fault in faults[:3]]
-    if counts["repeated"] and any(map(_may_repeat_by_chance, surveyed)):
+    if counts["repeated"] and any(map(_may_repeat_by_chance, profiled)):
         lines.append(
             "These rows have dates without times and no ids, so two equal purchases in two files "
             "count as one. Say whether files overlap with `transactions.files_overlap`."
         )
-    unknown = {mask(name)[:60]: rows for name, rows in merged(surveyed, "unknown").most_common(20)}
+    unknown = {mask(name)[:60]: rows for name, rows in merged(profiled, "unknown").most_common(20)}
     if unknown:
         examples = ", ".join(f"{name!r} ({rows:,})" for name, rows in list(unknown.items())[:3])
         lines.append(f"{counts['unknown_category']:,} rows are {UNKNOWN}; categories: {examples}.")
-    classes = labels.kept_out(merged(surveyed, "sensitive"), conf.sensitive_themes)
+    classes = labels.kept_out(merged(profiled, "sensitive"), conf.sensitive_themes)
     sensitive = {name: sum(rows.values()) for name, rows in classes.items()}
     details = {
         "unknown_categories": unknown,
-        "rejected": dict(merged(surveyed, "rejected")),
+        "rejected": dict(merged(profiled, "rejected")),
         "left_out": dict(left_out),
         "sensitive": sensitive,
     }
@@ -106,9 +106,9 @@ def some(names: Sequence[str]) -> str:
     return ", ".join(map(short, names[:3])) + more
 
 
-def facts(found: Surveyed) -> dict[str, Any]:
+def facts(found: ExportProfile) -> dict[str, Any]:
     """What `loads` keeps about a file."""
-    counts = found.tally.counts
+    counts = found.stats.counts
     return {
         **how_read(found),
         **identity(found.plan.export),
@@ -170,7 +170,7 @@ def _taken_back(mending: Mending, changed: Mapping[str, int]) -> StepResult:
     return StepResult(lines, row_counts([], 0, {}) | counts)
 
 
-def _may_repeat_by_chance(found: Surveyed) -> bool:
-    rows = found.tally.counts["rows"]
+def _may_repeat_by_chance(found: ExportProfile) -> bool:
+    rows = found.stats.counts["rows"]
     is_said = "files_overlap" in found.plan.source.model_fields_set
     return bool(rows["without_id"]) and not (rows["with_time"] or is_said)

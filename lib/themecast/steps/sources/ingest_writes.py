@@ -9,16 +9,16 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from themecast.ingest import replacing
+from themecast.ingest.profiling import ExportProfile, total
 from themecast.ingest.repeats import ID
-from themecast.ingest.survey import Surveyed, total
 from themecast.steps.sources.ingest_log import LoadLog, among
-from themecast.workspace import Workspace
-from themecast.workspace.tables.ingest import (
+from themecast.tables.ingest import (
     FEED_DAYS,
     REJECTED_ROWS,
     SUPERSEDED_TRANSACTIONS,
     TRANSACTIONS,
 )
+from themecast.workspace import Workspace
 
 _COLUMNS = [column.name for column in TRANSACTIONS.columns]
 
@@ -51,13 +51,17 @@ class Changes:
 
 
 def count_late(
-    workspace: Workspace, load: int, surveyed: Sequence[Surveyed], changes: Changes, start: datetime
+    workspace: Workspace,
+    load: int,
+    profiled: Sequence[ExportProfile],
+    changes: Changes,
+    start: datetime,
 ) -> int:
     """How many rows of a written load count as known from `start`, later than they say."""
     may_be_late = changes.counts.get("corrected") or any(
         total([found], "without_known_at")
-        and found.tally.spans["timestamp"][0] < start.timestamp() * 1e6
-        for found in surveyed
+        and found.stats.spans["timestamp"][0] < start.timestamp() * 1e6
+        for found in profiled
     )
     if not may_be_late:  # a usual night, which is spared the query
         return 0

@@ -12,10 +12,10 @@ from pathlib import Path
 from typing import Any
 from zoneinfo import available_timezones
 
+from themecast.atomic import atomic_write
 from themecast.config.base import is_uri, unfit_for_tables
 from themecast.config.load import UNANSWERED, validate
 from themecast.config.transactions import TransactionSource
-from themecast.drafts import drafted
 from themecast.errors import ThemecastError
 from themecast.ingest.blocks import read_all
 from themecast.ingest.currencies import names_minor_units
@@ -23,16 +23,16 @@ from themecast.ingest.files import Export, find_exports
 from themecast.ingest.guards import check_load
 from themecast.ingest.labels import Labeller, tidy_codes
 from themecast.ingest.meanings import word_key
-from themecast.ingest.plan import Plan, plan_for
+from themecast.ingest.plan import ReadPlan, plan_for
+from themecast.ingest.profiling import (
+    BlockStats,
+    ExportProfile,
+    evidence,
+    profile,
+    profile_block,
+)
 from themecast.ingest.propose import Proposal, propose
 from themecast.ingest.rows import Rows
-from themecast.ingest.survey import (
-    BlockTally,
-    Surveyed,
-    evidence,
-    survey,
-    tally_block,
-)
 from themecast.ingest.text import key, mask
 from themecast.ingest.themes import UNKNOWN
 from themecast.ingest.time_marks import NAMES_UTC
@@ -200,7 +200,7 @@ def _with_trial_answers(
 def _write(target: Path, text: str) -> None:
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
-        with drafted(target) as draft:
+        with atomic_write(target) as draft:
             draft.write_text(text, encoding="utf-8")
         if not (ignored := target.with_name(".gitignore")).exists():
             ignored.write_text("# It holds card data.\n/workspace/\n")
@@ -208,29 +208,29 @@ def _write(target: Path, text: str) -> None:
         raise ThemecastError(f"Cannot write {target}: {error.strerror}.") from None
 
 
-def _sample(exports: Sequence[Export], source: TransactionSource) -> Surveyed:
-    """A survey of the first part of the largest export."""
+def _sample(exports: Sequence[Export], source: TransactionSource) -> ExportProfile:
+    """A profile of the first part of the largest export."""
     plans = [plan_for(export, source, FIELDS) for export in exports]
     inspect = Feed(source, Labeller.of("builtin")).inspect
 
     def count_categories(rows: Rows) -> None:
         inspect(rows)
-        rows.tally.count_values("categories", tidy_codes(rows.values["category"]))
+        rows.stats.count_values("categories", tidy_codes(rows.values["category"]))
 
-    def run(plans: Sequence[Plan]) -> Iterator[BlockTally]:
+    def run(plans: Sequence[ReadPlan]) -> Iterator[BlockStats]:
         for plan in plans:
             head = islice(read_all(replace(plan, in_one_block=True)), _SAMPLE_CHUNKS)
-            yield tally_block(plan, (plan.export.name, 0), head, count_categories)
+            yield profile_block(plan, (plan.export.name, 0), head, count_categories)
 
-    return survey([max(plans, key=lambda plan: plan.export.size)], run)[0]
+    return profile([max(plans, key=lambda plan: plan.export.size)], run)[0]
 
 
-def _options(found: Surveyed) -> dict[str, Any]:
+def _options(found: ExportProfile) -> dict[str, Any]:
     """What this export shows, written down so that a later small file need not show it."""
-    tally, answers = found.tally, evidence(found.tally)
-    rows = tally.counts["rows"]
+    stats, answers = found.stats, evidence(found.stats)
+    rows = stats.counts["rows"]
     goes_by_sign = "direction" not in found.plan.layout.positions
-    shows_order = tally.counts["order"] and len(answers["order"]) == 1
+    shows_order = stats.counts["order"] and len(answers["order"]) == 1
     return {
         "date_format": _DATE_FORMATS[min(answers["order"])] if shows_order else None,
         "decimal": min(answers["decimal"]) if len(answers["decimal"]) == 1 else None,
@@ -238,9 +238,9 @@ def _options(found: Surveyed) -> dict[str, Any]:
     }
 
 
-def _themes(found: Surveyed) -> tuple[str, str]:
+def _themes(found: ExportProfile) -> tuple[str, str]:
     """The `themes` setting, and the commonest theme that a campaign may use under it."""
-    counts = found.tally.counts
+    counts = found.stats.counts
     is_own = counts["themes"][UNKNOWN] > _MOST_UNKNOWN * counts["rows"]["good"]
     labeller = Labeller.of("as_given" if is_own else "builtin")
     usable = (
@@ -251,8 +251,8 @@ def _themes(found: Surveyed) -> tuple[str, str]:
     return "as_given" if is_own else "builtin", next(usable, "Hotels")
 
 
-def _day_after(found: Surveyed) -> date | None:
-    spans = found.tally.spans
+def _day_after(found: ExportProfile) -> date | None:
+    spans = found.stats.spans
     if span := spans.get("stated_known_at") or spans.get("timestamp"):
         return datetime.fromtimestamp(span[1] / 1e6, UTC).date() + timedelta(1)
     return None

@@ -13,8 +13,8 @@ import pyarrow as pa
 from themecast.ingest.labels import MAX_THEMES, Labeller
 from themecast.ingest.text import without_cards
 from themecast.steps.sources.ingest_log import LoadLog
+from themecast.tables.ingest import LOADS, SUPERSEDED_TRANSACTIONS, THEMES, TRANSACTIONS
 from themecast.workspace import Workspace
-from themecast.workspace.tables.ingest import LOADS, SUPERSEDED_TRANSACTIONS, THEMES, TRANSACTIONS
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame

@@ -10,14 +10,14 @@ from typing import Any
 
 from themecast.ingest.forgotten import digest
 from themecast.ingest.loose_ids import loose
+from themecast.runtime.local_upkeep import upkeep_of
 from themecast.steps.base import StepResult, exclusive, step
 from themecast.steps.reports.report_files import remove_customer_pages
 from themecast.steps.upkeep.forget_quotes import QUOTING, remove_quotes
 from themecast.steps.upkeep.forgotten import given_ids, near_ids
+from themecast.tables.all import TABLES
+from themecast.tables.runs import FORGOTTEN_CUSTOMERS
 from themecast.workspace import Workspace
-from themecast.workspace.local_upkeep import upkeep_of
-from themecast.workspace.tables.all import TABLES
-from themecast.workspace.tables.runs import FORGOTTEN_CUSTOMERS
 
 log = logging.getLogger(__name__)
 

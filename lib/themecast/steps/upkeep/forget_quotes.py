@@ -10,11 +10,11 @@ import pyarrow as pa
 from themecast.ingest.forgotten import GONE, Forgotten
 from themecast.ingest.text import mask
 from themecast.steps.upkeep.forgotten import forgotten_in
+from themecast.tables import Table
+from themecast.tables.decisions import CAMPAIGNS
+from themecast.tables.ingest import LOADS, REJECTED_ROWS
+from themecast.tables.runs import RUNS
 from themecast.workspace import Workspace
-from themecast.workspace.tables import Table
-from themecast.workspace.tables.decisions import CAMPAIGNS
-from themecast.workspace.tables.ingest import LOADS, REJECTED_ROWS
-from themecast.workspace.tables.runs import RUNS
 
 QUOTING = (REJECTED_ROWS, RUNS, LOADS, CAMPAIGNS)
 

@@ -12,12 +12,12 @@ from themecast.errors import ThemecastError
 from themecast.ingest.forgotten import Forgotten
 from themecast.ingest.loose_ids import loose, loose_column
 from themecast.ingest.text import tidy_ids
+from themecast.tables.ingest import CUSTOMERS, TRANSACTIONS
+from themecast.tables.lists import UNSUBSCRIBES
+from themecast.tables.outcomes import REPORTED_OUTCOMES
+from themecast.tables.products import HOLDINGS
+from themecast.tables.runs import FORGOTTEN_CUSTOMERS
 from themecast.workspace import Workspace
-from themecast.workspace.tables.ingest import CUSTOMERS, TRANSACTIONS
-from themecast.workspace.tables.lists import UNSUBSCRIBES
-from themecast.workspace.tables.outcomes import REPORTED_OUTCOMES
-from themecast.workspace.tables.products import HOLDINGS
-from themecast.workspace.tables.runs import FORGOTTEN_CUSTOMERS
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame

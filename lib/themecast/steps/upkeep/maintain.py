@@ -3,12 +3,12 @@
 import logging
 from datetime import date, timedelta
 
+from themecast.runtime.local_upkeep import upkeep_of
 from themecast.steps.base import StepResult, step
 from themecast.steps.nights import NIGHT_STEPS, finished_days, latest_night
+from themecast.tables import Table
+from themecast.tables.all import TABLES
 from themecast.workspace import Workspace
-from themecast.workspace.local_upkeep import upkeep_of
-from themecast.workspace.tables import Table
-from themecast.workspace.tables.all import TABLES
 
 log = logging.getLogger(__name__)
 

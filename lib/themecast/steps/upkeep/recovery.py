@@ -8,12 +8,12 @@ import json
 import logging
 from datetime import date
 
+from themecast.runtime.local_upkeep import upkeep_of
 from themecast.steps.base import StepResult, step
+from themecast.tables.decisions import CAMPAIGNS, DECISIONS
+from themecast.tables.learning import SENDS
+from themecast.tables.runs import FORGOTTEN_CUSTOMERS
 from themecast.workspace import Workspace
-from themecast.workspace.local_upkeep import upkeep_of
-from themecast.workspace.tables.decisions import CAMPAIGNS, DECISIONS
-from themecast.workspace.tables.learning import SENDS
-from themecast.workspace.tables.runs import FORGOTTEN_CUSTOMERS
 
 log = logging.getLogger(__name__)
 

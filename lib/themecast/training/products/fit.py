@@ -15,7 +15,7 @@ from themecast.errors import ThemecastError
 from themecast.models import attributes
 from themecast.models.products.base import NETWORKS, ProductCard, ProductModel
 from themecast.models.products.inputs import describe_for_article
-from themecast.models.products.panel import Panel
+from themecast.models.products.panel import HoldingsPanel
 from themecast.training.distributed import train_on_workers
 from themecast.training.products.fit_rivals import fit_rival, rates
 from themecast.training.products.shards import MonthSplit, Panels
@@ -57,7 +57,7 @@ def fit(
 
 
 def describe(
-    name: str, parameters: Mapping[str, Any], sample: Panel, split: MonthSplit
+    name: str, parameters: Mapping[str, Any], sample: HoldingsPanel, split: MonthSplit
 ) -> ProductCard:
     """A model's card, from the training months alone."""
     assert sample.span.end <= split.held_out[0]
@@ -88,7 +88,7 @@ def schedule_of(card: ProductCard) -> Schedule:
     return Schedule.of(whole | card.parameters)
 
 
-def _commonest_themes(sample: Panel, last: int, most: int) -> tuple[str, ...]:
+def _commonest_themes(sample: HoldingsPanel, last: int, most: int) -> tuple[str, ...]:
     """By name. A theme with very few customers could identify one, and is never saved."""
     bought, count = sample.spending, len(sample.spending.names)
     pairs = (bought.customer.astype(np.int64) * count + bought.theme)[bought.step < last]

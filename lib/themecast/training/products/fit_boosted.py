@@ -10,18 +10,18 @@ import xgboost
 
 from themecast.models.boosted import as_array
 from themecast.models.products.base import ProductCard
-from themecast.models.products.boosted import Boosted, feature_rows
-from themecast.models.products.inputs import Inputs
-from themecast.models.products.panel import Panel
+from themecast.models.products.boosted import BoostedProducts, feature_rows
+from themecast.models.products.inputs import ProductInputs
+from themecast.models.products.panel import HoldingsPanel
 from themecast.training.products.shards import MonthSplit
 
 _PATIENCE = 8
 _FEWEST_IDLE = 2_000
 
 
-def fit_boosted(card: ProductCard, sample: Panel, split: MonthSplit) -> Boosted:
+def fit_boosted(card: ProductCard, sample: HoldingsPanel, split: MonthSplit) -> BoostedProducts:
     """Validation chooses the number of trees. They are then grown again, with its months too."""
-    settings, inputs = card.parameters, Inputs.of(card, sample)
+    settings, inputs = card.parameters, ProductInputs.of(card, sample)
     given = {
         "objective": "multi:softprob",
         "num_class": len(card.products) + 1,
@@ -45,11 +45,11 @@ def fit_boosted(card: ProductCard, sample: Panel, split: MonthSplit) -> Boosted:
     trees = trial.best_iteration + 1
     rows, basket = _rows(card, sample, inputs, split.training + split.validation)
     card = replace(card, parameters=settings | {"basket": basket}, figures={"trees": float(trees)})
-    return Boosted(card, {"booster": as_array(xgboost.train(given, rows, trees))})
+    return BoostedProducts(card, {"booster": as_array(xgboost.train(given, rows, trees))})
 
 
 def _rows(
-    card: ProductCard, sample: Panel, inputs: Inputs, months: Sequence[int]
+    card: ProductCard, sample: HoldingsPanel, inputs: ProductInputs, months: Sequence[int]
 ) -> tuple[xgboost.DMatrix, float]:
     """The rows, weighted back to their true shares, and how many there are to a case."""
     cases, rng = sample.cases(months), np.random.default_rng(card.parameters["seed"])

@@ -10,9 +10,9 @@ import numpy as np
 from scipy.special import logit
 
 from themecast.models.products.base import ProductCard, ProductModel
-from themecast.models.products.inputs import Inputs
-from themecast.models.products.panel import Cases, Panel
-from themecast.models.products.rivals import Frequency, Popularity, Transitions
+from themecast.models.products.inputs import ProductInputs
+from themecast.models.products.panel import HoldingsPanel, PanelCases
+from themecast.models.products.rivals import Popularity, ProductFrequency, Transitions
 from themecast.training.products.judge import acquiring, truth_of
 from themecast.training.products.shards import MonthSplit
 
@@ -25,12 +25,12 @@ _GRIDS: dict[str, dict[str, tuple[float, ...]]] = {
 _TUNING_CASES = 5_000
 
 
-def fit_rival(card: ProductCard, sample: Panel, split: MonthSplit) -> ProductModel:
+def fit_rival(card: ProductCard, sample: HoldingsPanel, split: MonthSplit) -> ProductModel:
     """Tune on the validation months, and then count again with those months included."""
     cases = acquiring(sample, sample.cases(split.validation))
     cases = cases.take(np.sort(np.random.default_rng(0).permutation(cases.size)[:_TUNING_CASES]))
-    truth, inputs = truth_of(sample, cases), Inputs.of(card, sample).take(cases.customer)
-    own = Cases(np.arange(cases.size), cases.step)
+    truth, inputs = truth_of(sample, cases), ProductInputs.of(card, sample).take(cases.customer)
+    own = PanelCases(np.arange(cases.size), cases.step)
     tuned = max(
         _variants(card, sample, split.training),
         key=lambda model: truth.mrr(model.predict(inputs, own)),
@@ -39,7 +39,9 @@ def fit_rival(card: ProductCard, sample: Panel, split: MonthSplit) -> ProductMod
     return _model(*_counted(card, sample, months), tuned)
 
 
-def rates(panel: Panel, months: Sequence[int]) -> tuple[tuple[float, ...], tuple[float, ...]]:
+def rates(
+    panel: HoldingsPanel, months: Sequence[int]
+) -> tuple[tuple[float, ...], tuple[float, ...]]:
     """Each product's monthly rate of being acquired, and of being kept. Never 0 or 1."""
     cases = panel.cases(months)
     before, after = panel.held[cases], panel.held[cases.following]
@@ -49,7 +51,9 @@ def rates(panel: Panel, months: Sequence[int]) -> tuple[tuple[float, ...], tuple
     return tuple(acquire.tolist()), tuple(keep.tolist())
 
 
-def _variants(card: ProductCard, sample: Panel, months: Sequence[int]) -> Iterator[ProductModel]:
+def _variants(
+    card: ProductCard, sample: HoldingsPanel, months: Sequence[int]
+) -> Iterator[ProductModel]:
     grid = _GRIDS[card.name]
     for recent in _RECENT_MONTHS:
         counted = _counted(card, sample, months[-recent:])
@@ -58,7 +62,7 @@ def _variants(card: ProductCard, sample: Panel, months: Sequence[int]) -> Iterat
 
 
 def _counted(
-    card: ProductCard, sample: Panel, months: Sequence[int]
+    card: ProductCard, sample: HoldingsPanel, months: Sequence[int]
 ) -> tuple[ProductCard, np.ndarray]:
     """The card with these months' rates, and (2, 2, products, products) counts.
 
@@ -78,7 +82,7 @@ def _counted(
 def _model(card: ProductCard, counts: np.ndarray, tuned: dict[str, float]) -> ProductModel:
     card = replace(card, parameters=card.parameters | tuned)
     if card.name != "transitions":
-        return (Frequency if card.name == "frequency" else Popularity)(card, {})
+        return (ProductFrequency if card.name == "frequency" else Popularity)(card, {})
     usual, (moves, chances) = np.array([[card.acquire_rates], [card.keep_rates]]), counts
     smoothed = (moves + tuned["prior"] * usual) / (chances + tuned["prior"])
     return Transitions(card, {"shifts": logit(smoothed) - logit(usual)})

@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 
 from themecast.models.products.base import ProductModel, card_of, from_files
-from themecast.models.products.panel import Panel, Span
+from themecast.models.products.panel import HoldingsPanel, Span
 from themecast.training.products.recommend import latest_cases, recommendations
 from themecast.training.pyfunc import contents
 
@@ -42,7 +42,7 @@ def signature(files: Mapping[str, bytes]) -> Any:
     return ModelSignature(Schema(inputs), Schema(outputs))
 
 
-class _Predictor:
+class _ProductPredictor:
     def __init__(self, model: ProductModel, absent_holds_nothing: bool) -> None:
         self.model, self._absent_holds_nothing = model, absent_holds_nothing
 
@@ -67,10 +67,10 @@ class _Predictor:
             columns["attributes"] = pa.Table.from_pandas(values, kinds, False).to_struct_array()
         seen = tuple(np.unique(months).tolist())
         span = Span(seen[0], seen[-1] + 1, card.products, seen, self._absent_holds_nothing)
-        panel = Panel.from_arrow(pa.table(columns), span)
+        panel = HoldingsPanel.from_arrow(pa.table(columns), span)
         return recommendations(self.model, panel, latest_cases(panel)).to_pandas()
 
 
-def _load_pyfunc(path: str, model_config: dict[str, Any]) -> _Predictor:
+def _load_pyfunc(path: str, model_config: dict[str, Any]) -> _ProductPredictor:
     """MLflow's entry point."""
-    return _Predictor(from_files(contents(Path(path))), **model_config)
+    return _ProductPredictor(from_files(contents(Path(path))), **model_config)

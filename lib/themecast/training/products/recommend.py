@@ -5,25 +5,25 @@ import pyarrow as pa
 
 from themecast.evaluation.products import ranked
 from themecast.models.products.base import ProductModel
-from themecast.models.products.inputs import Inputs
-from themecast.models.products.panel import Cases, Panel
+from themecast.models.products.inputs import ProductInputs
+from themecast.models.products.panel import HoldingsPanel, PanelCases
 
 GONE_AFTER = 12
 """A customer whose holdings have been unknown for this many months has left the bank."""
 
 
-def latest_cases(panel: Panel) -> Cases:
+def latest_cases(panel: HoldingsPanel) -> PanelCases:
     """A case for each customer who is still there, at the panel's last month."""
     rows, last = panel.attribute_rows, panel.known.shape[1] - 1
     earlier = rows[:, last - GONE_AFTER] if last >= GONE_AFTER else -1
     is_there = (rows[:, last] != earlier) | panel.span.absent_holds_nothing
     (customers,) = np.nonzero(is_there)
-    return Cases(customers, np.full(len(customers), last))
+    return PanelCases(customers, np.full(len(customers), last))
 
 
-def recommendations(model: ProductModel, panel: Panel, cases: Cases) -> pa.RecordBatch:
+def recommendations(model: ProductModel, panel: HoldingsPanel, cases: PanelCases) -> pa.RecordBatch:
     """A row per case and product not held: `customer_id`, `rank`, `product`, `probability`."""
-    chances, lacks = model.predict(Inputs.of(model.card, panel), cases), ~panel.held[cases]
+    chances, lacks = model.predict(ProductInputs.of(model.card, panel), cases), ~panel.held[cases]
     order = ranked(chances, lacks)
     case, place = np.nonzero(np.take_along_axis(lacks, order, axis=1))
     return pa.record_batch(

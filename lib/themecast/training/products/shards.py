@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 import pyarrow.parquet as pq
 
 from themecast.errors import ThemecastError
-from themecast.models.products.panel import Panel, Span, month_name
+from themecast.models.products.panel import HoldingsPanel, Span, month_name
 
 _KEPT_SHARDS = 2
 
@@ -43,7 +43,9 @@ class Panels:
 
     paths: tuple[str, ...]
     span: Span
-    _kept: dict[int, Panel] = field(default_factory=dict, init=False, repr=False, compare=False)
+    _kept: dict[int, HoldingsPanel] = field(
+        default_factory=dict, init=False, repr=False, compare=False
+    )
 
     def __len__(self) -> int:
         return len(self.paths)
@@ -55,10 +57,12 @@ class Panels:
         """The same files, of which no row from this month on is ever read."""
         return Panels(self.paths, replace(self.span, end=month))
 
-    def panel(self, number: int) -> Panel:
+    def panel(self, number: int) -> HoldingsPanel:
         if number in self._kept:
             return self._kept[number]
-        panel = Panel.from_arrow(pq.read_table(self.paths[number], partitioning=None), self.span)
+        panel = HoldingsPanel.from_arrow(
+            pq.read_table(self.paths[number], partitioning=None), self.span
+        )
         if len(self._kept) < _KEPT_SHARDS:
             self._kept[number] = panel
         return panel

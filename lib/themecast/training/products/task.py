@@ -13,9 +13,9 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from themecast.models.products.base import ProductCard
-from themecast.models.products.inputs import Inputs
+from themecast.models.products.inputs import ProductInputs
 from themecast.models.products.neural import build
-from themecast.models.products.panel import Cases, Panel
+from themecast.models.products.panel import HoldingsPanel, PanelCases
 from themecast.training.products.shards import MonthSplit, Panels
 from themecast.training.workers import Worker
 
@@ -33,7 +33,7 @@ class NextProductTask:
     card: ProductCard
     panels: Panels
     split: MonthSplit
-    _inputs: dict[int, Inputs] = field(default_factory=dict, init=False)
+    _inputs: dict[int, ProductInputs] = field(default_factory=dict, init=False)
 
     def network(self) -> nn.Module:
         network = build(self.card)
@@ -71,14 +71,16 @@ class NextProductTask:
     ) -> Iterator[Batch]:
         panel, size = self.panels.panel(shard), self.card.parameters["batch_size"]
         if shard not in self._inputs:
-            self._inputs = {shard: Inputs.of(self.card, panel)}
+            self._inputs = {shard: ProductInputs.of(self.card, panel)}
         for inputs, cases in self._inputs[shard].parts(self._cases(panel, months, rng)):
             cases = cases.take(rng.permutation(cases.size))
             arrays = (*self._read(inputs, cases), inputs.held[cases.following].astype(np.float32))
             split = (torch.from_numpy(x).tensor_split(ceil(cases.size / size)) for x in arrays)
             yield from zip(*split, strict=True)
 
-    def _cases(self, panel: Panel, months: Sequence[int], rng: np.random.Generator) -> Cases:
+    def _cases(
+        self, panel: HoldingsPanel, months: Sequence[int], rng: np.random.Generator
+    ) -> PanelCases:
         """The customers in random order, each with their cases together."""
         cases, place = panel.cases(months), rng.permutation(len(panel))
         if self.card.name == "article":

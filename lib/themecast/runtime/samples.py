@@ -1,0 +1,74 @@
+"""A bounded sample of a day's customers, which is the same whatever the partitioning.
+
+A customer is in a sample of one in `every` if Spark's hash of the id divides by `every`. Buckets
+go by the same hash, so in a local folder most of a large day's files need not be opened.
+"""
+
+from __future__ import annotations
+
+from datetime import date
+from math import ceil, gcd
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+
+from themecast.features.ragged import Ragged
+from themecast.runtime.bucket_files import BUCKET_NAME, dataset_of
+from themecast.runtime.buckets import Stored
+
+if TYPE_CHECKING:
+    from themecast.workspace.workspace import Workspace
+
+SAMPLE = 6_000
+"""About the most customers in a sample."""
+_RICH_IN_DIVISORS = (1, 2, 4, 6, 12, 24, 36, 60, 120, 180, 240, 360, 720, 840, 1_680, 2_520)
+
+
+def one_in(customers: int) -> int:
+    """How thinly to sample so many customers."""
+    least, last = customers / SAMPLE, _RICH_IN_DIVISORS[-1]
+    return next((n for n in _RICH_IN_DIVISORS if n >= least), last * ceil(least / last))
+
+
+def sample(workspace: Workspace, stored: Stored, every: int) -> pa.Table:
+    """The sampled customers' rows, in the order of their ids."""
+    if root := workspace.local_path(stored.table, to_read=True):
+        schema = pa.schema(map(stored.table.arrow_schema.field, stored.columns))
+        rows = _from_files(root, stored.as_of, schema, every)
+    else:
+        rows = stored.frame(workspace).where(f"pmod(hash(customer_id), {every}) = 0").toArrow()
+    return rows.sort_by("customer_id").combine_chunks()
+
+
+def _from_files(root: str, as_of: date, schema: pa.Schema, every: int) -> pa.Table:
+    day = dataset_of(root, [("as_of", "=", as_of)])
+    parts = []
+    for file in day.get_fragments():
+        named = BUCKET_NAME.search(file.path)
+        if not named or int(named[1]) % gcd(int(named[2]), every) == 0:
+            for batch in file.to_batches(schema=schema):
+                parts.append(batch.filter(spark_hash(batch["customer_id"]) % every == 0))
+    return pa.Table.from_batches(parts, schema)
+
+
+def spark_hash(texts: pa.Array) -> np.ndarray:
+    """Spark's `hash` of each text: Murmur3, but with each trailing byte mixed in by itself."""
+    packed = Ragged.from_binary(texts, np.dtype(np.int8))
+    starts, lengths = packed.offsets[:-1], packed.lengths
+    state, done = np.full(len(texts), 42, np.uint32), np.zeros(len(texts), np.int64)
+    for width, kind in ((4, "<u4"), (1, "i1")):
+        while len(at := np.flatnonzero(lengths - done >= width)):
+            word = packed.values[(starts + done)[at, None] + np.arange(width)].view(kind)[:, 0]
+            mixed = _rotated(word.astype(np.uint32) * np.uint32(0xCC9E2D51), 15)
+            turned = _rotated(state[at] ^ mixed * np.uint32(0x1B873593), 13)
+            state[at] = turned * np.uint32(5) + np.uint32(0xE6546B64)
+            done[at] += width
+    state ^= lengths.astype(np.uint32)
+    for shift, factor in ((16, 0x85EBCA6B), (13, 0xC2B2AE35), (16, 1)):
+        state = (state ^ state >> shift) * np.uint32(factor)
+    return state.view(np.int32)
+
+
+def _rotated(words: np.ndarray, by: int) -> np.ndarray:
+    return words << by | words >> (32 - by)

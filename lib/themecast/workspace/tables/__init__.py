@@ -1,5 +1,0 @@
-"""Table schemas: one module per stage."""
-
-from themecast.workspace.tables.schema import Column, Table
-
-__all__ = ["Column", "Table"]
