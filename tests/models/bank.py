@@ -8,8 +8,8 @@ from uuid import uuid4
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from benchmarks.timelines import event_rows, simulated
 
+from benchmarks.event_shards import event_rows, simulated
 from themecast.config.features import Features
 from themecast.config.models import Models
 from themecast.features.definitions import HistoryLimits
