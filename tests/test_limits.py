@@ -58,9 +58,9 @@ def test_campaigns(tmp_path, name):
         (tmp_path / name).write_text("\n".join(lines) if "csv" in name else yaml.dump(listed))
         return load_campaigns(load_settings({"workspace": "w", "campaigns": tmp_path / name}))
 
-    assert len(loaded(200)) == 200
-    with pytest.raises(ThemecastError, match=f"{name}: there are 201 .* between 1 and 200"):
-        loaded(201)
+    assert len(loaded(1000)) == 1000
+    with pytest.raises(ThemecastError, match=f"{name}: there are 1,001 .* between 1 and 1,000"):
+        loaded(1001)
 
 
 def test_themes():

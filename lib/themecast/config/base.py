@@ -9,6 +9,8 @@ from pydantic import (
     BaseModel,
     BeforeValidator,
     ConfigDict,
+    Field,
+    StringConstraints,
     ValidationError,
     ValidationInfo,
     ValidatorFunctionWrapHandler,
@@ -80,6 +82,17 @@ def listed(given: Any) -> Any:
 Item = TypeVar("Item")
 Listed = Annotated[tuple[Item, ...], BeforeValidator(listed)]
 """A list, which may be written as its one item."""
+
+
+def no_flag(given: Any) -> Any:
+    if isinstance(given, bool):
+        raise ValueError("give a number, not yes or no.")
+    return given
+
+
+Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
+Names = Listed[Name]
+Share = Annotated[float, BeforeValidator(no_flag), Field(ge=0, le=1)]
 
 
 def is_uri(location: str) -> bool:

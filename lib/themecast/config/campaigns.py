@@ -1,6 +1,7 @@
 """A campaign and its rules."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
@@ -9,25 +10,27 @@ from typing import Annotated, Any, Self
 
 from pydantic import (
     BeforeValidator,
+    ConfigDict,
     Discriminator,
     Field,
+    SerializerFunctionWrapHandler,
     StringConstraints,
     Tag,
+    TypeAdapter,
+    model_serializer,
     model_validator,
 )
 
-from themecast.config.base import Listed, Section, listed
+from themecast.config.audiences import Audience, AudienceSource, PurchaseRule
+from themecast.config.base import Listed, Section, listed, no_flag
+from themecast.config.base import Name as Name
+from themecast.config.base import Names as Names
+from themecast.config.base import Share as Share
 from themecast.config.sources import Source
 
-MAX_CAMPAIGNS = 200
+MAX_CAMPAIGNS = 1_000
 MAX_OFFERS = 8
 WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
-
-
-def _no_flag(given: Any) -> Any:
-    if isinstance(given, bool):
-        raise ValueError("give a number, not yes or no.")
-    return given
 
 
 def _weekday(given: str) -> int:
@@ -50,18 +53,33 @@ def _weekdays(given: Any) -> tuple[str, ...]:
     return tuple(WEEKDAYS[day] for day in sorted(days))
 
 
-Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
-Names = Listed[Name]
-Count = Annotated[int, BeforeValidator(_no_flag), Field(ge=0, le=10**12)]
-Days = Annotated[int, BeforeValidator(_no_flag), Field(ge=0, le=36_500)]
-Share = Annotated[float, BeforeValidator(_no_flag), Field(ge=0, le=1)]
+def one_or_several(given: Any) -> str | tuple[str, ...] | None:
+    """Names as `theme` and `merchant` hold them."""
+    names = tuple(dict.fromkeys(_NAMES.validate_python(() if given is None else given)))
+    return names[0] if len(names) == 1 else names or None
+
+
+_NAMES: TypeAdapter[tuple[str, ...]] = TypeAdapter(
+    Names, config=ConfigDict(coerce_numbers_to_str=True)
+)
+OneOrSeveral = Annotated[str | tuple[str, ...] | None, BeforeValidator(one_or_several)]
+"""A list of one name is kept as that name, and an empty one as None."""
+Count = Annotated[int, BeforeValidator(no_flag), Field(ge=0, le=10**12)]
+Days = Annotated[int, BeforeValidator(no_flag), Field(ge=0, le=36_500)]
 Money = Annotated[Decimal, Field(ge=0, le=10**12)]
 Price = Annotated[Money, Field(decimal_places=6)]
 
 
-def subject_of(theme: str | None, product: str | None) -> str | None:
-    """What a campaign is scored on. A product is marked, since a theme may have its name."""
-    return f"product: {product}" if product else theme
+def subject_of(
+    theme: str | Sequence[str] | None,
+    product: str | None,
+    merchant: str | Sequence[str] | None = None,
+) -> str | None:
+    """What a campaign is scored on. Products and merchants are marked: a theme may share a name."""
+    if product:
+        return f"product: {product}"
+    names = " + ".join(sorted(listed(merchant or theme or ())))
+    return f"merchant: {names}" if merchant else names or None
 
 
 class Offer(Section):
@@ -100,8 +118,10 @@ class Campaign(Section):
     """Case and punctuation do not count. To rename a campaign, give its old name in `formerly`."""
     formerly: Names = ()
     """Its earlier names, oldest first. Messages, spend, suppression and holdout carry over."""
-    theme: Name | None = None
-    """A customer's score is the chance of spending in this theme within the scoring window."""
+    theme: OneOrSeveral = None
+    """One or a list. The score is the chance of spending in any within the scoring window."""
+    merchant: OneOrSeveral = None
+    """In place of `theme`: one merchant or a list, by their cleaned names."""
     product: Name | None = None
     """In place of `theme`: the score is the chance of acquiring this product within that window."""
     value: Money | None = None
@@ -124,6 +144,8 @@ class Campaign(Section):
     """English day names, or a range such as `Mon-Fri`, in the customer's zone. Left out, all."""
     channels: Names = ()
     """Left out, every channel."""
+    audience: Audience = ()
+    """A file or table of customers, or words such as `new` or `lapsed for 90 days`; or a list."""
     eligibility: Annotated[str, StringConstraints(strip_whitespace=True)] = ""
     """A SQL condition over attributes and features, such as `count_90d['Hotels'] = 0`."""
     min_score: Share = 0.0
@@ -153,10 +175,11 @@ class Campaign(Section):
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
+        about = [name for name in ("theme", "merchant", "product") if getattr(self, name)]
         faults = {
-            "needs a `theme` or a `product`": not self.subject
-            and (not self.mandatory or self.min_score > 0),
-            "has both a `theme` and a `product`; keep one": self.theme and self.product,
+            "has a `min_score`, so it needs a `theme`, a `merchant` or a `product`": not about
+            and self.min_score > 0,
+            f"has both a `{'` and a `'.join(about)}`; keep one": len(about) > 1,
             "needs a `value`": self.value is None and not self.mandatory,
             "has both an `offer` and `offers`; keep one": self.offer and self.offers,
             "has its `end` before its `start`": self.start and self.end and self.end < self.start,
@@ -169,9 +192,38 @@ class Campaign(Section):
             raise ValueError(f"campaign {self.name!r} {'; it '.join(found)}.")
         return self
 
+    @model_serializer(mode="wrap")
+    def _without_empty_audience(self, handler: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """What is written can be read again, though an empty `audience` is refused."""
+        written: dict[str, Any] = handler(self)
+        return {name: v for name, v in written.items() if v or name not in ("audience", "merchant")}
+
+    @property
+    def themes(self) -> tuple[str, ...]:
+        return tuple(listed(self.theme or ()))
+
+    @property
+    def merchants(self) -> tuple[str, ...]:
+        return tuple(listed(self.merchant or ()))
+
     @property
     def subject(self) -> str | None:
-        return subject_of(self.theme, self.product)
+        return subject_of(self.theme, self.product, self.merchant)
+
+    @property
+    def audience_rules(self) -> tuple[PurchaseRule, ...]:
+        """A customer must meet all of them."""
+        return tuple(term for term in self.audience if isinstance(term, PurchaseRule))
+
+    @property
+    def audience_lists(self) -> tuple[AudienceSource, ...]:
+        """A customer must be on one of them, if there are any."""
+        return tuple(term for term in self.audience if isinstance(term, AudienceSource))
+
+    @property
+    def is_restricted(self) -> bool:
+        """Whether it is open to some customers only."""
+        return bool(self.audience or self.eligibility)
 
     @property
     def all_names(self) -> tuple[str, ...]:

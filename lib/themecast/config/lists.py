@@ -4,8 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Discriminator, Field, Tag
 
-from themecast.config.base import Listed
-from themecast.config.campaigns import Name, Names, Share
+from themecast.config.base import Listed, Name, Names, Share
 from themecast.config.sources import Source
 
 

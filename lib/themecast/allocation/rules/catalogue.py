@@ -39,7 +39,7 @@ def load_campaigns(conf: Settings) -> tuple[Campaign, ...]:
     is_whole = not faults
     if conf.campaigns and is_whole and not 0 < len(placed) <= MAX_CAMPAIGNS:
         raise ThemecastError(
-            f"{source}: there are {len(placed):,} campaigns. Give between 1 and {MAX_CAMPAIGNS}."
+            f"{source}: there are {len(placed):,} campaigns. Give between 1 and {MAX_CAMPAIGNS:,}."
         )
     names = _spellings(((place, campaign.name) for place, campaign in placed), faults)
     channels = _spellings((("settings: channels", name) for name in conf.channels), faults)

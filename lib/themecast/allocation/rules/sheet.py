@@ -3,8 +3,10 @@
 import re
 from collections.abc import Callable, Iterator
 from difflib import get_close_matches
+from pathlib import Path
 from typing import Any
 
+from themecast.config.base import is_uri
 from themecast.config.campaigns import Campaign, CampaignFile
 from themecast.config.load import validate
 from themecast.errors import ThemecastError
@@ -14,7 +16,8 @@ from themecast.ingest.small import read_small_table
 _FIELDS = (
     Field("name", required=True, spellings=("campaign", "campaign name")),
     Field("formerly", spellings=("former name", "former names", "old name")),
-    Field("theme"),
+    Field("theme", spellings=("themes",)),
+    Field("merchant", spellings=("merchants",)),
     Field("product"),
     Field("value", "number", spellings=("value per conversion",)),
     Field("cost", "number", spellings=("cost per message",)),
@@ -26,6 +29,7 @@ _FIELDS = (
     Field("end", "date", spellings=("end date",)),
     Field("weekdays", spellings=("weekday", "days of the week")),
     Field("channels", spellings=("channel",)),
+    Field("audience"),
     Field("eligibility"),
     Field("min_score", "number", spellings=("minimum score",)),
     Field("quota", "integer", spellings=("daily maximum", "daily quota", "quota per day")),
@@ -45,6 +49,7 @@ _FIELDS = (
 
 def read_sheet(source: CampaignFile, faults: list[str]) -> Iterator[tuple[str, Campaign]]:
     """Each valid row's place and campaign. What is wrong with the others is added to `faults`."""
+    folder = Path() if is_uri(source.path[0]) else Path(source.path[0]).parent
     for row in read_small_table(source, _FIELDS, others="refuse", faults=faults):
         cells = {}
         for name, cell in row.values.items():
@@ -54,13 +59,18 @@ def read_sheet(source: CampaignFile, faults: list[str]) -> Iterator[tuple[str, C
                 faults.append(f"{row.place}: write {name} like {error}.")
         cells.pop("notes", None)
         try:
-            yield row.place, validate(Campaign, cells, source=row.place)
+            yield row.place, validate(Campaign, cells, source=row.place, folder=folder)
         except ThemecastError as error:
             faults.append(str(error))
 
 
 def _names(cell: str) -> list[str]:
     return [part.strip() for part in re.split(r"[,;|\n]", cell) if part.strip()]
+
+
+def _subjects(cell: str) -> list[str]:
+    """A name may hold commas, so those are judged later, against the names that exist."""
+    return [part.strip() for part in re.split(r"[;\n]", cell) if part.strip()]
 
 
 def _not_within(cell: str) -> dict[str, str]:
@@ -106,6 +116,7 @@ def _offers(cell: str) -> list[dict[str, Any]]:
 
 _READERS: dict[str, Callable[[str], Any]] = {
     **dict.fromkeys(("formerly", "channels", "groups", "never_with"), _names),
+    **dict.fromkeys(("theme", "merchant"), _subjects),
     "not_within": _not_within,
     "fields": _fields,
     "offers": _offers,

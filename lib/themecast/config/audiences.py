@@ -1,0 +1,150 @@
+"""A campaign's `audience`: lists of customers, and rules on purchases in plain words."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Discriminator, PlainSerializer, PlainValidator, Tag
+
+from themecast.config.base import listed
+from themecast.config.lists import ListSource
+from themecast.redaction import without_credentials
+
+LOYAL_TIMES, LOYAL_DAYS = 3, 90
+"""A loyal customer bought on at least so many days out of so many."""
+MAX_DAYS = 36_500
+_FORMS = (
+    "`new`, `lapsed for 90 days`, `loyal`, `bought Hotels in the last 30 days`, a file such as "
+    "`vip.csv` or `./vip`, or `table: crm.vip`"
+)
+_SPAN = r"(?P<count>\d{1,9}) ?(?P<unit>day|week)s?"
+_LAST = rf"(?:with)?in (?:the )?(?:last |past )?{_SPAN}"
+_TIMES = r"(?:(?:on )?(?:at least )?(?P<times>\d{1,9})\+? (?:times?|days?) )?"
+_PATTERNS = [
+    (kind, re.compile(pattern, re.IGNORECASE))
+    for kind, pattern in (
+        ("new", r"new(?: customers)?(?: to (?P<what>.+))?"),
+        ("new", r"never bought(?: (?P<what>.+))?"),
+        ("lapsed", rf"lapsed (?:from (?P<what>.+?) )?(?:for )?{_SPAN}"),
+        ("loyal", r"loyal(?: customers)?(?: to (?P<what>.+))?"),
+        ("bought", rf"bought (?:(?P<what>.+?) )??{_TIMES}{_LAST}"),
+        ("not bought", rf"not bought (?:(?P<what>.+?) )?{_LAST}"),
+    )
+]
+_FIRST_WORD = r"(?:new|never bought|lapsed|loyal|bought|not bought)\b"
+_OR = re.compile(rf",? or (?={_FIRST_WORD})", re.IGNORECASE)
+_AND = re.compile(rf"[;\n]|(?:,? and |, ?)(?={_FIRST_WORD})", re.IGNORECASE)
+_PATH = re.compile(r".*(?:\.[A-Za-z][\w]{1,7}|/\*?)|(?:[.~]{0,2}/|\w+:/).*")
+
+
+@dataclass(frozen=True)
+class PurchaseTest:
+    """One phrase, such as `lapsed for 90 days`."""
+
+    kind: Literal["new", "lapsed", "loyal", "bought", "not bought"]
+    names: tuple[str, ...] = ()
+    """Themes or merchants, any of which counts. Empty for what the campaign is about."""
+    days: int = 0
+    times: int = 1
+    """The fewest days with a purchase."""
+
+    def __str__(self) -> str:
+        what = " or ".join(self.names) or "it"
+        if self.kind in ("new", "loyal"):
+            return f"{self.kind} to {what}" if self.names else self.kind
+        if self.kind == "lapsed":
+            return f"lapsed {f'from {what} ' if self.names else ''}for {self.days} days"
+        times = f" on {self.times} days" if self.times > 1 else ""
+        return f"{self.kind} {what}{times} in the last {self.days} days"
+
+
+@dataclass(frozen=True)
+class PurchaseRule:
+    """Phrases joined by `or`."""
+
+    tests: tuple[PurchaseTest, ...]
+
+    def __str__(self) -> str:
+        return " or ".join(map(str, self.tests))
+
+
+class AudienceSource(ListSource):
+    """The customers who may get a campaign."""
+
+    COLUMNS = ("customer_id", "campaign")
+
+
+def _test(phrase: str) -> PurchaseTest:
+    for kind, pattern in _PATTERNS:
+        if found := pattern.fullmatch(phrase):
+            parts = found.groupdict()
+            what = (parts["what"] or "it").strip()
+            names = () if what.casefold() == "it" else (what,)
+            if kind in ("new", "loyal"):
+                span = (LOYAL_DAYS, LOYAL_TIMES) if kind == "loyal" else (0, 1)
+                return PurchaseTest(kind, names, *span)  # type: ignore[arg-type]
+            days = int(parts["count"]) * (7 if parts["unit"].casefold() == "week" else 1)
+            times = int(parts.get("times") or 1)
+            if not 1 <= times <= days <= MAX_DAYS:
+                raise ValueError(
+                    f"{phrase!r} needs 1 to {MAX_DAYS:,} days, and between 1 and that many days "
+                    "with a purchase."
+                )
+            return PurchaseTest(kind, names, days, times)  # type: ignore[arg-type]
+    raise ValueError(f"{phrase[:80]!r} is no audience. Write {_FORMS}.")
+
+
+def _rule(given: Any) -> PurchaseRule:
+    return PurchaseRule(tuple(map(_test, _OR.split(" ".join(str(given).split())))))
+
+
+def _term(text: str) -> Any:
+    if table := re.fullmatch(r"table\s*:\s*(.+)", text, re.IGNORECASE):
+        return {"table": table[1]}
+    return {"path": text} if _PATH.fullmatch(text) and not _names_a_merchant(text) else text
+
+
+def _names_a_merchant(text: str) -> bool:
+    """`new to Booking.com` ends as a file's name does."""
+    is_phrase = re.match(r"(new to|loyal to|never bought) ", text, re.IGNORECASE)
+    return bool(is_phrase) and not re.search(r"\.(csv|tsv|txt|xlsx?|parquet|gz)$", text.lower())
+
+
+def _terms(given: Any) -> list[Any]:
+    terms: list[Any] = []
+    for item in listed(given):
+        if isinstance(item, str):
+            parts = [item] if "://" in item else _AND.split(item)
+            terms += [_term(part.strip()) for part in parts if part.strip()]
+        elif item is not None:
+            terms.append({"path": item} if isinstance(item, Path) else item)
+    if not terms:
+        raise ValueError(f"it is empty. Write {_FORMS}; or, for everyone, remove the setting.")
+    return terms
+
+
+def _form(given: Any) -> str:
+    return "[list]" if isinstance(given, dict | AudienceSource) else "[rule]"
+
+
+def _stored(terms: tuple[PurchaseRule | AudienceSource, ...]) -> list[Any]:
+    def stored(source: AudienceSource) -> dict[str, Any]:
+        places = {"path": list(map(without_credentials, source.path))} if source.path else {}
+        return source.model_dump(mode="json", exclude_defaults=True) | places
+
+    return [str(term) if isinstance(term, PurchaseRule) else stored(term) for term in terms]
+
+
+Audience = Annotated[
+    tuple[
+        Annotated[
+            Annotated[PurchaseRule, PlainValidator(_rule), Tag("[rule]")]
+            | Annotated[AudienceSource, Tag("[list]")],
+            Discriminator(_form),
+        ],
+        ...,
+    ],
+    BeforeValidator(_terms),
+    PlainSerializer(_stored),
+]
