@@ -221,7 +221,7 @@ class Campaign(Section):
         return tuple(term for term in self.audience if isinstance(term, AudienceSource))
 
     @property
-    def is_restricted(self) -> bool:
+    def is_targeted(self) -> bool:
         """Whether it is open to some customers only."""
         return bool(self.audience or self.eligibility)
 

@@ -39,6 +39,8 @@ def gather(
     }
     if "fails" in given:  # a customer without features meets no condition
         columns["fails"] = F.coalesce("fails", F.lit([c.name for c in conditional(book)]))
+    if "meets" in given:
+        columns["meets"] = F.coalesce("meets", F.array())
     if "suppressed" in given:
         columns["suppressed"] = F.coalesce("suppressed", F.array())
     # Spark hands runs of null lists to Python in quadratic time, so absent ones stay absent.
@@ -54,7 +56,12 @@ def failed_conditions(customers: DataFrame, book: Rulebook) -> DataFrame:
     """The campaigns whose condition each customer does not meet. Null is not met."""
     customers = _with_day(customers, book)
     names = [F.when(_condition(customers, c), None).otherwise(c.name) for c in conditional(book)]
-    return customers.select("customer_id", F.array_compact(F.array(*names)).alias("fails"))
+    meets = [F.when(_condition(customers, c), book.campaigns.index(c)) for c in conditional(book)]
+    return customers.select(
+        "customer_id",
+        F.array_compact(F.array(*names)).alias("fails"),
+        F.array_compact(F.array(*meets)).alias("meets"),
+    )
 
 
 def blame_condition(customers: DataFrame, book: Rulebook) -> None:
