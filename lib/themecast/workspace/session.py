@@ -139,13 +139,13 @@ def delta_package() -> str:
 def delta_jars() -> list[str]:
     """Delta's JARs, fetched once and then kept, so that later starts need no network."""
     given = os.environ.get("THEMECAST_JARS")
-    folder = Path(given or _cache() / delta_package().replace(":", "_")).absolute()
+    folder = Path(given or cache_folder() / delta_package().replace(":", "_")).absolute()
     if not any(folder.glob("*.jar")):
         _fetch_jars(folder)
     return sorted(str(jar) for jar in folder.glob("*.jar"))
 
 
-def _cache() -> Path:
+def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "themecast")
 
 
@@ -154,7 +154,7 @@ def _class_archive(java: str, banner: str) -> ClassArchive:
 
     jars = [*map(Path, delta_jars()), *sorted(Path(_find_spark_home(), "jars").glob("*.jar"))]
     stamp = fingerprint([banner, [(jar, jar.stat().st_mtime) for jar in jars]])
-    return ClassArchive(_cache() / f"classes-{stamp}", java)
+    return ClassArchive(cache_folder() / f"classes-{stamp}", java)
 
 
 def _fetch_jars(folder: Path) -> None:
