@@ -1,0 +1,1 @@
+"""Scores for what campaigns are about: several themes, merchants, or no theme."""

@@ -1,0 +1,117 @@
+"""Derives each subject's scores from the few columns that travel with a customer.
+
+A thousand campaigns may have a thousand subjects. Only themes, products and the merchants that a
+customer has visited are stored; the rest is worked out for the rows that ask for it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from themecast.config.subjects import NO_THEME
+from themecast.subjects.any_of import any_of
+
+ASSUMED_SCORE = 0.02
+"""Everyone's score where there is no theme. The response model learns the true chances."""
+MERCHANT_SCORES = pa.list_(pa.struct([("merchant", pa.int32()), ("rate", pa.float32())]))
+"""The campaigns' merchants that a customer has visited. The chance is 1 - exp(-rate)."""
+
+Rows = np.ndarray | slice
+
+
+@dataclass(frozen=True)
+class Member:
+    """A theme or merchant of a subject."""
+
+    column: int
+    """Of `probabilities`: a theme's chance, or the appetite for new merchants of that theme."""
+    merchant: int | None = None
+    """Its `merchant_id`."""
+    appeal: float = 0.0
+    """Times the appetite, the rate of a customer who has not visited the merchant."""
+
+
+@dataclass(frozen=True)
+class Formula:
+    members: tuple[Member, ...]
+    dependence: float = 0.0
+    """How much its members are bought in the same weeks: see `any_of`."""
+
+
+@dataclass(frozen=True)
+class SubjectScores:
+    """How to read the columns `probabilities` and `merchant_scores`."""
+
+    chances: tuple[str, ...]
+    """The themes and products with which `probabilities` begins. Appetites follow."""
+    formulas: Mapping[str, Formula] = field(default_factory=dict)
+    """For the other subjects, by name. One that is in neither scores 0."""
+
+    @classmethod
+    def plain(cls, subjects: Sequence[str]) -> SubjectScores:
+        """With a column for each subject."""
+        return cls(tuple(subjects))
+
+    def of(self, table: pa.Table) -> ScoredCustomers:
+        return ScoredCustomers(self, table)
+
+    @cached_property
+    def positions(self) -> dict[str, int]:
+        return {name: at for at, name in enumerate(self.chances)}
+
+
+@dataclass(frozen=True)
+class ScoredCustomers:
+    scoring: SubjectScores
+    table: pa.Table
+
+    def __call__(self, subject: str | None, rows: Rows = slice(None)) -> np.ndarray:
+        """(rows,) float32. NaN where the subject is a product that may be held."""
+        if subject in self.scoring.positions:
+            return self._columns[rows, self.scoring.positions[subject]]
+        if formula := self.scoring.formulas.get(subject or ""):
+            chances = np.array([self._chances(member, rows) for member in formula.members])
+            return any_of(chances, formula.dependence).astype(np.float32)
+        score = ASSUMED_SCORE if subject == NO_THEME else 0
+        return np.full(len(self._columns[rows, :0]), score, np.float32)
+
+    def mean(self) -> np.ndarray:
+        """(customers,): the mean chance of the campaigns' themes and products."""
+        chances = np.nan_to_num(self._columns[:, : len(self.scoring.chances)])
+        return chances.sum(axis=1) / np.float32(max(chances.shape[1], 1))
+
+    def _chances(self, member: Member, rows: Rows) -> np.ndarray:
+        column = self._columns[:, member.column]
+        if member.merchant is None:
+            return column[rows]
+        merchants, visitors, known = self._visits
+        its = slice(*np.searchsorted(merchants, [member.merchant, member.merchant + 1]))
+        rates = column * np.float32(member.appeal)
+        rates[visitors[its]] = known[its]
+        return -np.expm1(-rates[rows])
+
+    @cached_property
+    def _columns(self) -> np.ndarray:
+        flat = pc.list_flatten(self.table["probabilities"]).to_numpy()
+        width = len(flat) // len(self.table) if len(self.table) else self._least_width
+        return flat.reshape(len(self.table), width)
+
+    @property
+    def _least_width(self) -> int:
+        used = (m.column + 1 for f in self.scoring.formulas.values() for m in f.members)
+        return max([len(self.scoring.chances), *used])
+
+    @cached_property
+    def _visits(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each visit's merchant, in order, with its customer and rate."""
+        lists = self.table["merchant_scores"].combine_chunks()
+        merchants, rates = (part.to_numpy() for part in pc.list_flatten(lists).flatten())
+        order = np.argsort(merchants, kind="stable")
+        customers = pc.list_parent_indices(lists).to_numpy()
+        return merchants[order].astype(np.int64), customers[order], rates[order]
