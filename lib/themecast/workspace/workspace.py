@@ -21,8 +21,10 @@ import pyarrow as pa
 from themecast.config.base import is_uri
 from themecast.config.settings import Settings
 from themecast.errors import ThemecastError
+from themecast.runtime import s3
 from themecast.runtime.bucket_files import adopt_day
 from themecast.runtime.caching import CachingStore
+from themecast.runtime.files import StoragePath, mounted
 from themecast.runtime.locks import FolderLock, Lease
 from themecast.runtime.remote import check_server, is_connect
 from themecast.runtime.runs import Manifest
@@ -33,6 +35,8 @@ from themecast.workspace.session import require_catalog, start_spark
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
+
+    DayRows = DataFrame | pa.Table | Path | Sequence[StoragePath]
 
 _WRITER = "writer-"
 _SMALL_BYTES = 40_000_000
@@ -60,9 +64,9 @@ class Workspace:
 
     def __init__(self, conf: Settings, spark: SparkSession | None = None) -> None:
         self.conf, self._given_spark = conf, spark
-        self.folder = (
-            Path(conf.workspace) if conf.workspace and not is_uri(conf.workspace) else None
-        )
+        s3.use_settings(self._hadoop_setting)
+        place = mounted(conf.workspace or "")
+        self.folder = Path(place) if place and not is_uri(place) else None
         """The workspace as a local folder, where it is one."""
         self._lock: FolderLock | Lease
         if conf.catalog_schema or not self.folder:
@@ -81,7 +85,19 @@ class Workspace:
         """Whether all stored transactions are about to be read; likewise."""
         self._server_fits = False
         self._lineages: list[Lineage] = []
-        self._scratch: list[Path] = []
+        self._scratch: list[StoragePath] = []
+
+    @cached_property
+    def root(self) -> StoragePath | None:
+        """The workspace, on whatever storage. A catalog may have none."""
+        return StoragePath.of(self.conf.workspace) if self.conf.workspace else None
+
+    def _hadoop_setting(self, name: str) -> str | None:
+        given = self.conf.spark.get(f"spark.hadoop.{name}")
+        if any(key.startswith("spark.hadoop.fs.s3a.") for key in self.conf.spark):
+            return None if given is None else str(given)
+        conf = self._session.conf
+        return conf.get(name, None) or conf.get(f"spark.hadoop.{name}", None)
 
     @property
     def spark(self) -> SparkSession:
@@ -162,7 +178,7 @@ class Workspace:
         """In one commit, swap the rows that meet a SQL condition for these, which must meet it."""
         return self._write(table, rows, "overwrite", condition)
 
-    def replace_day(self, table: Table, as_of: date, rows: DataFrame | pa.Table | Path) -> Commit:
+    def replace_day(self, table: Table, as_of: date, rows: DayRows) -> Commit:
         """Replace one day's rows and touch no other. `as_of` is filled in.
 
         Args:
@@ -170,7 +186,7 @@ class Workspace:
         """
         return self._write_day(table, as_of, rows, append=False)
 
-    def append_day(self, table: Table, as_of: date, rows: DataFrame | pa.Table | Path) -> Commit:
+    def append_day(self, table: Table, as_of: date, rows: DayRows) -> Commit:
         """Add to one day's rows. They are given as to `replace_day`."""
         return self._write_day(table, as_of, rows, append=True)
 
@@ -181,26 +197,41 @@ class Workspace:
             lineage.outputs[table.name] = commit.version
         return commit
 
-    def scratch_dir(self) -> Path:
-        """A new folder that the driver and the workers share, removed when the step ends."""
-        if self.folder:
-            path = self.folder / "scratch" / f"{_WRITER * self.is_locked}{uuid4().hex}"
-            path.mkdir(parents=True)
+    def scratch_folder(self) -> StoragePath:
+        """A new folder that the driver and the workers reach, removed when the step ends."""
+        if self.root:
+            path = self.root / "scratch" / f"{_WRITER * self.is_locked}{uuid4().hex}"
         elif not is_connect(self.spark) and str(self.spark.conf.get("spark.master"))[:5] == "local":
-            path = Path(tempfile.mkdtemp(prefix="themecast-"))
+            path = StoragePath.of(tempfile.mkdtemp(prefix="themecast-"))
         else:
             raise ThemecastError(
-                "This step needs a folder that the driver and the workers share. Set `workspace` "
-                "to one, such as a Unity Catalog volume; `schema` still says where tables go."
+                "This step needs a place for files that the driver and the workers reach. Set "
+                "`workspace` to a volume or a URI; `schema` still says where tables go."
             )
         self._scratch.append(path)
         return path
 
+    def scratch_dir(self) -> Path:
+        path = Path(str(self.scratch_folder()))
+        path.mkdir(parents=True, exist_ok=True)
+        return path
+
     def scratch(self, rows: DataFrame) -> DataFrame:
         """Compute rows once, to be read several times before the step ends."""
-        path = str(self.scratch_dir() / "rows")
+        path = (self.scratch_folder() / "rows").for_spark
         rows.write.parquet(path)
         return self.spark.read.schema(rows.schema).parquet(path)
+
+    def scratch_files(self, rows: DataFrame) -> list[StoragePath]:
+        """Have Spark write rows as Parquet files, and name those that it committed."""
+        folder = self.scratch_folder() / "rows"
+        rows.write.parquet(folder.for_spark)
+        written = self.spark.read.schema(rows.schema).parquet(folder.for_spark).inputFiles()
+        return sorted(folder / uri.rpartition("/")[2] for uri in written)
+
+    def read_files(self, files: Sequence[StoragePath]) -> DataFrame:
+        """One or more Parquet files, as a frame."""
+        return self.spark.read.parquet(*(file.for_spark for file in files))
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -242,7 +273,8 @@ class Workspace:
         finally:
             self._lineages.pop()
             while len(self._scratch) > earlier:
-                shutil.rmtree(self._scratch.pop(), ignore_errors=True)
+                with suppress(OSError):
+                    self._scratch.pop().remove()
 
     def _catch_up(self) -> None:
         """At the start of a command, see what other processes and a notebook have changed."""
@@ -274,16 +306,16 @@ class Workspace:
                 lineage.inputs[table.name] = self._store.last_commit(table).version
         return True
 
-    def _write_day(
-        self, table: Table, as_of: date, rows: DataFrame | pa.Table | Path, *, append: bool
-    ) -> Commit:
+    def _write_day(self, table: Table, as_of: date, rows: DayRows, *, append: bool) -> Commit:
         if isinstance(rows, Path):
+            rows = [StoragePath.of(file) for file in sorted(rows.glob("*.parquet"))]
+        if isinstance(rows, Sequence):
             if root := self.local_path(table):
                 if self.is_locked:
                     self._lock.confirm()
-                adopt_day(table, root, as_of, sorted(rows.glob("*.parquet")), append=append)
+                adopt_day(table, root, as_of, [Path(str(f)) for f in rows], append=append)
                 return self.wrote(table)
-            rows = self.spark.read.parquet(str(rows))
+            rows = self.read_files(rows) if rows else table.rows([])
         if isinstance(rows, pa.Table):
             rows = rows.select([name for name in rows.column_names if name != "as_of"])
             rows = rows.append_column("as_of", pa.repeat(as_of, len(rows)))
