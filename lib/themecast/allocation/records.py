@@ -23,6 +23,14 @@ from themecast.bandits.slates import slots_of
 from themecast.ingest.text import key
 
 _MONEY = pa.decimal128(24, 6)
+_OPEN_CAMPAIGN = pa.struct(
+    {
+        "score": pa.float32(),
+        "uplift": pa.float32(),
+        "reason": pa.int8(),
+        "expected_value": pa.float32(),
+    }
+)
 
 
 @dataclass(frozen=True)
@@ -224,6 +232,7 @@ def _decisions(
             "is_fallback": facts.table["is_fallback"],
             "policy_version": pa.repeat(policy_version, len(facts)),
             "expected_values": _lists(pa.array(values, mask=np.isinf(values)), by_campaign),
+            "open_campaigns": pa.nulls(len(facts), pa.map_(pa.int32(), _OPEN_CAMPAIGN)),
         }
     )
 

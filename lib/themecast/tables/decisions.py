@@ -79,6 +79,12 @@ DECISIONS = Table(
         Column("is_fallback", "boolean", "Whether they had no history to score"),
         _POLICY,
         Column("expected_values", "array<float>", "Of each best message; null with no channel"),
+        Column(
+            "open_campaigns",
+            "map<int,struct<score:float,uplift:float,reason:tinyint,expected_value:float>>",
+            "Past 200 campaigns, in place of the four arrays: by position, the running campaigns "
+            "whose audience holds the customer",
+        ),
     ),
     partition_by=("as_of",),
     expires="decision_days",
