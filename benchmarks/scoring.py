@@ -33,7 +33,8 @@ from themecast.features.events import ThemeNames, day_date, day_number
 from themecast.features.histories import Histories
 from themecast.models.files import card_of, from_files
 from themecast.models.tabular import feature_rows
-from themecast.steps.features.features import STATE_COLUMNS, features
+from themecast.steps.features.features import features
+from themecast.steps.features.outputs import STATE_COLUMNS
 from themecast.steps.models.champion import champion
 from themecast.steps.models.score import score
 from themecast.steps.models.train import train

@@ -138,7 +138,7 @@ class Themecast:
 
     def rollback(self, *, products: bool = False) -> StepResult:
         """Make the previous champion the champion again."""
-        from themecast.steps.models.rollback import rollback
+        from themecast.steps.upkeep.rollback import rollback
 
         return rollback(self._workspace, products=products)
 
@@ -238,7 +238,7 @@ class Themecast:
         clip: float | None = None,
     ) -> StepResult:
         """Judge other settings by our own decisions. The figures are in the result's `details`."""
-        from themecast.steps.learning.evaluate_policy import evaluate_policy
+        from themecast.steps.decisions.evaluate_policy import evaluate_policy
 
         other = load_settings(candidate)
         return evaluate_policy(self._workspace, self._day(as_of), other, days=days, clip=clip)
@@ -250,7 +250,7 @@ class Themecast:
         spark: SparkSession | None = None,
     ) -> StepResult:
         """Judge a target policy by any log: a path, or a source such as `{"table": NAME}`."""
-        from themecast.steps.learning.evaluate_policy_log import evaluate_log
+        from themecast.steps.decisions.evaluate_policy_log import evaluate_log
 
         return evaluate_log(log, clip, spark)
 
@@ -292,7 +292,7 @@ class Themecast:
 
     def lift(self, customer: str | Iterable[str]) -> StepResult:
         """Let one customer or several who unsubscribed or complained get messages again."""
-        from themecast.steps.learning.unsubscribes import lift
+        from themecast.steps.contacts.unsubscribes import lift
 
         return lift(self._workspace, _listed(customer))
 

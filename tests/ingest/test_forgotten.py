@@ -5,9 +5,8 @@ import pytest
 
 from themecast.config.settings import load_settings
 from themecast.ingest.forgotten import GONE, Forgotten, digest
+from themecast.steps.sources.forgotten import forgotten_in, without_forgotten
 from themecast.steps.upkeep.forget import forget
-from themecast.steps.upkeep.forget_quotes import without_forgotten
-from themecast.steps.upkeep.forgotten import forgotten_in
 from themecast.tables.runs import FORGOTTEN_CUSTOMERS
 from themecast.workspace import Workspace
 

@@ -132,7 +132,7 @@ def test_the_sums_by_cell_equal_those_of_the_whole_design_matrix():
     trials, cells, starts = fitting._by_cell(together(*parts, cohort(40)))
     inputs = ResponseInputs.fit(trials)
     terms, _ = lay_out([(cell, 1) for cell in cells], inputs, {})
-    data = fitting._data(trials, cells, starts, inputs, fitting.Recipe(14))
+    data = fitting._data(trials, cells, starts, inputs, fitting.FitOptions(14))
     cell_of = np.arange(len(cells)).repeat(np.diff(starts))
     applies = np.array([np.isin(terms.level, terms.of_cell(cell)) for cell in cells])[cell_of]
     whole = applies * data.columns.T[:, terms.column]

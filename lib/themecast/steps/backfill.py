@@ -6,6 +6,7 @@ from time import perf_counter
 from themecast.errors import ThemecastError
 from themecast.steps import nights
 from themecast.steps.base import StepResult, exclusive
+from themecast.steps.models.outputs import scored_for
 from themecast.steps.nightly import combined, predict
 from themecast.steps.sources.freshness import check_feed
 from themecast.steps.sources.ingest import ingest
@@ -36,13 +37,13 @@ def _fill(workspace: Workspace, first: date, last: date, allow_stale: bool) -> S
     days = []
     for day in (first + timedelta(n) for n in range((last - first).days + 1)):
         steps = predict(workspace, day)
-        scored = steps["score"]
+        scored = scored_for(workspace, day)
         days.append(
             {
                 "as_of": day.isoformat(),
                 "customers": scored.counts["customers"],
-                "model": scored.details["model"],
-                "model_version": scored.details["model_version"],
+                "model": scored.record.model,
+                "model_version": scored.record.model_version,
             }
         )
         shown = [steps[name] for name in ("train", "score") if name in steps]

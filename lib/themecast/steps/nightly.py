@@ -10,7 +10,8 @@ from themecast.steps.decisions import decide
 from themecast.steps.decisions.decide_checks import check_before_night, check_themes
 from themecast.steps.delivery.deliver import check_delivery, deliver
 from themecast.steps.failures import after_publishing, reported
-from themecast.steps.features.features import built_for, features
+from themecast.steps.features.features import features
+from themecast.steps.features.outputs import built_for
 from themecast.steps.learning import uplift
 from themecast.steps.learning.learn import learn
 from themecast.steps.models import train

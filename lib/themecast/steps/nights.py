@@ -7,6 +7,7 @@ from datetime import date, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 from themecast.errors import ThemecastError
+from themecast.runtime.runs import Record
 from themecast.workspace import Workspace
 
 NIGHT_STEPS = ("score", "decide")
@@ -15,6 +16,13 @@ _QUIET_DAYS = 5
 _STALE_DAYS = 45
 """With `allow_stale`, real nights may go on for this long, as on a monthly feed."""
 _DAY = timedelta(1)
+
+
+class NightRecord(Record):
+    """The part of the record of `score` that tells a real night from a mistaken --as-of."""
+
+    step = "score"
+    days_past_feed: int = 0
 
 
 def today(workspace: Workspace) -> date:
@@ -26,7 +34,7 @@ def finished_days(workspace: Workspace, step: str) -> list[date]:
 
     Such a day was run before its eve, or lay far past the feed with no nights leading up to it.
     """
-    past = {run.as_of: run.details.get("days_past_feed", 0) for run in workspace.runs.of("score")}
+    past = {run.as_of: run.record.days_past_feed for run in workspace.runs.of(NightRecord)}
     earlier, days = set[date](), []
     for run in workspace.runs.of(step):
         if not run.as_of or run.as_of > _day_of(workspace, run.finished_at) + _DAY:

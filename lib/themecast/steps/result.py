@@ -36,8 +36,8 @@ class StepResult:
     seconds: float = 0.0
 
     @classmethod
-    def repeat(cls, run: Run) -> StepResult:
-        """The result of an earlier run that still stands."""
+    def repeat(cls, run: Run[Any]) -> StepResult:
+        """The result of an earlier run that is still current."""
         return cls(run.summary, run.counts, run.details, changed=False)
 
     @property

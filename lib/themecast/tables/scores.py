@@ -31,11 +31,23 @@ CUSTOMER_SCORES = Table(
     "One row per day and customer: what allocation and the next night's scoring need.",
     (
         *_KEYS,
-        Column("probabilities", "array<float>", "In the window, for the themes named in `runs`"),
+        Column("probabilities", "array<float>", "In the window, in the order of `score_themes`"),
         *_ORIGIN,
         Column("encoding", "binary", "The model's reading of the last purchases"),
         Column("encoding_key", "binary", "A digest of the model and of those purchases"),
         Column("basis", "string", "The model, features and settings that gave the row"),
+    ),
+    partition_by=("as_of",),
+    expires="derived_days",
+)
+
+SCORE_THEMES = Table(
+    "score_themes",
+    "One row per day and theme of `customer_scores.probabilities`.",
+    (
+        _KEYS[0],
+        Column("position", "int", "The theme's place in the array, from 0"),
+        Column("theme", "string", "The theme"),
     ),
     partition_by=("as_of",),
     expires="derived_days",

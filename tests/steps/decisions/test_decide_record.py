@@ -14,9 +14,10 @@ from themecast.allocation.summary import campaign_rows
 from themecast.errors import ThemecastError
 from themecast.steps.base import exclusive
 from themecast.steps.decisions.decide import decide
-from themecast.steps.decisions.decide_record import publish, published
+from themecast.steps.decisions.decide_record import publish
 from themecast.steps.decisions.decide_spend import spent
 from themecast.steps.decisions.explain import explain
+from themecast.steps.history.plans import published
 from themecast.steps.learning.learn import learn
 from themecast.tables.decisions import CAMPAIGNS, DECISIONS, MESSAGES
 from themecast.tables.learning import SENDS

@@ -13,10 +13,10 @@ from themecast.allocation.rules.rulebook import Rulebook
 from themecast.config.settings import load_settings
 from themecast.errors import ThemecastError, TryLaterError
 from themecast.ingest.loose_ids import loose, loose_column
-from themecast.steps.decisions import list_checks
-from themecast.steps.decisions.decide_lists import check_list_sizes, contact_lists, record_lists
+from themecast.steps.contacts import list_checks
+from themecast.steps.contacts.lists import check_list_sizes, contact_lists, record_lists
+from themecast.steps.contacts.unsubscribes import lift
 from themecast.steps.learning.learn_outcomes import load_reports
-from themecast.steps.learning.unsubscribes import lift
 from themecast.steps.sources.ingest import ingest
 from themecast.steps.upkeep.forget import forget
 from themecast.tables.decisions import MESSAGES

@@ -8,8 +8,8 @@ from tests.allocation.world import DAY, campaign, night, rulebook
 from themecast.allocation.rules.rulebook import Rulebook
 from themecast.allocation.summary import campaign_rows
 from themecast.steps.decisions.decide_record import publish
-from themecast.steps.decisions.decide_renames import with_former_names
 from themecast.steps.decisions.decide_spend import spent
+from themecast.steps.history.renames import with_former_names
 from themecast.workspace import Workspace
 
 STAY = campaign("stay", theme="Hotels", cost=1, budget=500, end=DAY + timedelta(9), quota=3)

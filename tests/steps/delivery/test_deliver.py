@@ -20,7 +20,7 @@ from themecast.steps.decisions.decide_record import publish
 from themecast.steps.decisions.decide_spend import spent
 from themecast.steps.delivery.columns import sender_columns
 from themecast.steps.delivery.deliver import deliver
-from themecast.steps.delivery.sent import sent_messages, unsent
+from themecast.steps.history.sent import sent_messages, unsent
 from themecast.tables.decisions import MESSAGES
 from themecast.tables.delivery import DELIVERIES, WITHHELD_MESSAGES
 from themecast.workspace import Workspace

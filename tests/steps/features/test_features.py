@@ -8,7 +8,7 @@ import pytest
 
 from tests.features.oracle import DECLARED, EVERY_KIND, feature
 from themecast import Themecast, ThemecastError
-from themecast.steps.features.features import customer_view
+from themecast.steps.features.outputs import customer_view
 
 FIRST = date(2025, 3, 8)  # the clocks change in Chicago on the 9th
 ZONE = "America/Chicago"

@@ -16,9 +16,9 @@ from themecast.simulation import customers
 from themecast.steps.features.events import event_rows
 from themecast.steps.models import shards
 from themecast.steps.models.champion import ModelStore, champion
-from themecast.steps.models.rollback import rollback
 from themecast.steps.models.train import is_due, train
 from themecast.steps.sources.ingest import theme_names
+from themecast.steps.upkeep.rollback import rollback
 from themecast.tables.ingest import TRANSACTIONS
 from themecast.tables.training import MODEL_MOVES
 from themecast.training.history import Move

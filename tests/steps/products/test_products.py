@@ -15,8 +15,8 @@ from themecast.errors import ThemecastError, TryLaterError
 from themecast.models.products.base import card_of
 from themecast.simulation.holdings import PRODUCTS
 from themecast.steps.learning.uplift_inputs import campaign_log
+from themecast.steps.products.outputs import was_refreshed_since
 from themecast.steps.products.products_inputs import ProductStore
-from themecast.steps.products.products_month import was_refreshed_since
 from themecast.steps.products.products_night import products_tonight
 
 BANK = simulation.Bank(300, 244, 30, date(2025, 1, 1))

@@ -23,9 +23,9 @@ NETWORKS = ("network", "article")
 # Imported on demand: torch and XGBoost each take seconds.
 _CLASSES = {
     "popularity": ("rivals", "Popularity"),
-    "frequency": ("rivals", "Frequency"),
+    "frequency": ("rivals", "ProductFrequency"),
     "transitions": ("rivals", "Transitions"),
-    "xgboost": ("boosted", "Boosted"),
+    "xgboost": ("boosted", "BoostedProducts"),
     "network": ("neural", "Neural"),
     "article": ("neural", "Neural"),
 }

@@ -15,6 +15,7 @@ from themecast.config.settings import Settings
 from themecast.digests import fingerprint
 from themecast.errors import ThemecastError
 from themecast.steps.base import StepResult, step
+from themecast.steps.contacts.outputs import record_lists
 from themecast.steps.decisions import decide_replace
 from themecast.steps.decisions.decide_checks import (
     check_before_night,
@@ -23,13 +24,12 @@ from themecast.steps.decisions.decide_checks import (
     with_themes,
 )
 from themecast.steps.decisions.decide_inputs import plan_day
-from themecast.steps.decisions.decide_lists import record_lists
-from themecast.steps.decisions.decide_record import half_replaced, publish, published, result_of
-from themecast.steps.decisions.decide_renames import with_former_names
+from themecast.steps.decisions.decide_record import publish, result_of
 from themecast.steps.decisions.decide_replace import Replacement
 from themecast.steps.decisions.decide_spend import spent
+from themecast.steps.history.outputs import half_replaced, published, with_former_names
 from themecast.steps.nights import missed_alert
-from themecast.steps.upkeep.forget_quotes import without_forgotten
+from themecast.steps.sources.outputs import without_forgotten
 from themecast.tables.delivery import DELIVERIES
 from themecast.workspace import Workspace
 

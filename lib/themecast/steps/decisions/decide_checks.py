@@ -13,17 +13,19 @@ from themecast.config.settings import Settings
 from themecast.errors import ThemecastError
 from themecast.ingest.labels import Labeller
 from themecast.models.vocabulary import OTHER
-from themecast.steps.decisions.decide_lists import check_list_sizes, check_lists
+from themecast.steps.contacts.outputs import check_list_sizes, check_lists
 from themecast.steps.decisions.decide_scores import scored_themes
-from themecast.steps.features.features import built_for
-from themecast.steps.learning.learn import check_names
-from themecast.steps.learning.learn_outcomes import check_reports
-from themecast.steps.products.products_inputs import PastMonths
-from themecast.steps.products.products_month import with_products
-from themecast.steps.sources.freshness import check_feed
-from themecast.steps.sources.ingest import latest_load, theme_names
-from themecast.steps.sources.ingest_log import LoadLog
-from themecast.steps.sources.relabel import is_outdated
+from themecast.steps.features.outputs import FeaturesRecord, built_for
+from themecast.steps.learning.outputs import check_names, check_reports
+from themecast.steps.models.outputs import champion
+from themecast.steps.products.outputs import PastMonths, with_products
+from themecast.steps.sources.outputs import (
+    LoadLog,
+    check_feed,
+    is_outdated,
+    latest_load,
+    theme_names,
+)
 from themecast.workspace import Workspace
 
 
@@ -74,8 +76,6 @@ def check_scores(
 
 
 def _check_theme_scores(workspace: Workspace, as_of: date, allow_stale: bool) -> None:
-    from themecast.steps.models.champion import champion
-
     conf, runs = workspace.conf, workspace.runs
     latest_load(workspace)  # refuses another time zone, and a load that was cut off
     scored_themes(workspace, as_of)
@@ -89,12 +89,12 @@ def _check_theme_scores(workspace: Workspace, as_of: date, allow_stale: bool) ->
         )
     built, scored = built_for(workspace, as_of), runs.latest("score", as_of)
     then = [
-        run.details["state"]
-        for run in runs.of("features")
+        run.record.state
+        for run in runs.of(FeaturesRecord)
         if scored and run.as_of == as_of and run.finished_at < scored.finished_at
     ]
     champion(workspace, as_of)
-    if then[-1:] != [built.details["state"]]:
+    if then[-1:] != [built.record.state]:
         raise ThemecastError(
             f"{as_of} was scored under other settings. Run `themecast score --as-of {as_of}`."
         )

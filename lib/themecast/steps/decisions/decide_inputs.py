@@ -10,13 +10,12 @@ from themecast.allocation.rules.rulebook import Rulebook
 from themecast.allocation.rules.themes import themes_in
 from themecast.allocation.spark.planning import Planned, plan
 from themecast.ingest.customers import is_withheld
-from themecast.steps.decisions.decide_lists import contact_lists
+from themecast.steps.contacts.outputs import Row, contact_lists
 from themecast.steps.decisions.decide_past import past_of
 from themecast.steps.decisions.decide_scores import day_scores, has_holdings_alone
-from themecast.steps.decisions.list_checks import Row
-from themecast.steps.features.features import built_for, customer_view
-from themecast.steps.learning.policy import policy_for
-from themecast.steps.sources.ingest import theme_names
+from themecast.steps.features.outputs import built_for, customer_view
+from themecast.steps.learning.outputs import policy_for
+from themecast.steps.sources.outputs import theme_names
 from themecast.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -80,9 +79,7 @@ def _attribute_names(workspace: Workspace, as_of: date) -> set[str]:
     """Those that the day's features may have. It is known without Spark."""
     if has_holdings_alone(workspace) or not workspace.runs.latest("features", as_of):
         return set()
-    details = built_for(workspace, as_of).details
-    nested = (name.partition(".") for name in details["types"])
-    names = {name for column, _, name in nested if column == "attributes" in details["columns"]}
+    names = built_for(workspace, as_of).record.attributes
     return {name for name in names if not is_withheld(workspace.conf.customers, name)}
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from themecast.allocation.rules.rulebook import Rulebook
 from themecast.ingest.text import key
-from themecast.steps.delivery.sent import sent_messages
+from themecast.steps.history.outputs import sent_messages
 from themecast.tables.decisions import CAMPAIGNS
 from themecast.tables.outcomes import OUTCOMES
 from themecast.workspace import Workspace

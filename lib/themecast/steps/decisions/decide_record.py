@@ -1,15 +1,14 @@
-"""The record of a decided day: writing it so that a cut loses nothing, and reading it back."""
+"""Publishes a decided day so that a cut loses nothing, and says what it holds."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
 from datetime import date
 from typing import TYPE_CHECKING, Any
 
 from themecast.allocation.spark.planning import Planned
 from themecast.allocation.summary import summary_lines
-from themecast.errors import ThemecastError
+from themecast.steps.history.outputs import DecideRecord, published
 from themecast.steps.result import StepResult
 from themecast.tables import Table
 from themecast.tables.decisions import CAMPAIGNS, DECISIONS, MESSAGES
@@ -67,44 +66,12 @@ def publish(
         workspace.replace_day(table, as_of, new)
 
 
-def half_replaced(row: Mapping[str, Any]) -> bool:
-    """Whether this row of `campaigns` may no longer match its day's decisions and messages."""
-    return "replacing" in json.loads(row["night"])
-
-
-def half_replaced_days(workspace: Workspace) -> list[date]:
-    """The days that nothing may be learnt from until their --replace is finished."""
-    plans = workspace.collect(CAMPAIGNS, ["as_of", "night"], position=0).to_pylist()
-    return [row["as_of"] for row in plans if half_replaced(row)]
-
-
-def published(
-    workspace: Workspace, as_of: date, *, even_half: bool = False
-) -> list[dict[str, Any]]:
-    """The day's rows of `campaigns`, if its messages are out or it has none to send.
-
-    Args:
-        even_half: Return those of a half-replaced day, which is otherwise refused.
-    """
-    rows = workspace.collect(CAMPAIGNS, as_of=as_of).sort_by("position").to_pylist()
-    if rows and half_replaced(rows[0]):
-        if even_half:
-            return rows
-        raise ThemecastError(
-            f"A --replace of {as_of} was cut off, so that day's decisions may not match its "
-            f"messages. Finish it with `themecast decide --as-of {as_of} --replace`."
-        )
-    if not rows or workspace.runs.latest("decide", as_of):
-        return rows
-    last = MESSAGES if any(row["sent"] for row in rows) else DECISIONS
-    return rows if workspace.has_rows(last, as_of=as_of) else []
-
-
 def result_of(rows: list[dict[str, Any]]) -> StepResult:
     """What `decide` says of a day, from its rows of `campaigns`."""
     details = json.loads(rows[0]["night"])
     details["paused"] = {row["campaign"]: row["shortfall"] for row in rows if row["shortfall"]}
-    details["sent"] = {row["campaign"]: row["sent"] for row in rows}
+    record = DecideRecord(sent={row["campaign"]: row["sent"] for row in rows})
+    details |= record.details()
     details["campaigns"] = [
         {name: row[name] for name in ("campaign", "status", "sent", "daily_limit", "price")}
         | {name: float(row[name]) for name in ("expected_value", "spend")}
@@ -114,7 +81,7 @@ def result_of(rows: list[dict[str, Any]]) -> StepResult:
     counts = details.pop("customers")
     counts = {
         "customers": counts.pop("scored"),
-        "messages": sum(details["sent"].values()),
+        "messages": sum(record.sent.values()),
         **counts,
     }
     return StepResult(summary_lines(rows), counts, details)

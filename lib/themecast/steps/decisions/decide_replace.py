@@ -17,7 +17,7 @@ from themecast.allocation.spark.planning import Planned
 from themecast.ingest.text import key
 from themecast.runtime.remote import frame_of
 from themecast.steps.decisions.decide_spend import budget_totals, expected_spend
-from themecast.steps.delivery.sent import VERSION, sent_messages
+from themecast.steps.history.outputs import VERSION, sent_messages
 from themecast.tables.decisions import MESSAGES
 from themecast.tables.delivery import DELIVERIES, DELIVERY_BATCHES, REPLACED_MESSAGES
 from themecast.workspace import Workspace

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from themecast.allocation.rules.rulebook import Rulebook
 from themecast.errors import ThemecastError
-from themecast.steps.models import score
-from themecast.steps.products.products_month import product_probabilities, recommended
+from themecast.steps.models.outputs import scored_for, vocabulary, window_probabilities
+from themecast.steps.products.outputs import product_probabilities, recommended
 from themecast.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ class CampaignScores(NamedTuple):
 
 def scored_themes(workspace: Workspace, as_of: date) -> list[str]:
     """The themes that the day's model knows; none where there are only holdings."""
-    return [] if has_holdings_alone(workspace) else score.vocabulary(workspace, as_of)
+    return [] if has_holdings_alone(workspace) else vocabulary(workspace, as_of)
 
 
 def has_holdings_alone(workspace: Workspace) -> bool:
@@ -87,9 +87,9 @@ def _overlap(with_cards: int, with_holdings: int, both: int) -> list[str]:
 
 
 def _of_themes(workspace: Workspace, book: Rulebook) -> CampaignScores:
-    known, run = score.vocabulary(workspace, book.as_of), workspace.runs.latest("score", book.as_of)
-    if not (run and run.counts["customers"]):
+    run = scored_for(workspace, book.as_of)
+    if not run.counts["customers"]:
         raise ThemecastError(f"No customer is scored for {book.as_of}. Run `themecast score`.")
-    themes = [theme for theme in book.subjects if theme in known]
-    rows = score.window_probabilities(workspace, book.as_of, themes)
+    themes = [theme for theme in book.subjects if theme in run.record.vocabulary]
+    rows = window_probabilities(workspace, book.as_of, themes)
     return CampaignScores(rows, themes, run.counts["customers"])

@@ -10,8 +10,13 @@ from typing import TYPE_CHECKING, Any
 
 from themecast.allocation.rules.rulebook import Rulebook
 from themecast.ingest.text import key
-from themecast.steps.decisions.decide_record import half_replaced
-from themecast.steps.delivery.sent import has_unsent, replaced_days, sent_messages, unsent
+from themecast.steps.history.outputs import (
+    half_replaced,
+    has_unsent,
+    replaced_days,
+    sent_messages,
+    unsent,
+)
 from themecast.tables.decisions import CAMPAIGNS, MESSAGES
 from themecast.tables.outcomes import OUTCOMES
 from themecast.workspace import Workspace

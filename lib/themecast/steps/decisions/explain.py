@@ -9,7 +9,7 @@ from themecast.allocation.summary import Row, in_currency
 from themecast.errors import ThemecastError
 from themecast.ingest.text import mask
 from themecast.steps.base import StepResult, step
-from themecast.steps.decisions.decide_record import published
+from themecast.steps.history.outputs import published
 from themecast.tables.decisions import DECISIONS, MESSAGES
 from themecast.workspace import Workspace
 

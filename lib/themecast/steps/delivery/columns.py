@@ -14,7 +14,7 @@ from themecast.config.campaigns import Campaign
 from themecast.errors import ThemecastError, did_you_mean
 from themecast.ingest.text import key
 from themecast.runtime.remote import frame_of
-from themecast.steps.delivery.contacts import contact_columns
+from themecast.steps.contacts.outputs import contact_columns
 from themecast.tables.decisions import CAMPAIGNS, MESSAGES
 from themecast.workspace import Workspace
 

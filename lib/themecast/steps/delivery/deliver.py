@@ -17,10 +17,8 @@ from themecast.config.base import is_uri
 from themecast.config.campaigns import Campaign
 from themecast.errors import ThemecastError
 from themecast.steps.base import StepResult, step
-from themecast.steps.decisions.decide_checks import check_settings
-from themecast.steps.decisions.decide_lists import check_list_sizes, contact_lists
-from themecast.steps.decisions.decide_record import published
-from themecast.steps.decisions.decide_renames import with_former_names
+from themecast.steps.contacts.outputs import check_contacts, check_list_sizes, contact_lists
+from themecast.steps.decisions.outputs import check_settings
 from themecast.steps.delivery.batches import DeliveryBatch, batches, stored
 from themecast.steps.delivery.columns import (
     SenderColumn,
@@ -28,11 +26,10 @@ from themecast.steps.delivery.columns import (
     sender_columns,
     with_sender_columns,
 )
-from themecast.steps.delivery.contacts import check_contacts
 from themecast.steps.delivery.destinations import Destination, Folder, SenderTable
 from themecast.steps.delivery.drafting import Drafted, Drafter
-from themecast.steps.delivery.sent import sent_messages
 from themecast.steps.delivery.withholding import with_reasons
+from themecast.steps.history.outputs import published, sent_messages, with_former_names
 from themecast.tables import Table
 from themecast.tables.decisions import MESSAGES
 from themecast.tables.delivery import DELIVERIES, WITHHELD_MESSAGES

@@ -8,9 +8,13 @@ from typing import TYPE_CHECKING
 from themecast.errors import ThemecastError
 from themecast.features.columns import FeatureColumns
 from themecast.features.events import ThemeNames
-from themecast.steps.sources.customers import attribute_versions
-from themecast.steps.sources.ingest import allowed, latest_load, theme_names
-from themecast.steps.sources.ingest_log import LoadLog
+from themecast.steps.sources.outputs import (
+    LoadLog,
+    allowed,
+    attribute_versions,
+    latest_load,
+    theme_names,
+)
 from themecast.tables.ingest import SUPERSEDED_TRANSACTIONS, TRANSACTIONS
 from themecast.workspace import Workspace
 
@@ -23,7 +27,7 @@ _HALF_A_DAY = 43_200 * 10**6
 
 
 def event_rows(workspace: Workspace, before: date | None = None) -> DataFrame:
-    """The rows of `Timeline.from_arrow`: all of them, or as they stood when a day began."""
+    """The rows of `PointInTimeEvents.from_arrow`: all of them, or as they stood when a day began."""
     from pyspark.sql import functions as F
 
     def as_known(versions: DataFrame) -> DataFrame:

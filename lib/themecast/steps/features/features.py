@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import date, timedelta
 from functools import partial
@@ -26,13 +26,18 @@ from themecast.steps.features.events import (
     rows_of,
     transaction_versions,
 )
-from themecast.steps.sources.customers import (
+from themecast.steps.features.outputs import (
+    STATE_COLUMNS,
+    FeaturesRecord,
+    declared_features,
+    state_settings,
+)
+from themecast.steps.sources.outputs import (
+    LoadLog,
     attribute_versions,
     latest_customer_load,
-    usable_attributes,
+    latest_load,
 )
-from themecast.steps.sources.ingest import labelling, latest_load
-from themecast.steps.sources.ingest_log import LoadLog
 from themecast.tables import Column
 from themecast.tables.features import CUSTOMER_FEATURES, with_features
 from themecast.workspace import Workspace
@@ -43,7 +48,6 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 STORED_CUSTOMERS_PER_TASK = 50_000
-STATE_COLUMNS = ("customer_id", "events", "summary")
 
 
 @dataclass(frozen=True)
@@ -60,20 +64,14 @@ class _Work:
 @step("features")
 def features(workspace: Workspace, as_of: date, *, rebuild: bool = False) -> StepResult:
     """Write every customer's features for one day. `rebuild` ignores the stored state."""
-    details: dict[str, Any] = {
+    sources: dict[str, Any] = {
         "state": state_settings(workspace),
         "load": latest_load(workspace),
         "customer_load": latest_customer_load(workspace),
-        "declared": _declared(workspace),
+        "declared": declared_features(workspace),
     }
-    details["basis"] = fingerprint(details)
-    done = workspace.runs.latest("features", as_of)
-    if (
-        done
-        and not rebuild
-        and done.details["basis"] == details["basis"]
-        and _is_current(workspace, done)
-    ):
+    cache_key, done = fingerprint(sources), workspace.runs.latest(FeaturesRecord, as_of)
+    if done and not rebuild and workspace.runs.is_current(done, cache_key):
         return StepResult.repeat(done)
 
     from themecast.features import frames
@@ -96,21 +94,27 @@ def features(workspace: Workspace, as_of: date, *, rebuild: bool = False) -> Ste
     if kind := frames.attributes_type(rows):
         declared.insert(0, Column("attributes", kind, "The customer's attributes on that day"))
     table = with_features(declared)
-    details["types"] = _column_types(workspace, table.arrow_schema)
-    kernel = partial(_build, columns, day_number(as_of), details["basis"], table.arrow_schema)
+    record = FeaturesRecord(
+        **sources,
+        cache_key=cache_key,
+        types=_column_types(workspace, table.arrow_schema),
+        columns=[column.name for column in declared],
+        buckets=work.buckets,
+    )
+    kernel = partial(_build, columns, day_number(as_of), cache_key, table.arrow_schema)
     written = replace_days(workspace, kernel, inputs, [table], as_of, work.buckets)
     customers = written.rows[table.name]
     return StepResult(
         [f"Features for {customers:,} customers, {work.description}."],
         {"customers": customers},
-        details | {"columns": [column.name for column in declared], "buckets": work.buckets},
+        record.details(),
     )
 
 
 def _build(
     columns: FeatureColumns,
     as_of: int,
-    basis: str,
+    cache_key: str,
     schema: pa.Schema,
     bucket: Mapping[str, pa.Table],
 ) -> Iterator[tuple[str, pa.RecordBatch]]:
@@ -118,64 +122,13 @@ def _build(
         if "attributes" in schema.names and "attributes" not in batch.schema.names:
             nobody = pa.nulls(len(batch), schema.field("attributes").type)
             batch = batch.append_column("attributes", nobody)
-        yield CUSTOMER_FEATURES.name, batch.append_column("basis", pa.repeat(basis, len(batch)))
-
-
-def built_for(workspace: Workspace, as_of: date) -> Run:
-    """The run that built a day's features, which must still fit the settings."""
-    run = workspace.runs.latest("features", as_of)
-    wanted = state_settings(workspace), _declared(workspace)
-    if not run or (run.details["state"], run.details["declared"]) != wanted:
-        fault = "were built with other settings" if run else "have not been built"
-        raise ThemecastError(
-            f"The features for {as_of} {fault}. Run `themecast features --as-of {as_of}`."
-        )
-    if not run.counts["customers"]:
-        raise ThemecastError(f"No transaction was known before {as_of}. Give a later --as-of.")
-    return run
-
-
-def stored_histories(workspace: Workspace, as_of: date) -> Stored:
-    """The columns of a day's features from which `Histories.from_columns` reads."""
-    attributes = {"attributes"}.intersection(_stored_columns(workspace, as_of))
-    return Stored(CUSTOMER_FEATURES, as_of, (*STATE_COLUMNS, *attributes))
-
-
-def customer_view(workspace: Workspace, as_of: date, themes: Sequence[str]) -> DataFrame:
-    """A row per customer for SQL conditions: attributes, and features as maps by theme."""
-    from themecast.features import frames
-
-    names = _stored_columns(workspace, as_of)
-    day = workspace.read_day(CUSTOMER_FEATURES, as_of).select("customer_id", *names)
-    day = day.select("*", *usable_attributes(workspace, day)).drop("attributes")
-    return frames.as_maps(day, workspace.conf.features.definitions(), themes)
-
-
-def _stored_columns(workspace: Workspace, as_of: date) -> list[str]:
-    run = built_for(workspace, as_of)
-    if not _is_current(workspace, run):
-        raise ThemecastError(
-            f"The features for {as_of} were removed by `maintain`, or their last run was cut off. "
-            f"Run `themecast features --as-of {as_of}`."
-        )
-    return run.details["columns"]
-
-
-def state_settings(workspace: Workspace) -> str:
-    """Changes when stored state can no longer be built upon."""
-    conf = workspace.conf
-    return fingerprint([conf.features.retention(), conf.sensitive_themes, labelling(workspace)])
-
-
-def _declared(workspace: Workspace) -> str:
-    declared = workspace.conf.features
-    return fingerprint([declared.definitions(), declared.sequence.fields])
+        yield CUSTOMER_FEATURES.name, batch.append_column("basis", pa.repeat(cache_key, len(batch)))
 
 
 def _column_types(workspace: Workspace, schema: pa.Schema) -> dict[str, str]:
     """The type of each column and attribute that the table will have. None may change."""
-    last = workspace.runs.latest("features") if workspace.exists(CUSTOMER_FEATURES) else None
-    stored = last.details["types"] if last else {}
+    last = workspace.runs.latest(FeaturesRecord) if workspace.exists(CUSTOMER_FEATURES) else None
+    stored = last.record.types if last else {}
     types = {part.name: str(part.type) for field in schema for part in field.flatten()}
     for name, kind in types.items():
         if stored.get(name, kind) != kind:
@@ -187,18 +140,13 @@ def _column_types(workspace: Workspace, schema: pa.Schema) -> dict[str, str]:
     return stored | types
 
 
-def _is_current(workspace: Workspace, run: Run) -> bool:
-    """Whether the table still holds what the run wrote: a later one may have died unrecorded."""
-    return workspace.has_rows(CUSTOMER_FEATURES, as_of=run.as_of, basis=run.details["basis"])
-
-
-def _previous_night(workspace: Workspace, as_of: date) -> Run | None:
+def _previous_night(workspace: Workspace, as_of: date) -> Run[FeaturesRecord] | None:
     day = workspace.runs.last_day("features", before=as_of)
-    run = workspace.runs.latest("features", day) if day else None
+    run = workspace.runs.latest(FeaturesRecord, day) if day else None
     # Rows that were taken back may be gone from the tables, so the state could not lose them.
-    if not run or run.details["load"] < LoadLog(workspace, "transactions").last_taken_back:
+    if not run or run.record.load < LoadLog(workspace, "transactions").last_taken_back:
         return None
-    is_usable = run.details["state"] == state_settings(workspace) and _is_current(workspace, run)
+    is_usable = run.record.state == state_settings(workspace) and workspace.runs.is_current(run)
     return run if is_usable else None
 
 
@@ -214,11 +162,11 @@ def _from_scratch(workspace: Workspace, as_of: date) -> _Work:
     return _Work(visible, event_partitions(workspace), "from the whole history")
 
 
-def _since(workspace: Workspace, previous: Run, as_of: date) -> _Work:
+def _since(workspace: Workspace, previous: Run[FeaturesRecord], as_of: date) -> _Work:
     from pyspark.sql import functions as F
 
     assert previous.as_of
-    versions, load = transaction_versions(workspace), previous.details["load"]
+    versions, load = transaction_versions(workspace), previous.record.load
     then, now = workspace.start_of(previous.as_of), workspace.start_of(as_of)
     visible = _visible(workspace, versions, as_of)
     new = visible.where((F.col("known_at") >= then) | (F.col("load") > load))
@@ -237,7 +185,7 @@ def _since(workspace: Workspace, previous: Run, as_of: date) -> _Work:
 
     # The same buckets as last night let each task read its own file, so they change seldom.
     size = previous.counts["customers"] / STORED_CUSTOMERS_PER_TASK + changed / ROWS_PER_TASK
-    buckets, wanted = previous.details["buckets"], workspace.partitions(size)
+    buckets, wanted = previous.record.buckets, workspace.partitions(size)
     buckets = buckets if buckets / 3 < wanted <= 1.5 * buckets else wanted
     description = f"from {changed:,} rows since {previous.as_of}"
     if not awkward:

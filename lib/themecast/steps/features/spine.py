@@ -19,7 +19,7 @@ from themecast.ingest.text import key
 from themecast.steps.base import StepResult, step
 from themecast.steps.features.events import event_partitions, event_rows, feature_columns
 from themecast.steps.out_file import check_out, gather
-from themecast.steps.sources.ingest import ingest
+from themecast.steps.sources.outputs import ingest
 from themecast.workspace import Workspace
 
 if TYPE_CHECKING:

@@ -13,9 +13,10 @@ from themecast.response.sample import MAX_TRIALS, bandit_log
 from themecast.response.summary import arm_figures
 from themecast.response.trials import Trials
 from themecast.steps.base import StepResult, step
-from themecast.steps.decisions.decide_renames import with_former_names
+from themecast.steps.history.outputs import with_former_names
 from themecast.steps.learning import learn_outcomes, past_campaigns
 from themecast.steps.learning.learn_trials import read_trials
+from themecast.steps.learning.records import LearnRecord
 from themecast.steps.learning.upgrade import upgrade_sends
 from themecast.tables.learning import ARMS, BANDIT_MODELS, LAG_CURVES
 from themecast.workspace import Workspace
@@ -33,14 +34,16 @@ def learn(workspace: Workspace, as_of: date) -> StepResult:
     loaded = learn_outcomes.load_reports(workspace) if has_reports else []
     loaded += past_campaigns.load(workspace, campaigns, as_of)
     decided = [run for run in workspace.runs.of("decide") if run.as_of and run.as_of < as_of]
-    sources = learn_outcomes.progress(workspace) | {"decides": len(decided)}
+    now = learn_outcomes.progress(workspace)
+    # Deliveries are left out, or a night's own `deliver` would make its rerun learn again.
+    sources = now.model_dump(exclude={"until", "delivers"}) | {"decides": len(decided)}
     settings = conf.model_dump(include=_SETTINGS, exclude={"outcomes": {"path"}})
     menu = [(label_of(c), [offer.name for offer in c.all_offers]) for c in campaigns]
     settings |= {"policies": conf.bandits.policies, "window": conf.models.window_days}
-    basis = fingerprint([sources, settings, menu, past_campaigns.version(workspace)])
-    done, last = workspace.runs.latest("learn", as_of), workspace.runs.latest("learn")
-    same_rules = last and last.details["progress"]["rules"] == sources["rules"]
-    if done and same_rules and done.details["basis"] == basis and not loaded:
+    cache_key = fingerprint([sources, settings, menu, past_campaigns.version(workspace)])
+    done, last = workspace.runs.latest(LearnRecord, as_of), workspace.runs.latest(LearnRecord)
+    same_rules = last and last.record.progress.rules == now.rules
+    if done and same_rules and not loaded and workspace.runs.is_current(done, cache_key):
         return StepResult.repeat(done)
 
     upgrade_sends(workspace, as_of)
@@ -63,7 +66,8 @@ def learn(workspace: Workspace, as_of: date) -> StepResult:
     counts = {"sends": len(log), "successes": len(log) - log["lag"].null_count}
     lines = [*loaded, _count_line(counts, conf.bandits.reward), *favoured_lines(arms)]
     values = "measured" if model.is_measured else "assumed"
-    return StepResult(lines, counts, {"basis": basis, "progress": progress, "values": values})
+    record = LearnRecord(cache_key=cache_key, progress=progress, values=values)
+    return StepResult(lines, counts, record.details())
 
 
 def _count_line(counts: dict[str, int], reward: str) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from functools import reduce
@@ -23,17 +23,23 @@ from themecast.outcomes.kinds import Kinds, listed
 from themecast.outcomes.reports import FIELDS, SCHEMA, Reports, is_empty
 from themecast.runtime.local_upkeep import upkeep_of
 from themecast.runtime.remote import frame_of
-from themecast.steps.delivery.sent import sent_messages
-from themecast.steps.features.events import changed_since, standing_purchases
-from themecast.steps.learning.outcome_files import (
+from themecast.steps.contacts.outputs import (
     has_any_report,
+    load_unsubscribes,
     profile_reports,
     stamp_of,
     with_customer_ids,
 )
-from themecast.steps.learning.unsubscribes import load_unsubscribes
-from themecast.steps.sources.ingest import allowed, labelling, latest_load
-from themecast.steps.sources.ingest_log import LoadLog, latest_night_start
+from themecast.steps.features.outputs import changed_since, standing_purchases
+from themecast.steps.history.outputs import sent_messages
+from themecast.steps.learning.records import LearnRecord, Progress
+from themecast.steps.sources.outputs import (
+    LoadLog,
+    allowed,
+    labelling,
+    latest_load,
+    latest_night_start,
+)
 from themecast.tables.decisions import CAMPAIGNS
 from themecast.tables.outcomes import OUTCOMES, REPORTED_OUTCOMES
 from themecast.workspace import Workspace
@@ -135,62 +141,61 @@ def _lines(source: Outcomes, profiled: Sequence[ExportProfile], unmatched: int) 
     return lines + unread.notes(source, profiled)
 
 
-def progress(workspace: Workspace) -> dict[str, Any]:
-    """What `outcomes` is made from. Comparing two of these tells which days have changed."""
+def progress(workspace: Workspace) -> Progress:
     conf = workspace.conf
     rules = conf.outcomes.model_dump(include={"from_transactions", "window_days", "windows"})
-    return {
-        "rules": fingerprint([rules, labelling(workspace), conf.sensitive_themes, conf.timezone]),
-        "transactions": latest_load(workspace) if conf.outcomes.from_transactions else 0,
-        "reports": LoadLog(workspace, "outcomes").latest,
-        "decides": len(workspace.runs.of("decide")),
-    }
+    return Progress(
+        rules=fingerprint([rules, labelling(workspace), conf.sensitive_themes, conf.timezone]),
+        transactions=latest_load(workspace) if conf.outcomes.from_transactions else 0,
+        reports=LoadLog(workspace, "outcomes").latest,
+        decides=len(workspace.runs.of("decide")),
+        delivers=len(workspace.runs.of("deliver")),
+    )
 
 
-def update_outcomes(workspace: Workspace, as_of: date) -> dict[str, Any]:
+def update_outcomes(workspace: Workspace, as_of: date) -> Progress:
     """Credit again the days that new rows or messages bear on. Returns the progress made.
 
     The table holds what happened before the latest day that was learned, whenever it was known.
     """
-    now, last = progress(workspace), workspace.runs.latest("learn")
-    then = last.details["progress"] if last else {}
-    until = max(as_of, date.fromisoformat(then.get("until", as_of.isoformat())))
+    now, last = progress(workspace), workspace.runs.latest(LearnRecord)
+    then = last.record.progress if last else None
+    until = max(as_of, then.until if then else as_of)
     running = workspace.collect(CAMPAIGNS, ["as_of", "campaign", "theme", "rules", "status"])
     running = [row for row in running.sort_by("as_of").to_pylist() if row["status"] == "running"]
     first = min(running[0]["as_of"] if running else until, until)
-    derives = bool(now["transactions"]) and first < until
+    derives = bool(now.transactions) and first < until
 
-    if then.get("rules") != now["rules"]:
-        is_needed = derives or now["reports"] or workspace.exists(OUTCOMES)
+    if then is None or then.rules != now.rules:
+        is_needed = derives or now.reports or workspace.exists(OUTCOMES)
         since = date(1970, 1, 1) if is_needed else until
     else:
-        runs = workspace.runs.of("decide")[then["decides"] :]
-        runs += workspace.runs.of("deliver")[then.get("delivers", 0) :]
-        since = min([date.fromisoformat(then["until"]), *(run.as_of for run in runs if run.as_of)])
+        runs = workspace.runs.of("decide")[then.decides :]
+        runs += workspace.runs.of("deliver")[then.delivers :]
+        since = min([then.until, *(run.as_of for run in runs if run.as_of)])
         since = min([since, *_earliest_new(workspace, then, now, first if derives else None)])
-        since = since if derives or now["reports"] else until
+        since = since if derives or now.reports else until
     if since < until:
         log.info("Crediting outcomes")
         calendar = _calendar(workspace, running, since, until)
         rows = _outcomes(workspace, calendar, since, until, now, derives)
         workspace.replace_where(OUTCOMES, f"day >= '{since}'", workspace.if_few(rows))
-    # Not part of `progress`, or a night's own `deliver` would make its rerun learn again.
-    return now | {"until": until.isoformat(), "delivers": len(workspace.runs.of("deliver"))}
+    return now.model_copy(update={"until": until})
 
 
 def _earliest_new(
-    workspace: Workspace, then: Mapping[str, Any], now: Mapping[str, Any], first: date | None
+    workspace: Workspace, then: Progress, now: Progress, first: date | None
 ) -> list[date]:
     """The first day of the rows loaded since then; of transactions, from `first` on."""
     parts = []
-    if now["reports"] > then["reports"]:
-        new = _reports(workspace, now["reports"]).where(f"load > {then['reports']}")
+    if now.reports > then.reports:
+        new = _reports(workspace, now.reports).where(f"load > {then.reports}")
         # A bounce, or a delivery after one, changes the credit since its message was sent.
         days = (workspace.conf.outcomes.longest_window + 1) * _has_bounces(workspace)
         back = f"timestamp - IF(kind IN ('bounce', 'delivery'), {days}, 0) * INTERVAL 1 DAY"
         parts.append(new.selectExpr(f"{back} AS timestamp"))
-    if first and now["transactions"] > then["transactions"]:
-        new = changed_since(workspace, then["transactions"])
+    if first and now.transactions > then.transactions:
+        new = changed_since(workspace, then.transactions)
         parts.append(new.where(new["timestamp"] >= workspace.start_of(first)))
     if not parts:
         return []
@@ -218,7 +223,7 @@ def _outcomes(
     calendar: DataFrame,
     since: date,
     until: date,
-    loads: Mapping[str, Any],
+    loads: Progress,
     derives: bool,
 ) -> DataFrame:
     from pyspark.sql import functions as F
@@ -227,7 +232,7 @@ def _outcomes(
 
     conf, time = workspace.conf, F.col("timestamp")
     during = (time >= workspace.start_of(since)) & (time < workspace.start_of(until))
-    reports = _reports(workspace, loads["reports"])
+    reports = _reports(workspace, loads.reports)
     events = credit.reported(reports.where(during), calendar)
     if derives:
         bought = standing_purchases(workspace).where(during & allowed(conf))

@@ -19,9 +19,7 @@ from themecast.response.inputs import in_window
 from themecast.response.policy import label
 from themecast.response.sample import trials_of
 from themecast.response.trials import Trials
-from themecast.steps.decisions.decide_record import half_replaced
-from themecast.steps.decisions.decide_renames import with_former_names
-from themecast.steps.delivery.sent import has_unsent, unsent
+from themecast.steps.history.outputs import half_replaced, has_unsent, unsent, with_former_names
 from themecast.tables.decisions import CAMPAIGNS
 from themecast.tables.learning import SENDS
 from themecast.tables.outcomes import OUTCOMES

@@ -20,9 +20,7 @@ from themecast.response.policy import label, label_of
 from themecast.response.sample import trials_of
 from themecast.response.trials import Trials
 from themecast.runtime.remote import frame_of
-from themecast.steps.sources.customers import latest_customer_load
-from themecast.steps.sources.ingest import latest_load, theme_names
-from themecast.steps.sources.ingest_log import LoadLog
+from themecast.steps.sources.outputs import LoadLog, latest_customer_load, latest_load, theme_names
 from themecast.tables.learning import PAST_SENDS
 from themecast.workspace import Workspace
 

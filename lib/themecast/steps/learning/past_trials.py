@@ -7,9 +7,8 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import StringType
 
 from themecast.quoting import quoted
-from themecast.steps.features.events import transaction_versions
-from themecast.steps.sources.customers import attribute_map, attribute_versions
-from themecast.steps.sources.ingest import allowed, latest_load
+from themecast.steps.features.outputs import transaction_versions
+from themecast.steps.sources.outputs import allowed, attribute_map, attribute_versions, latest_load
 from themecast.tables.learning import PAST_SENDS
 from themecast.workspace import Workspace
 

@@ -11,6 +11,7 @@ from themecast.causal import wording
 from themecast.causal.periods import periods
 from themecast.steps.base import StepResult, step
 from themecast.steps.learning import uplift_inputs as inputs
+from themecast.steps.learning.records import UpliftRecord
 from themecast.steps.learning.uplift_learners import compare_learners
 from themecast.steps.learning.uplift_measure import Measured, measure_all
 from themecast.tables.uplift import OFFER_RESULTS, UPLIFT
@@ -38,11 +39,11 @@ def uplift(workspace: Workspace, as_of: date) -> StepResult:
         workspace.replace_day(table, as_of, table.rows(rows))
     log.info("Fitting uplift models")
     learners = compare_learners(workspace, as_of, known)
+    record = UpliftRecord(effect=conf.uplift.effect, faults=found.faults, skipped=found.skipped)
     return StepResult(
         [*_summary(found, conf.uplift.effect), *learners.lines],
         {"measured": len(found.uplift), **learners.counts},
-        {"effect": conf.uplift.effect, "faults": found.faults, "skipped": found.skipped}
-        | learners.details,
+        record.details() | learners.details,
     )
 
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from themecast.causal.periods import CampaignDay
 from themecast.errors import ThemecastError
 from themecast.runtime.local_upkeep import upkeep_of
-from themecast.steps.decisions.decide_record import half_replaced
+from themecast.steps.history.outputs import half_replaced
 from themecast.tables.decisions import CAMPAIGNS, DECISIONS
 from themecast.tables.outcomes import OUTCOMES
 from themecast.workspace import Workspace

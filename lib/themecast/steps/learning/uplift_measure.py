@@ -20,10 +20,10 @@ from themecast.causal.measurement import (
 from themecast.causal.offers import compare_offers
 from themecast.causal.periods import CampaignDay, Period, families, scored_before
 from themecast.config.settings import Settings
-from themecast.steps.delivery.sent import sent_messages, unsent
-from themecast.steps.features.events import event_rows
+from themecast.steps.features.outputs import event_rows
+from themecast.steps.history.outputs import sent_messages, unsent
 from themecast.steps.learning import uplift_inputs as inputs
-from themecast.steps.sources.ingest import theme_names
+from themecast.steps.sources.outputs import theme_names
 from themecast.tables.decisions import DECISIONS
 from themecast.workspace import Workspace
 

@@ -22,7 +22,7 @@ from themecast.models.vocabulary import Vocabulary
 from themecast.steps.base import StepResult, step
 from themecast.steps.models.shards import ShardedEvents, TrainingEvents, check_workers
 from themecast.steps.out_file import check_out, gather
-from themecast.steps.sources.ingest import ingest
+from themecast.steps.sources.outputs import ingest
 from themecast.training.recipes import recipe_of
 from themecast.training.replay import PREDICTIONS, Judge, prediction_rows, with_history
 from themecast.training.splits import horizon

@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 from themecast.errors import ThemecastError
 from themecast.models.files import card_of
 from themecast.steps.nights import finished_days
-from themecast.steps.sources.customers import attribute_versions
-from themecast.steps.sources.ingest import labelling
+from themecast.steps.sources.outputs import attribute_versions, labelling
 from themecast.tables.training import MODEL_MOVES
 from themecast.training.history import Move, RegistryHistory, Version
 from themecast.training.registry import Registry

@@ -17,8 +17,7 @@ from themecast.features.histories import Histories
 from themecast.models.base import is_fallback
 from themecast.models.files import from_files
 from themecast.steps.base import StepResult, step
-from themecast.steps.features.events import feature_columns
-from themecast.steps.features.features import stored_histories
+from themecast.steps.features.outputs import feature_columns, stored_histories
 from themecast.steps.models.champion import ModelStore
 from themecast.tables.training import CUSTOMER_EMBEDDINGS, THEME_EMBEDDINGS
 from themecast.training.history import Version

@@ -20,7 +20,7 @@ from themecast.features.point_in_time import PointInTimeEvents
 from themecast.features.ragged import pack
 from themecast.steps.base import StepResult, step
 from themecast.steps.models.shards import ShardedEvents, TrainingEvents, check_workers
-from themecast.steps.sources.ingest import allowed
+from themecast.steps.sources.outputs import allowed
 from themecast.tables.ingest import TRANSACTIONS
 from themecast.tables.training import MERCHANT_RECOMMENDATIONS
 from themecast.training.recall import Recall, recall

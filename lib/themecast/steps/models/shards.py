@@ -23,8 +23,8 @@ from themecast.features.events import DAY, ThemeNames
 from themecast.features.point_in_time import PointInTimeEvents
 from themecast.models.base import ThemeModel
 from themecast.steps.base import workers_errors_unwrapped
-from themecast.steps.features.events import event_rows
-from themecast.steps.sources.ingest import theme_names
+from themecast.steps.features.outputs import event_rows
+from themecast.steps.sources.outputs import theme_names
 from themecast.training.history import ModelRecipe
 from themecast.training.recipes import ingredients
 from themecast.training.shards import Shards

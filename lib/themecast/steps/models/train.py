@@ -14,6 +14,7 @@ from themecast.features.events import day_date, day_number
 from themecast.models.files import card_of, from_files, to_files
 from themecast.steps.base import StepResult, step
 from themecast.steps.models.champion import ModelStore, champion
+from themecast.steps.models.outputs import TrainRecord
 from themecast.steps.models.promotion import Entry, Files, Round, candidates, play
 from themecast.steps.models.shards import ShardedEvents, TrainingEvents, check_workers
 from themecast.steps.nights import finished_days
@@ -61,7 +62,9 @@ def train(workspace: Workspace, as_of: date, *, model: str | None = None) -> Ste
     recipes = [recipe_of(model, conf)] if model else _challengers(conf, champion)
     if champion and _is_settled(workspace, store, champion, as_of):
         kept = f"Nothing trained: {champion} has already scored days after {as_of}, and keeps them."
-        return StepResult([kept], details={"champion": champion.number}, changed=False)
+        return StepResult(
+            [kept], details=TrainRecord(champion=champion.number).details(), changed=False
+        )
     if champion and not model and champion.origin.recipe not in recipes:
         recipes.append(champion.origin.recipe)
 
@@ -156,11 +159,13 @@ def _metrics(metric_sums: MetricSums) -> dict[str, float]:
 
 def _already_trained(workspace: Workspace, as_of: date, champion: Version | None) -> StepResult:
     assert champion
-    run = workspace.runs.latest("train", as_of)
-    if run and run.details["champion"] == champion.number:
+    run = workspace.runs.latest(TrainRecord, as_of)
+    if run and run.record.champion == champion.number:
         return StepResult.repeat(run)
     line = f"Already trained for {as_of}. The champion is {champion}."
-    return StepResult([line], details={"champion": champion.number}, changed=run is None)
+    return StepResult(
+        [line], details=TrainRecord(champion=champion.number).details(), changed=run is None
+    )
 
 
 def _result(
@@ -176,8 +181,7 @@ def _result(
             f"Saturation: the last {in_a_row} challengers all landed within {gate.margin:g} of the "
             f"champion's {TITLES[gate.metric]}. New inputs are likelier to help than tuning."
         )
-    details = {
-        "champion": winner.number,
+    details = TrainRecord(champion=winner.number).details() | {
         "saturated": saturated,
         "gate_cutoffs": [day_date(cutoff).isoformat() for cutoff in cutoffs],
         "metrics": {each.version.number: _metrics(each.metric_sums) for each in field},

@@ -11,9 +11,9 @@ from themecast.features.point_in_time import PointInTimeEvents
 from themecast.models.explain import Explanation, explain
 from themecast.models.files import from_files
 from themecast.steps.base import StepResult, step
-from themecast.steps.features.events import event_rows
+from themecast.steps.features.outputs import event_rows
 from themecast.steps.models.champion import champion
-from themecast.steps.sources.ingest import theme_names
+from themecast.steps.sources.outputs import theme_names
 from themecast.tables.ingest import TRANSACTIONS
 from themecast.workspace import Workspace
 

@@ -22,12 +22,11 @@ from themecast.runtime.buckets import COUNTS, replace_days
 from themecast.runtime.runs import Run
 from themecast.steps.base import StepResult, exclusive, step
 from themecast.steps.failures import reported
-from themecast.steps.models.promotion import Files
-from themecast.steps.models.shards import ROWS_PER_SHARD
+from themecast.steps.models.outputs import ROWS_PER_SHARD, Files
 from themecast.steps.products import products_train
+from themecast.steps.products.outputs import ProductsRecord, month_run, recommended
 from themecast.steps.products.products_inputs import PastMonths, ProductStore
-from themecast.steps.products.products_month import month_run, recommended
-from themecast.steps.sources.ingest import ingest, latest_load
+from themecast.steps.sources.outputs import ingest, latest_load
 from themecast.tables.products import (
     PRODUCT_CUSTOMER_EMBEDDINGS,
     PRODUCT_RECOMMENDATIONS,
@@ -66,15 +65,13 @@ def refresh(
     """
     done, month = month_run(workspace, as_of), as_of.replace(day=1)
     # A month has one set of recommendations, so an earlier day of it never brings an older model.
-    past = PastMonths(
-        workspace, max(as_of, date.fromisoformat(done.details["day"])) if done else as_of
-    )
+    past = PastMonths(workspace, max(as_of, done.record.day) if done else as_of)
     store = ProductStore(workspace, past.as_of)
     recipes = products_train.untried(past, store)
     if (
         done
-        and _is_current(past, store, done)
-        and (not recipes or done.details["tried"] == _tried(past))
+        and _needs_no_scoring(past, store, done)
+        and (not recipes or done.record.tried == _tried(past))
     ):
         return StepResult.repeat(done)
     if not (allow_stale or past.source.allow_stale):
@@ -102,20 +99,20 @@ def refresh(
     )
     customers, rows = written.counts["customers"], written.rows[PRODUCT_RECOMMENDATIONS.name]
     firsts = {k.removeprefix(_TOP): n for k, n in written.counts.items() if k.startswith(_TOP)}
-    details = trained.details | {
-        "day": past.as_of.isoformat(),
-        "basis": _basis(past, store),
-        "tried": None if "failed" in trained.counts else _tried(past),
-        "transactions": latest_load(workspace),
-        "model": champion.origin.recipe.model,
-        "model_version": champion.number,
-        "products": past.products,
-        "top_products": dict(sorted(firsts.items(), key=lambda pair: (-pair[1], pair[0]))),
-    }
     line = f"Ranked products for {customers:,} customers for {month:%Y-%m}, with {champion}."
-    details["standing"] = standing = [line, *past.notes()]
+    record = ProductsRecord(
+        cache_key=_cache_key(past, store),
+        day=past.as_of,
+        tried=None if "failed" in trained.counts else _tried(past),
+        transactions=latest_load(workspace),
+        model=champion.origin.recipe.model,
+        model_version=champion.number,
+        products=list(past.products),
+        top_products=dict(sorted(firsts.items(), key=lambda pair: (-pair[1], pair[0]))),
+        standing=[line, *past.notes()],
+    )
     counts = trained.counts | {"customers": customers, "recommendations": rows}
-    return StepResult(trained.lines + standing, counts, details)
+    return StepResult(trained.lines + record.standing, counts, trained.details | record.details())
 
 
 @step("similar", reads_only=True)
@@ -189,7 +186,7 @@ def _versions(store: ProductStore, as_of: date) -> tuple[Version, Version]:
     return champion, store.newest(NETWORKS, as_of) or champion
 
 
-def _basis(past: PastMonths, store: ProductStore) -> str:
+def _cache_key(past: PastMonths, store: ProductStore) -> str:
     return fingerprint([past.digest, past.basis, [v.number for v in _versions(store, past.as_of)]])
 
 
@@ -198,15 +195,12 @@ def _tried(past: PastMonths) -> str:
     return fingerprint([conf.products.model_dump(), conf.models.seed])
 
 
-def _is_current(past: PastMonths, store: ProductStore, done: Run) -> bool:
+def _needs_no_scoring(past: PastMonths, store: ProductStore, done: Run[ProductsRecord]) -> bool:
     """Once one of the month's nights has run, new transactions count as known too late for it."""
     workspace, month = past.workspace, past.as_of.replace(day=1)
     has_night = (workspace.runs.last_day("score") or date.min) >= month
     return (
         store.fitting_champion(past.as_of) is not None
-        and done.details["basis"] == _basis(past, store)
-        and (has_night or done.details["transactions"] == latest_load(workspace))
-        and workspace.has_rows(
-            PRODUCT_RECOMMENDATIONS, as_of=month, model_version=done.details["model_version"]
-        )
+        and workspace.runs.is_current(done, _cache_key(past, store))
+        and (has_night or done.record.transactions == latest_load(workspace))
     )

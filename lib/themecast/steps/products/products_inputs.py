@@ -16,10 +16,9 @@ from themecast.ingest.holdings import attribute_kinds
 from themecast.ingest.text import key
 from themecast.models.products.months import MonthCount, span_of
 from themecast.models.products.panel import Span, month_name, month_number, month_start
-from themecast.steps.features.events import transaction_versions
-from themecast.steps.models.champion import ModelStore
-from themecast.steps.sources.holdings import Part, parts_in_force, rows_of
-from themecast.steps.sources.ingest import allowed, labelling
+from themecast.steps.features.outputs import transaction_versions
+from themecast.steps.models.outputs import ModelStore
+from themecast.steps.sources.outputs import Part, allowed, labelling, parts_in_force, rows_of
 from themecast.tables.products import PRODUCT_MODEL_MOVES
 from themecast.training.history import Version
 from themecast.workspace import Workspace

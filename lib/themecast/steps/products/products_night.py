@@ -3,10 +3,11 @@
 from datetime import date
 
 from themecast.allocation.rules.catalogue import load_campaigns
-from themecast.steps.base import StepResult, step
+from themecast.steps.base import StepResult
 from themecast.steps.failures import reported
+from themecast.steps.products.outputs import recommended
 from themecast.steps.products.products import refresh
-from themecast.steps.sources import holdings
+from themecast.steps.sources.outputs import ingest_holdings
 from themecast.workspace import Workspace
 
 
@@ -16,7 +17,7 @@ def products_tonight(workspace: Workspace, as_of: date, allow_stale: bool) -> St
     Any other failure stops the night if it has nothing else to do, or a product campaign runs.
     """
     try:
-        loaded = _load(workspace)
+        loaded = ingest_holdings(workspace)
         result = refresh(workspace, as_of, allow_stale=allow_stale, keep_champion=True)
     except Exception as error:
         conf = workspace.conf
@@ -25,11 +26,7 @@ def products_tonight(workspace: Workspace, as_of: date, allow_stale: bool) -> St
             raise
         line, _ = reported("PRODUCTS FAILED, and the next night tries again.", error)
         return StepResult([line], {"failed": 1}, changed=False)
-    lines = loaded.lines + (result.lines if result.changed else result.details["standing"])
+    shown = result.lines if result.changed else recommended(workspace, as_of).record.standing
+    lines = loaded.lines + shown
     changed, seconds = loaded.changed or result.changed, loaded.seconds + result.seconds
     return StepResult(lines, loaded.counts | result.counts, result.details, changed, seconds)
-
-
-@step("ingest")
-def _load(workspace: Workspace) -> StepResult:
-    return holdings.load(workspace, holdings.check_new(workspace))

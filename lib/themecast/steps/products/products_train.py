@@ -16,8 +16,17 @@ from themecast.models.files import to_files
 from themecast.models.products.base import card_of, from_files
 from themecast.models.products.panel import month_name, month_number, month_start
 from themecast.steps.base import StepResult
-from themecast.steps.models.promotion import Entry, Files, Round, candidates, play
-from themecast.steps.models.shards import check_workers, over_shards, shard_count, write_shards
+from themecast.steps.models.outputs import (
+    Entry,
+    Files,
+    Round,
+    candidates,
+    check_workers,
+    over_shards,
+    play,
+    shard_count,
+    write_shards,
+)
 from themecast.steps.products.products_inputs import PastMonths, ProductStore
 from themecast.tables.products import HOLDINGS
 from themecast.training.history import ModelRecipe, Origin

@@ -11,7 +11,7 @@ from themecast.errors import ThemecastError
 from themecast.reports.alerts import alerts
 from themecast.reports.page import render
 from themecast.steps.base import StepResult, step
-from themecast.steps.models.champion import ModelStore
+from themecast.steps.models.outputs import ModelStore
 from themecast.steps.reports.report_facts import NIGHTS, recorded
 from themecast.steps.reports.report_figures import Figures
 from themecast.steps.reports.report_files import folder_of, page_path, prune

@@ -10,11 +10,13 @@ import pyarrow.compute as pc
 from themecast.errors import ThemecastError
 from themecast.reports.facts import ReportFacts, Row
 from themecast.reports.tonight import ALERT
-from themecast.runtime.runs import Run
-from themecast.steps.decisions.decide_record import published
-from themecast.steps.delivery.batches import batches
+from themecast.runtime.runs import R, Run
+from themecast.steps.delivery.outputs import batches
+from themecast.steps.history.outputs import DecideRecord, published
+from themecast.steps.learning.outputs import LearnRecord, UpliftRecord
+from themecast.steps.models.outputs import ScoreRecord
 from themecast.steps.nights import missed_alert
-from themecast.steps.products.products_month import month_run
+from themecast.steps.products.outputs import month_run
 from themecast.steps.reports.report_figures import by_day
 from themecast.tables import Table
 from themecast.tables.ingest import LOADS, REJECTED_ROWS
@@ -41,7 +43,7 @@ def recorded(workspace: Workspace, as_of: date) -> ReportFacts:
         run = latest(step)
         return workspace.collect(table, as_of=run.as_of).to_pylist() if run else []
 
-    scored, ranked = runs["score"].get(as_of), month_run(workspace, as_of)
+    scored, ranked = workspace.runs.latest(ScoreRecord, as_of), month_run(workspace, as_of)
     if not (source := scored or (None if workspace.conf.transactions else ranked)):
         last = workspace.runs.last_day("score")
         raise ThemecastError(
@@ -58,22 +60,24 @@ def recorded(workspace: Workspace, as_of: date) -> ReportFacts:
         for day in sorted({*runs["score"], *runs["products"], *runs["decide"]})
         if day > since
     }
-    measured, learned = (run.details if (run := latest(s)) else {} for s in ("uplift", "learn"))
+    measured = [UpliftRecord(), *_records(workspace, UpliftRecord, as_of)][-1]
+    learned = _records(workspace, LearnRecord, as_of)
+    decided = by_day(workspace, DecideRecord, as_of)
     return ReportFacts(
         as_of,
         workspace.conf,
         source.counts["customers"],
-        source.details["model"],
-        source.details["model_version"],
+        source.record.model,
+        source.record.model_version,
         predicts_themes=scored is not None,
         campaigns=published(workspace, as_of),
-        sent={day: run.details["sent"] for day, run in runs["decide"].items() if day > since},
+        sent={day: run.record.sent for day, run in decided.items() if day > since},
         uplift=rows(UPLIFT, "uplift"),
         offer_results=rows(OFFER_RESULTS, "uplift"),
-        not_measured=measured.get("skipped", []),
-        holdout_faults=measured.get("faults", []),
-        effect=measured.get("effect"),
-        values=learned.get("values"),
+        not_measured=measured.skipped,
+        holdout_faults=measured.faults,
+        effect=measured.effect,
+        values=learned[-1].values if learned else None,
         notes=[*missed_alert(workspace, as_of), *_cut_off(workspace, as_of)],
         model_moves=moves.to_pylist(),
         failed_training=failed if failed > trained else None,
@@ -83,8 +87,12 @@ def recorded(workspace: Workspace, as_of: date) -> ReportFacts:
         rejected=_reasons(workspace, loads),
         uncategorised=sum(run.counts.get("unknown_category", 0) for run in ingests.get(as_of, ())),
         seconds=seconds,
-        products=ranked.details | ranked.counts if ranked else None,
+        products=ranked.record.details() | ranked.counts if ranked else None,
     )
+
+
+def _records(workspace: Workspace, kind: type[R], until: date) -> list[R]:
+    return [run.record for run in by_day(workspace, kind, until).values()]
 
 
 def _cut_off(workspace: Workspace, as_of: date) -> list[str]:

@@ -16,11 +16,11 @@ from themecast.features.histories import Histories
 from themecast.models.files import card_of
 from themecast.reports.facts import Row, days_to_mature
 from themecast.runtime.buckets import Stored
-from themecast.runtime.runs import Run
+from themecast.runtime.runs import R, Run
 from themecast.runtime.samples import one_in, sample
-from themecast.steps.features.features import STATE_COLUMNS, state_settings
-from themecast.steps.models.champion import ModelStore
-from themecast.steps.sources.ingest import theme_names
+from themecast.steps.features.outputs import STATE_COLUMNS, FeaturesRecord, state_settings
+from themecast.steps.models.outputs import ModelStore, ScoreRecord
+from themecast.steps.sources.outputs import theme_names
 from themecast.tables.features import CUSTOMER_FEATURES
 from themecast.tables.report import DRIFT, REALISED_ACCURACY
 from themecast.tables.scores import THEME_PREDICTIONS
@@ -32,7 +32,7 @@ CATCH_UP_NIGHTS = 14
 _PREDICTION = ("customer_id", "rank", "theme", "probability", "probability_in_window")
 
 
-def by_day(workspace: Workspace, step: str, until: date) -> dict[date, Run]:
+def by_day(workspace: Workspace, step: str | type[R], until: date) -> dict[date, Run[R]]:
     """The step's latest run for each day up to this one, in the order of the days."""
     latest = {run.as_of: run for run in workspace.runs.of(step) if run.as_of and run.as_of <= until}
     return dict(sorted(latest.items()))
@@ -43,10 +43,10 @@ class Figures:
 
     def __init__(self, workspace: Workspace, store: ModelStore, as_of: date) -> None:
         self._workspace, self._store, self._as_of = workspace, store, as_of
-        self._scored, state = by_day(workspace, "score", as_of), state_settings(workspace)
-        built = by_day(workspace, "features", as_of).items()
+        self._scored, state = by_day(workspace, ScoreRecord, as_of), state_settings(workspace)
+        built = by_day(workspace, FeaturesRecord, as_of).items()
         # Histories that were packed under other settings cannot be read with today's.
-        self._built = {day: run for day, run in built if run.details["state"] == state}
+        self._built = {day: run for day, run in built if run.record.state == state}
         self._known = cache(partial(_known, workspace))
         self.wrote = False
 
@@ -55,9 +55,9 @@ class Figures:
         workspace, as_of = self._workspace, self._as_of
         before = max((day for day in self._scored if (as_of - day).days >= 7), default=None)
         days = [day for day in (as_of, before) if day]
-        basis = fingerprint([self._scored[day].details["basis"] for day in days])
+        cache_key = fingerprint([self._scored[day].record.cache_key for day in days])
         rows = workspace.collect(DRIFT, as_of=as_of).to_pylist()
-        is_missing = not rows or rows[0]["basis"] != basis
+        is_missing = not rows or rows[0]["basis"] != cache_key
         if (
             is_missing
             and as_of in self._built
@@ -66,7 +66,7 @@ class Figures:
             tops = [_predictions(workspace, day, self._one_in(as_of)) for day in days]
             tops = [each.filter(pc.equal(each["rank"], 1)) for each in tops]
             shifts = prediction_shifts(tops[0], tops[1] if before else tops[0][:0])
-            rows = [asdict(s) | {"basis": basis} for s in (*purchase_shifts(known[1]), *shifts)]
+            rows = [asdict(s) | {"basis": cache_key} for s in (*purchase_shifts(known[1]), *shifts)]
             workspace.replace_day(DRIFT, as_of, DRIFT.rows(rows))
             self.wrote = True
         return [Shift(*(row[field.name] for field in fields(Shift))) for row in rows]
@@ -85,11 +85,13 @@ class Figures:
             day = next((day for day in self._built if day >= night + wait), None)
             if day is None or night not in self._built:
                 continue
-            scored = self._scored[night].details
-            basis = fingerprint([night, day, scored["basis"], self._built[day].details["basis"]])
-            if basis not in done:
-                keys = {"as_of": night, "model_version": scored["model_version"], "judged_on": day}
-                new += [row | keys | {"basis": basis} for row in self._judge(night, day)]
+            scored = self._scored[night].record
+            cache_key = fingerprint(
+                [night, day, scored.cache_key, self._built[day].record.cache_key]
+            )
+            if cache_key not in done:
+                keys = {"as_of": night, "model_version": scored.model_version, "judged_on": day}
+                new += [row | keys | {"basis": cache_key} for row in self._judge(night, day)]
         if new:  # written whole, so that the table stays one small file
             nights = {row["as_of"] for row in new}
             table = REALISED_ACCURACY.rows([*(r for r in rows if r["as_of"] not in nights), *new])
@@ -100,7 +102,7 @@ class Figures:
 
     def _judge(self, night: date, day: date) -> list[Row]:
         workspace, store, every = self._workspace, self._store, self._one_in(night)
-        version = store.history.versions.get(self._scored[night].details["model_version"])
+        version = store.history.versions.get(self._scored[night].record.model_version)
         if not version or version.origin.basis != store.basis():
             return []
         if (day - night).days > workspace.conf.features.retention().days:

@@ -18,8 +18,7 @@ from themecast.models.explain import explain
 from themecast.models.files import from_files
 from themecast.reports.invented import invented
 from themecast.reports.race import races
-from themecast.steps.models.champion import ModelStore
-from themecast.steps.models.why import customer_events, purchases_of
+from themecast.steps.models.outputs import ModelStore, customer_events, purchases_of
 from themecast.tables.report import REPORT_LABS
 from themecast.workspace import Workspace
 

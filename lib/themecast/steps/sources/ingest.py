@@ -82,6 +82,12 @@ def ingest(
     return combined(results)
 
 
+@step("ingest")
+def ingest_holdings(workspace: Workspace) -> StepResult:
+    """Load the holdings that are new, and nothing else."""
+    return holdings.load(workspace, holdings.check_new(workspace))
+
+
 def latest_load(workspace: Workspace) -> int:
     """The number of the last load of transactions; 0 before the first."""
     log = LoadLog(workspace, "transactions").settled()

@@ -28,7 +28,7 @@ from themecast.ingest.fields import Field
 from themecast.ingest.files import Export, bare, find_exports, named
 from themecast.ingest.plan import ReadPlan, plan_for
 from themecast.steps.nights import NIGHT_STEPS, latest_night
-from themecast.steps.upkeep.forgotten import forgotten_in
+from themecast.steps.sources.forgotten import forgotten_in
 from themecast.tables import Table
 from themecast.tables.ingest import LOADS, REJECTED_ROWS
 from themecast.workspace import Workspace

@@ -12,9 +12,9 @@ from themecast.ingest.forgotten import digest
 from themecast.ingest.loose_ids import loose
 from themecast.runtime.local_upkeep import upkeep_of
 from themecast.steps.base import StepResult, exclusive, step
-from themecast.steps.reports.report_files import remove_customer_pages
+from themecast.steps.reports.outputs import remove_customer_pages
+from themecast.steps.sources.outputs import given_ids, near_ids
 from themecast.steps.upkeep.forget_quotes import QUOTING, remove_quotes
-from themecast.steps.upkeep.forgotten import given_ids, near_ids
 from themecast.tables.all import TABLES
 from themecast.tables.runs import FORGOTTEN_CUSTOMERS
 from themecast.workspace import Workspace

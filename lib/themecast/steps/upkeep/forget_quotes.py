@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from themecast.ingest.forgotten import GONE, Forgotten
 from themecast.ingest.text import mask
-from themecast.steps.upkeep.forgotten import forgotten_in
+from themecast.steps.sources.outputs import campaign_changes, forgotten_in
 from themecast.tables import Table
 from themecast.tables.decisions import CAMPAIGNS
 from themecast.tables.ingest import LOADS, REJECTED_ROWS
@@ -28,14 +28,8 @@ def remove_quotes(workspace: Workspace, ids: Sequence[str]) -> None:
     _edit(workspace, RUNS, lambda row: _run(row, forgotten))
     _edit(workspace, LOADS, lambda row: _load(row, ids))
     forgotten_in_rules = forgotten_in(workspace)  # in any spelling
-    _edit(workspace, CAMPAIGNS, lambda row: _campaign(row, forgotten_in_rules))
+    _edit(workspace, CAMPAIGNS, lambda row: campaign_changes(row, forgotten_in_rules))
     workspace.runs.refresh()
-
-
-def without_forgotten(workspace: Workspace, campaigns: Sequence[Row]) -> list[Row]:
-    """New rows of `campaigns`. The settings may go on naming someone who has been forgotten."""
-    forgotten = forgotten_in(workspace)
-    return [row | _campaign(row, forgotten) for row in campaigns]
 
 
 def _from_rejected_rows(workspace: Workspace, forgotten: Forgotten) -> None:
@@ -82,13 +76,3 @@ def _load(row: Row, ids: Sequence[str]) -> Row:
         if found := [span[end].index(customer) for customer in ids if customer in span[end]]:
             span[end] = span[end][: min(found)] + filler
     return {"facts": json.dumps(facts)}
-
-
-def _campaign(row: Row, forgotten: Forgotten) -> Row:
-    """A campaign's eligibility may list customers. Elsewhere in it, a bare number is no id."""
-    rules = json.loads(row["rules"])
-    condition = rules.get("eligibility") or ""
-    quoted = (found[2] for found in re.finditer(r"(['\"])(.+?)\1", condition))
-    if any(map(forgotten.named_in, [condition] if "customer_id" in condition.lower() else quoted)):
-        return {"rules": json.dumps(rules | {"eligibility": GONE})}
-    return {}

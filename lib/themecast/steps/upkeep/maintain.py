@@ -4,6 +4,7 @@ import logging
 from datetime import date, timedelta
 
 from themecast.runtime.local_upkeep import upkeep_of
+from themecast.runtime.runs import Record
 from themecast.steps.base import StepResult, step
 from themecast.steps.nights import NIGHT_STEPS, finished_days, latest_night
 from themecast.tables import Table
@@ -15,14 +16,20 @@ log = logging.getLogger(__name__)
 _STEPS = (*NIGHT_STEPS, "products")
 
 
+class MaintainRecord(Record):
+    step = "maintain"
+    night: date | None
+    removed_days: dict[str, int]
+
+
 def is_due(workspace: Workspace) -> bool:
     """Whether enough nights have passed since the last time, or since the first night."""
     every, latest = workspace.conf.retention.every_days, latest_night(workspace, _STEPS)
     if not (every and latest):
         return False
-    done = [run.details["night"] for run in workspace.runs.of("maintain")]
+    done = [run.record.night for run in workspace.runs.of(MaintainRecord)]
     first = min(day for name in _STEPS for day in finished_days(workspace, name))
-    return (latest - max([first, *map(date.fromisoformat, filter(None, done))])).days >= every
+    return (latest - max([first, *filter(None, done)])).days >= every
 
 
 @step("maintain")
@@ -44,7 +51,7 @@ def maintain(workspace: Workspace) -> StepResult:
     return StepResult(
         lines,
         {"merged_files": merged, "removed_days": sum(removed.values())},
-        {"night": latest and latest.isoformat(), "removed_days": removed},
+        MaintainRecord(night=latest, removed_days=removed).details(),
     )
 
 

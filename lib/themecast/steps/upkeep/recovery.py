@@ -44,7 +44,8 @@ def _unrecorded_days(workspace: Workspace) -> list[date]:
 @step("decide")
 def _settle(workspace: Workspace, as_of: date) -> StepResult:
     """Record a day whose messages are out, and clear one whose messages never were."""
-    from themecast.steps.decisions.decide_record import half_replaced, published, result_of
+    from themecast.steps.decisions.outputs import result_of
+    from themecast.steps.history.outputs import half_replaced, published
 
     rows = published(workspace, as_of, even_half=True)
     if not rows:

@@ -16,7 +16,7 @@ from themecast.ingest.files import find_exports
 from themecast.ingest.guards import check_rejections
 from themecast.ingest.plan import plan_for
 from themecast.ingest.rows import TYPES
-from themecast.steps.sources.ingest_log import LoadLog
+from themecast.steps.sources.outputs import LoadLog
 from themecast.workspace import Workspace
 
 if TYPE_CHECKING:

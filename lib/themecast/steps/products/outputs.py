@@ -1,33 +1,66 @@
-"""What `decide` needs of the month's recommendations, for the campaigns that name a product."""
+"""What other stages may use of the products: a month's record and recommendations."""
 
 from __future__ import annotations
 
 from calendar import monthrange
 from collections.abc import Sequence
 from datetime import date
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from themecast.config.campaigns import Campaign
 from themecast.errors import ThemecastError, did_you_mean
 from themecast.ingest.text import key
-from themecast.runtime.runs import Run
+from themecast.runtime.runs import CachedRecord, Run
+from themecast.steps.products.products_inputs import PastMonths, ProductStore
+from themecast.tables import Table
 from themecast.tables.products import PRODUCT_RECOMMENDATIONS
 from themecast.workspace import Workspace
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
+__all__ = [
+    "PastMonths",
+    "ProductStore",
+    "ProductsRecord",
+    "month_run",
+    "product_probabilities",
+    "recommended",
+    "was_refreshed_since",
+    "with_products",
+]
 
-def month_run(workspace: Workspace, as_of: date) -> Run | None:
+
+class ProductsRecord(CachedRecord):
+    step = "products"
+    day: date
+    tried: str | None
+    """A digest of the recipes that have been judged; None if training failed."""
+    transactions: int
+    """The latest load."""
+    model: str
+    model_version: str
+    products: list[str]
+    top_products: dict[str, int]
+    """For how many customers each product comes first."""
+    standing: list[str]
+    """The lines of the summary that hold for the whole month."""
+
+    def rows(self, as_of: date) -> tuple[Table, dict[str, Any]]:
+        month = as_of.replace(day=1)
+        return PRODUCT_RECOMMENDATIONS, {"as_of": month, "model_version": self.model_version}
+
+
+def month_run(workspace: Workspace, as_of: date) -> Run[ProductsRecord] | None:
     """The latest run of `products` for any day of this day's month."""
-    month, runs = as_of.replace(day=1), reversed(workspace.runs.of("products"))
+    month, runs = as_of.replace(day=1), reversed(workspace.runs.of(ProductsRecord))
     return next((run for run in runs if run.as_of and run.as_of.replace(day=1) == month), None)
 
 
-def recommended(workspace: Workspace, as_of: date) -> Run:
+def recommended(workspace: Workspace, as_of: date) -> Run[ProductsRecord]:
     """That run, whose rows must still be there."""
     run = month_run(workspace, as_of)
-    if not (run and workspace.has_rows(PRODUCT_RECOMMENDATIONS, as_of=as_of.replace(day=1))):
+    if not (run and workspace.runs.is_current(run)):
         raise ThemecastError(
             f"{as_of:%Y-%m} has no product recommendations. "
             f"Run `themecast products --as-of {as_of}`."
@@ -37,10 +70,10 @@ def recommended(workspace: Workspace, as_of: date) -> Run:
 
 def was_refreshed_since(workspace: Workspace, day: date) -> bool:
     """Whether the month's recommendations are no longer those that this day was decided on."""
-    runs, decided = workspace.runs.of("products"), workspace.runs.latest("decide", day)
+    runs, decided = workspace.runs.of(ProductsRecord), workspace.runs.latest("decide", day)
     month = [run for run in runs if run.as_of and run.as_of.replace(day=1) == day.replace(day=1)]
     then = [run for run in month if decided and run.finished_at < decided.finished_at]
-    return bool(month) and (not then or then[-1].details["basis"] != month[-1].details["basis"])
+    return bool(month) and (not then or then[-1].record.cache_key != month[-1].record.cache_key)
 
 
 def with_products(
@@ -48,8 +81,8 @@ def with_products(
 ) -> tuple[Campaign, ...]:
     """The campaigns with their products spelt as the holdings do. Those that run must be there."""
     running = [c for c in campaigns if c.product and c.runs_on(as_of)]
-    run = recommended(workspace, as_of) if running else workspace.runs.latest("products")
-    names = {key(name): name for name in run.details["products"]} if run else {}
+    run = recommended(workspace, as_of) if running else workspace.runs.latest(ProductsRecord)
+    names = {key(name): name for name in run.record.products} if run else {}
     for campaign in running:
         if campaign.product and key(campaign.product) not in names:
             hint = did_you_mean(campaign.product, names.values())

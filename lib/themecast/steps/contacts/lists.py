@@ -23,7 +23,7 @@ from themecast.ingest.customers import TIME_ZONES
 from themecast.ingest.files import files_passed_over
 from themecast.ingest.list_reader import ListReader, short_name
 from themecast.ingest.suppression import SuppressionReader, known_names
-from themecast.steps.decisions.list_checks import (
+from themecast.steps.contacts.list_checks import (
     CheckedList,
     Row,
     check_columns,
@@ -32,10 +32,9 @@ from themecast.steps.decisions.list_checks import (
     last_night,
     loss_of,
 )
-from themecast.steps.learning.outcome_files import has_any_report
-from themecast.steps.learning.unsubscribes import unknown_kinds, unsubscribes_now
-from themecast.steps.sources.ingest_log import LoadLog
-from themecast.steps.upkeep.forgotten import forgotten_among
+from themecast.steps.contacts.outcome_files import has_any_report
+from themecast.steps.contacts.unsubscribes import unknown_kinds, unsubscribes_now
+from themecast.steps.sources.outputs import LoadLog, forgotten_among
 from themecast.tables.decisions import CAMPAIGNS
 from themecast.tables.ingest import CUSTOMERS
 from themecast.tables.lists import CONTACT_LISTS

@@ -23,9 +23,8 @@ from themecast.outcomes.kinds import LIFT, STOPS, UNKNOWN, Kinds, listed
 from themecast.outcomes.reports import STOP_FIELDS, STOP_SCHEMA, Stops
 from themecast.runtime.remote import frame_of
 from themecast.steps.base import StepResult, step
-from themecast.steps.learning.outcome_files import profile_reports, stamp_of, with_customer_ids
-from themecast.steps.sources.ingest_log import LoadLog
-from themecast.steps.upkeep.forgotten import given_ids
+from themecast.steps.contacts.outcome_files import profile_reports, stamp_of, with_customer_ids
+from themecast.steps.sources.outputs import LoadLog, given_ids
 from themecast.tables.decisions import MESSAGES
 from themecast.tables.delivery import REPLACED_MESSAGES
 from themecast.tables.lists import UNSUBSCRIBES

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import json
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import reduce
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
 from themecast.errors import ThemecastError
-from themecast.ingest.forgotten import Forgotten
+from themecast.ingest.forgotten import GONE, Forgotten
 from themecast.ingest.loose_ids import loose, loose_column
 from themecast.ingest.text import tidy_ids
 from themecast.tables.ingest import CUSTOMERS, TRANSACTIONS
@@ -65,3 +67,21 @@ def given_ids(customers: Sequence[str], done: str) -> list[str]:
             "Give each id as it is in the exports."
         )
     return sorted(set(ids.to_pylist()))
+
+
+def without_forgotten(
+    workspace: Workspace, campaigns: Sequence[dict[str, Any]]
+) -> list[dict[str, Any]]:
+    """New rows of `campaigns`. The settings may go on naming someone who has been forgotten."""
+    forgotten = forgotten_in(workspace)
+    return [row | campaign_changes(row, forgotten) for row in campaigns]
+
+
+def campaign_changes(row: dict[str, Any], forgotten: Forgotten) -> dict[str, Any]:
+    """A campaign's eligibility may list customers. Elsewhere in it, a bare number is no id."""
+    rules = json.loads(row["rules"])
+    condition = rules.get("eligibility") or ""
+    quoted = (found[2] for found in re.finditer(r"(['\"])(.+?)\1", condition))
+    if any(map(forgotten.named_in, [condition] if "customer_id" in condition.lower() else quoted)):
+        return {"rules": json.dumps(rules | {"eligibility": GONE})}
+    return {}

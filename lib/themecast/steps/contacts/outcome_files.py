@@ -17,8 +17,8 @@ from themecast.ingest.plan import ReadPlan
 from themecast.ingest.profiling import ExportProfile, Inspect
 from themecast.outcomes.kinds import Kinds
 from themecast.outcomes.reports import check_columns, is_empty
-from themecast.steps.delivery.contacts import contact_columns
-from themecast.steps.sources.ingest_log import LoadLog
+from themecast.steps.contacts.columns import contact_columns
+from themecast.steps.sources.outputs import LoadLog
 from themecast.workspace import Workspace
 
 if TYPE_CHECKING:

@@ -4,8 +4,8 @@ from datetime import date
 
 from themecast.errors import ThemecastError
 from themecast.steps.base import StepResult, step
-from themecast.steps.models.champion import ModelStore
-from themecast.steps.products.products_inputs import ProductStore
+from themecast.steps.models.outputs import ModelStore
+from themecast.steps.products.outputs import ProductStore
 from themecast.training.history import Move
 from themecast.workspace import Workspace
 

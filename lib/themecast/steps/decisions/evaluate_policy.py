@@ -25,9 +25,9 @@ from themecast.runtime.remote import frame_of
 from themecast.steps.base import StepResult, step
 from themecast.steps.decisions.decide import replay_day
 from themecast.steps.decisions.decide_checks import check_settings, with_themes
-from themecast.steps.delivery.sent import sent_messages
-from themecast.steps.learning import uplift_inputs as inputs
-from themecast.steps.products.products_month import was_refreshed_since
+from themecast.steps.history.outputs import sent_messages
+from themecast.steps.learning.outputs import campaign_log, conversions, known_before
+from themecast.steps.products.outputs import was_refreshed_since
 from themecast.tables.decisions import DECISIONS
 from themecast.workspace import Workspace
 
@@ -74,11 +74,11 @@ def evaluate_policy(
     values = {c.name: float(c.value or 0) for c in campaigns}
     mandatory = [c.name for c in given[1] if c.mandatory]
     decisions, delivery = workspace.read(DECISIONS), None
-    conversions = workspace.scratch(inputs.conversions(workspace, span[0], known))
-    results = with_results(sent_messages(workspace, span[0], span[-1]), conversions)
+    converted = workspace.scratch(conversions(workspace, span[0], known))
+    results = with_results(sent_messages(workspace, span[0], span[-1]), converted)
     with ExitStack() as scratch:
         messages = _replayed(workspace, plans, span, scratch)
-        rows = replayed_rows(messages, decisions, conversions, results, names, windows, mandatory)
+        rows = replayed_rows(messages, decisions, converted, results, names, windows, mandatory)
         rows = workspace.scratch(rows)
         if redelivers:
             hours = conf.send_windows
@@ -96,7 +96,7 @@ def evaluate_policy(
     replay = Replay(
         list(windows),
         np.array(list(values.values())),
-        baseline(decisions, conversions, names, windows, conf.uplift.examples / max(held, 1)),
+        baseline(decisions, converted, names, windows, conf.uplift.examples / max(held, 1)),
         {day: [own.index(c) if c in own else -1 for c in windows] for day, own in names.items()},
     )
     passes = SparkPasses(rows.where("explored"), replay.log)
@@ -173,13 +173,13 @@ def _usable_days(workspace: Workspace, as_of: date, days: int) -> tuple[list[Cam
     """The campaigns of the latest days that are complete and explored; and what is known."""
     if days < 1:
         raise ThemecastError(f"--days is {days}. Give 1 or more.")
-    explored = [row for row in inputs.campaign_log(workspace, as_of) if row.explored]
+    explored = [row for row in campaign_log(workspace, as_of) if row.explored]
     if not explored:
         raise ThemecastError(
             f"No day before {as_of} was decided with `exploration` above 0. Without random draws, "
             "the decisions cannot judge another policy."
         )
-    known, outcomes = inputs.known_before(workspace, as_of), workspace.conf.outcomes
+    known, outcomes = known_before(workspace, as_of), workspace.conf.outcomes
     if not (usable := closed(explored, outcomes, known)):
         raise ThemecastError(
             f"No explored day's outcomes were complete by {known}: they take "

@@ -1,0 +1,1 @@
+"""Who may be contacted, and by which key: consent, suppression and unsubscribes."""

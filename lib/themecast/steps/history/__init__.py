@@ -1,0 +1,1 @@
+"""What earlier nights published and sent, which learning and deciding both read."""
