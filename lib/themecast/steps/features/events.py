@@ -27,7 +27,7 @@ _HALF_A_DAY = 43_200 * 10**6
 
 
 def event_rows(workspace: Workspace, before: date | None = None) -> DataFrame:
-    """The rows of `PointInTimeEvents.from_arrow`: all of them, or as they stood when a day began."""
+    """The rows of `PointInTimeEvents.from_arrow`: all, or as they stood when a day began."""
     from pyspark.sql import functions as F
 
     def as_known(versions: DataFrame) -> DataFrame:
