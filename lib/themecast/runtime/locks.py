@@ -3,30 +3,45 @@
 from __future__ import annotations
 
 import logging
+import random
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from threading import Event, Lock, Thread
-from time import time
-from typing import TYPE_CHECKING
+from time import sleep, time
+from typing import TYPE_CHECKING, Any, Protocol
 from uuid import uuid4
 
 from filelock import FileLock, Timeout
 
 from themecast.errors import ThemecastError, TryLaterError
-from themecast.tables.runs import LEASE
+from themecast.quoting import quoted
+from themecast.runtime.files import StoragePath, mounted
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
-    from themecast.runtime.stores import Store
-
 log = logging.getLogger(__name__)
 
-LEASE_SECONDS = 600
-_RENEWALS = 10
-"""In the length of a lease, so that a busy cluster may miss several."""
+LEASE_SECONDS = 120
+_RENEWAL_SECONDS = 20
+_TRUSTED_SECONDS = 60
+"""How long a renewal counts for its holder. The rest of the lease allows for clocks that differ."""
+_ATTEMPTS = 8
+_CLAIM = re.compile(r"lease_(?P<expiry>\d+)_(?P<holder>[0-9a-f]{32})")
 _BUSY = "Another run is writing to this workspace. Try again when it has finished."
+
+
+def lock_for(
+    workspace: str | None, schema: str | None, spark: Callable[[], SparkSession]
+) -> FolderLock | Lease:
+    """The lock that lives where the tables do. It reaches nothing until it is taken."""
+    if schema:
+        return Lease(CatalogClaims(spark, schema))
+    if "://" in (place := mounted(str(workspace))):
+        return Lease(FileClaims(f"{place.rstrip('/')}/lease"))
+    return FolderLock(Path(place))
 
 
 class FolderLock:
@@ -60,21 +75,84 @@ class FolderLock:
         """This lock cannot be lost."""
 
 
-class Lease:
-    """The one row of `lease`. Of two runs that update it at once, Delta lets one commit.
+class Claims(Protocol):
+    """A set of names, whose listing shows every change that was finished before it began."""
 
-    Its holder renews it in the background, so that of a killed run soon expires.
+    def names(self) -> list[str]: ...
+
+    def add(self, name: str) -> None: ...
+
+    def remove(self, name: str) -> None: ...
+
+
+class FileClaims:
+    """Empty files in one folder of an object store."""
+
+    def __init__(self, uri: str) -> None:
+        self._uri = uri
+
+    def names(self) -> list[str]:
+        return [file.name for file in StoragePath.of(self._uri).files()]
+
+    def add(self, name: str) -> None:
+        (StoragePath.of(self._uri) / name).write_bytes(b"")
+
+    def remove(self, name: str) -> None:
+        (StoragePath.of(self._uri) / name).remove()
+
+
+class CatalogClaims:
+    """Views in a schema. They need no Spark task, so a training on every slot delays none."""
+
+    def __init__(self, spark: Callable[[], SparkSession], schema: str) -> None:
+        self._spark, self._schema = spark, ".".join(map(quoted, schema.split(".")))
+        self._kind = "VIEW"
+
+    def names(self) -> list[str]:
+        try:
+            found = self._spark().sql(f"SHOW TABLES IN {self._schema} LIKE 'lease_*'").collect()
+        except Exception as error:
+            if "SCHEMA_NOT_FOUND" not in str(error):
+                raise
+            self._spark().sql(f"CREATE SCHEMA IF NOT EXISTS {self._schema}")
+            return []
+        return [row.tableName for row in found]
+
+    def add(self, name: str) -> None:
+        body = "AS SELECT 1 AS held" if self._kind == "VIEW" else "(held INT) USING delta"
+        try:
+            self._spark().sql(f"CREATE {self._kind} {self._schema}.{name} {body}")
+        except Exception as error:
+            if self._kind != "VIEW" or not re.search("does not support.* views", str(error)):
+                raise
+            self._kind = "TABLE"
+            self.add(name)
+
+    def remove(self, name: str) -> None:
+        self._spark().sql(f"DROP {self._kind} IF EXISTS {self._schema}.{name}")
+
+
+class Lease:
+    """A run adds a claim, named for its expiry, and holds the lease if it then lists no other.
+
+    Of two runs that add theirs at once, at least one lists the other's, and withdraws. The holder
+    renews its claim in the background, so that of a killed run soon expires. A new holder removes
+    the expired claims, which tells a run that had only stalled that it may no longer write.
     """
 
-    def __init__(self, store: Store, spark: Callable[[], SparkSession]) -> None:
-        self._store, self._spark, self._holder = store, spark, uuid4().hex
-        self._renewed, self._turn = 0.0, Lock()
+    def __init__(self, claims: Any, spark: Any = None) -> None:
+        if spark:  # until Workspace calls lock_for
+            root = claims._root
+            claims = (
+                CatalogClaims(spark, root) if claims._in_catalog else FileClaims(f"{root}/lease")
+            )
+        self._claims, self._renewing = claims, Lock()
+        self._holder, self._claim, self._renewed = "", "", 0.0
 
     @contextmanager
     def held(self) -> Iterator[None]:
-        if not self._claim():
-            raise TryLaterError(f"{_BUSY} A killed run holds it for {LEASE_SECONDS // 60} minutes.")
-        done = Event()
+        self._holder, done = uuid4().hex, Event()
+        self._acquire()
         renewer = Thread(target=self._keep, args=(done,), daemon=True)
         renewer.start()
         try:
@@ -82,55 +160,70 @@ class Lease:
         finally:
             done.set()
             renewer.join()
-            self._try(lambda: self._update("holder = NULL", self._ours))
+            with _failure_logged():
+                self._remove_own(self._claims.names())
 
     def confirm(self) -> None:
         """Raise if this run stalled for so long that another took its place."""
-        if time() - self._renewed > 2 * LEASE_SECONDS / _RENEWALS and not self._renew(self._ours):
+        if time() - self._renewed > _TRUSTED_SECONDS and not self._renew():
             raise TryLaterError(f"This run stalled and lost its turn. {_BUSY}")
 
-    @property
-    def _ours(self) -> str:
-        return f"holder = '{self._holder}'"
+    def _acquire(self) -> None:
+        for attempt in range(_ATTEMPTS):
+            if self._is_taken(time(), self._claims.names()):
+                break
+            claim, started = self._add()
+            if not self._is_taken(started, names := self._claims.names()):
+                for expired in set(filter(_CLAIM.fullmatch, names)) - {claim}:
+                    self._claims.remove(expired)
+                self._claim, self._renewed = claim, started
+                return
+            self._claims.remove(claim)
+            sleep((time() - started + 0.05) * random.SystemRandom().uniform(1, 3 + attempt))
+        raise TryLaterError(f"{_BUSY} A killed run holds it for {LEASE_SECONDS // 60} minutes.")
 
-    def _claim(self) -> bool:
-        if not self._store.exists(LEASE):
-            with _conflict_lost():
-                self._store.write(LEASE, LEASE.rows([{}]), "ignore", None)
-        return self._renew("holder IS NULL OR expires_at < current_timestamp()")
+    def _renew(self) -> bool:
+        with self._renewing:
+            if not self._claim:
+                return False
+            claim, started = self._add()
+            names = self._claims.names()
+            # While our claim is unexpired, any other is that of a run that is about to withdraw.
+            may_have_expired = time() - self._renewed > _TRUSTED_SECONDS
+            if self._claim in names and not (may_have_expired and self._is_taken(started, names)):
+                self._claim, self._renewed = claim, started
+                names.remove(claim)
+            else:
+                self._claim, self._renewed = "", 0.0
+            self._remove_own(names)
+            return bool(self._claim)
 
-    def _renew(self, condition: str) -> bool:
-        with self._turn:
-            started, expiry = time(), f"current_timestamp() + INTERVAL {LEASE_SECONDS} SECONDS"
-            if is_ours := self._update(f"{self._ours}, expires_at = {expiry}", condition):
-                self._renewed = started
-            return is_ours
+    def _add(self) -> tuple[str, float]:
+        now = time()
+        claim = f"lease_{(now + LEASE_SECONDS) * 1000:.0f}_{self._holder}"
+        self._claims.add(claim)
+        return claim, now
 
-    def _update(self, assignments: str, condition: str) -> bool:
-        statement = f"UPDATE {self._store.sql_name(LEASE)} SET {assignments} WHERE {condition}"
-        with _conflict_lost():
-            return self._spark().sql(statement).collect()[0][0] > 0
-        return False
+    def _is_taken(self, now: float, names: list[str]) -> bool:
+        """`now` is from before the listing, as a claim may have been renewed since."""
+        claims = filter(None, map(_CLAIM.fullmatch, names))
+        return any(c["holder"] != self._holder and int(c["expiry"]) > now * 1000 for c in claims)
+
+    def _remove_own(self, names: list[str]) -> None:
+        for name in names:
+            if name.endswith(self._holder):
+                self._claims.remove(name)
 
     def _keep(self, done: Event) -> None:
-        while not done.wait(LEASE_SECONDS / _RENEWALS):
-            self._try(lambda: self._renew(self._ours))
-
-    @staticmethod
-    def _try(update: Callable[[], bool]) -> None:
-        """A failure here must not hide the run's own: `confirm` or the expiry makes up for it."""
-        try:
-            update()
-        except Exception as error:
-            log.warning("Could not update the lease: %s", type(error).__name__)
+        while not done.wait(_RENEWAL_SECONDS):
+            with _failure_logged():
+                self._renew()
 
 
 @contextmanager
-def _conflict_lost() -> Iterator[None]:
-    """Pass over a commit that lost to another. Its class differs between Spark's flavours."""
-    conflicts = ("DELTA_CONCURRENT", "DELTA_PROTOCOL_CHANGED", "TABLE_OR_VIEW_ALREADY_EXISTS")
+def _failure_logged() -> Iterator[None]:
+    """A failure here must not hide the run's own: `confirm` or the expiry makes up for it."""
     try:
         yield
     except Exception as error:
-        if not any(conflict in str(error) for conflict in conflicts):
-            raise
+        log.warning("Could not update the lease: %s", type(error).__name__)

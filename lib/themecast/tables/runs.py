@@ -1,4 +1,4 @@
-"""The workspace's own books: finished steps, who may write, and who is forgotten."""
+"""The workspace's own records: finished steps, and who is forgotten."""
 
 from themecast.tables.schema import Column, Table
 
@@ -16,15 +16,6 @@ RUNS = Table(
         Column("summary", "array<string>", "The lines that it printed"),
         Column("details", "string", "JSON with what else the step records"),
         Column("format_version", "int", "The version of the workspace's format"),
-    ),
-)
-
-LEASE = Table(
-    "lease",
-    "One row: the run that may write. Only in a catalog or under a URI, where no file is locked.",
-    (
-        Column("holder", "string", "A random name for the run; empty when none is running"),
-        Column("expires_at", "timestamp", "When another run may take its place"),
     ),
 )
 
