@@ -1,4 +1,4 @@
-"""The error that users are meant to read."""
+"""The errors that users are meant to read, and the failures of libraries that become them."""
 
 import re
 import shutil
@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from difflib import get_close_matches
 from pathlib import Path
+from traceback import walk_tb
 
 from themecast.redaction import redact
 
@@ -15,6 +16,31 @@ _NO_ROOM = re.compile(
 )
 """The system's words, which Spark, Arrow and delta-rs pass on as text, and SQLite's."""
 _LEAST_ROOM = 1 << 16
+
+# Errors cross from Java, Rust, C++ and workers as text, so that is what tells them apart.
+_REFUSED = re.compile(
+    r"AWS Error (ACCESS_DENIED|INVALID_ACCESS_KEY_ID|SIGNATURE_DOES_NOT_MATCH|NO_SUCH_BUCKET)"
+    r"|InvalidAccessKeyId|SignatureDoesNotMatch|ExpiredToken|NoSuchBucket|NoAuthWithAWSException"
+    r"|lacked the necessary privileges|Status Code: 40[13]|authentication failed"
+    r"|StatusCode\.(UNAUTHENTICATED|PERMISSION_DENIED)|CERTIFICATE_VERIFY_FAILED|curlCode: 60"
+)
+_UNAVAILABLE = re.compile(
+    r"Connection (refused|reset|aborted|timed out)|(Connect|Read) timed out|SocketTimeoutException"
+    r"|Could not connect to (meta store|server|the endpoint)|Connect call failed"
+    r"|No route to host|Network is unreachable|Temporary failure in name resolution"
+    r"|AWS Error (NETWORK_CONNECTION|SLOW_DOWN|SERVICE_UNAVAILABLE|INTERNAL_FAILURE|THROTTLING)"
+    r"|AWS Error REQUEST_TIMEOUT|error sending request|Unable to execute HTTP request|SlowDown"
+    r"|(Status Code:|HTTP status) (429|50[0234])|too many (429|50[0234]) error responses"
+    r"|429,? (message=')?Too Many Requests|50[234],? (message=')?(Bad Gate|Service Unav|Gateway T)\w+"
+    r"|TEMPORARILY_UNAVAILABLE|REQUEST_LIMIT_EXCEEDED|StatusCode\.UNAVAILABLE|RETRIES_EXCEEDED"
+    r"|INVALID_HANDLE\.SESSION_\w+|Max retries exceeded|database is locked"
+    r"|Another instance of Derby"
+)
+_SERVICES = {
+    "Object storage": r"AWS Error|S3 error|S3Exception|fs\.s3a\.|_delta_log",
+    "The metastore": r"(?i)meta ?store",
+    "The Spark Connect server": r"StatusCode\.|RETRIES_EXCEEDED|INVALID_HANDLE",
+}
 
 
 class ThemecastError(Exception):
@@ -30,6 +56,51 @@ class TryLaterError(ThemecastError):
 
 class FullDiskError(TryLaterError):
     """A write failed for want of room."""
+
+
+class OutageError(TryLaterError):
+    """A service could not be reached, or asked for time."""
+
+
+@contextmanager
+def failures_named(folder: Path | None = None) -> Iterator[None]:
+    """Give a full disk, an outage or refused credentials our own error and exit code."""
+    with outages_named(), full_disk_named(folder):
+        yield
+
+
+@contextmanager
+def outages_named() -> Iterator[None]:
+    """Raise an outage as OutageError, and a service's refusal as ThemecastError."""
+    try:
+        yield
+    except TryLaterError:
+        raise
+    except Exception as error:
+        causes = [cause for cause in _causes(error) if not isinstance(cause, ThemecastError)]
+        text, is_ours = "\n".join(map(str, causes)), isinstance(error, ThemecastError)
+        refused, unavailable = _REFUSED.search(text), _UNAVAILABLE.search(text)
+        if (refused and is_ours) or not (refused or unavailable) or any(map(_lost_jvm, causes)):
+            raise
+        service = next((s for s, sign in _SERVICES.items() if re.search(sign, text)), "A server")
+        if refused:
+            raise ThemecastError(
+                f"{service} refused this run ({refused[0]}). Check its address, the credentials "
+                "and what they permit. --verbose shows the whole answer."
+            ) from (None if error.__suppress_context__ else error)
+        assert unavailable
+        what = str(error).rstrip(".") if is_ours else f"{service} is unavailable ({unavailable[0]})"
+        raise OutageError(
+            f"{what}. This may pass: what was finished stands, so run the command again later."
+        ) from (None if error.__suppress_context__ else error)
+
+
+def _lost_jvm(error: BaseException) -> bool:
+    """Py4J's connection is refused when our own JVM has died, which is a crash."""
+    frames = [frame for frame, _ in walk_tb(error.__traceback__)]
+    return isinstance(error, ConnectionError) and any(
+        frame.f_globals.get("__package__") == "py4j" for frame in frames
+    )
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from enum import IntEnum
 
 from themecast import logs
-from themecast.errors import NO_SPARK, ThemecastError, TryLaterError, full_disk_named
+from themecast.errors import NO_SPARK, ThemecastError, TryLaterError, failures_named
 from themecast.logs import LogFormat
 from themecast.redaction import redact
 
@@ -28,7 +28,7 @@ def run_command(name: str, run: Callable[[], object], log_format: LogFormat, ver
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the locale lacks must not fail a run
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        with full_disk_named():
+        with failures_named():
             result = _with_spark_named(run)
     except Exception as error:
         code = _exit_code(error)

@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from themecast.digests import fingerprint
-from themecast.errors import NO_SPARK, ThemecastError
+from themecast.errors import NO_SPARK, OutageError, ThemecastError
 from themecast.redaction import is_secret, secrets_withheld, without_credentials
 from themecast.workspace.class_archive import ClassArchive
 
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+CONNECT_SECONDS = 20
 _JAVA_OPTIONS = "spark.driver.extraJavaOptions"
 # Room from the start spares half a dozen full collections while Spark's classes load.
 _JVM = ("-XX:+UseParallelGC", "-XX:MetaspaceSize=384m", "-XX:InitialRAMPercentage=4")
@@ -64,14 +65,17 @@ def start_spark(overrides: Mapping[str, str | bool], *, small: bool = False) -> 
     """
     if not find_spec("pyspark"):
         raise ThemecastError(NO_SPARK)
+    import pyspark
     from pyspark import SparkContext
     from pyspark.sql import SparkSession
 
+    require_spark_4(pyspark.__version__)
     if running := SparkSession.getActiveSession():
         return running
     remote = os.environ.get("SPARK_REMOTE", "")
     is_submitted = "PYSPARK_GATEWAY_PORT" in os.environ  # spark-submit has started the JVM
     if remote and (is_submitted or not remote.startswith("local")):
+        _require_answer(remote)
         return SparkSession.builder.getOrCreate()
     builder = SparkSession.builder.appName("themecast")
     if is_submitted:
@@ -93,6 +97,33 @@ def start_spark(overrides: Mapping[str, str | bool], *, small: bool = False) -> 
         spark = builder.config(map={**settings}).getOrCreate()
     archive.note(SparkContext._jvm.System.getProperty("java.class.path"))  # type: ignore[union-attr]
     return spark
+
+
+def require_spark_4(found: str) -> None:
+    """Refuse an older Spark by name, before it fails on a call that it lacks."""
+    if int(found.partition(".")[0]) < 4:
+        raise ThemecastError(
+            f"This is Spark {found}, and themecast needs Spark 4.0 or later. Use a newer cluster "
+            "(on Databricks, Runtime 17 or later), or install themecast with its `spark` extra."
+        )
+
+
+def _require_answer(remote: str) -> None:
+    """PySpark would try a Connect server that is down for ten minutes, in silence."""
+    if not remote.startswith("sc://"):
+        return
+    import grpc
+    from pyspark.sql.connect.client import DefaultChannelBuilder
+
+    server = DefaultChannelBuilder(remote)
+    with server.toChannel() as channel:
+        try:
+            grpc.channel_ready_future(channel).result(CONNECT_SECONDS)
+        except grpc.FutureTimeoutError:
+            raise OutageError(
+                f"The Spark Connect server at {server.endpoint} gave no answer in "
+                f"{CONNECT_SECONDS} s. Check SPARK_REMOTE, or run the command again later."
+            ) from None
 
 
 def require_catalog(spark: SparkSession, schema: str) -> None:
