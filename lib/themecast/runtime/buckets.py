@@ -13,12 +13,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import date
 from functools import partial, reduce
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from themecast.runtime.bucket_files import BucketWriter, bucket_files, commit_day, read_file
+from themecast.runtime.tasks import map_buckets
 from themecast.tables import Column, Table
 
 if TYPE_CHECKING:
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 
     from themecast.workspace.workspace import Workspace
 
+T = TypeVar("T")
 Kernel = Callable[[Mapping[str, pa.Table]], Iterable[tuple[str, pa.RecordBatch]]]
 """From one bucket's inputs, by name, to batches for the named tables, or for COUNTS."""
 
@@ -53,6 +55,31 @@ class Written:
     rows: Counter[str] = field(default_factory=Counter)
     """By table."""
     counts: Counter[str] = field(default_factory=Counter)
+
+
+def over_buckets(
+    workspace: Workspace,
+    inputs: Mapping[str, DataFrame | Stored],
+    buckets: int,
+    function: Callable[[int, dict[str, pa.Table]], T],
+) -> list[T]:
+    """As `map_buckets`. A stored day that has a file for each bucket is read by the tasks."""
+    frames, files = {}, {}
+    for name, source in inputs.items():
+        if isinstance(source, Stored):
+            path = workspace.local_path(source.table, to_read=True)
+            if path and (named := bucket_files(path, source.as_of, buckets)):
+                files[name] = named, source.columns
+                continue
+        frames[name] = _frame(workspace, source)
+
+    def task(bucket: int, rows: dict[str, pa.Table]) -> T:
+        stored = {
+            n: read_file(f[bucket], wanted) for n, (f, wanted) in files.items() if bucket in f
+        }
+        return function(bucket, rows | stored)
+
+    return map_buckets(workspace.spark, frames, buckets, task)
 
 
 def replace_days(

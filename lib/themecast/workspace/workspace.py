@@ -25,13 +25,13 @@ from themecast.runtime import s3
 from themecast.runtime.bucket_files import adopt_day
 from themecast.runtime.caching import CachingStore
 from themecast.runtime.files import StoragePath, mounted
-from themecast.runtime.locks import FolderLock, Lease
+from themecast.runtime.locks import FolderLock, lock_for
 from themecast.runtime.remote import check_server, is_connect
 from themecast.runtime.runs import Manifest
 from themecast.runtime.stores import Commit, LocalStore, Mode, Store
 from themecast.tables import Table
 from themecast.tables.ingest import TRANSACTIONS
-from themecast.workspace.session import require_catalog, start_spark
+from themecast.workspace.session import require_catalog, require_spark_4, start_spark
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
@@ -68,16 +68,16 @@ class Workspace:
         place = mounted(conf.workspace or "")
         self.folder = Path(place) if place and not is_uri(place) else None
         """The workspace as a local folder, where it is one."""
-        self._lock: FolderLock | Lease
+        self._lock = lock_for(conf.workspace, conf.catalog_schema, lambda: self.spark)
         if conf.catalog_schema or not self.folder:
             root = conf.catalog_schema or str(conf.workspace).rstrip("/")
             self._store: Store = CachingStore(lambda: self.spark, root, bool(conf.catalog_schema))
-            self._lock = Lease(self._store, lambda: self.spark)
         else:
             self._store = LocalStore(lambda: self.spark, str(self.folder))
-            self._lock = FolderLock(self.folder)
         self.is_locked = False
         """Whether this run is the one that may write."""
+        self.while_locked: dict[str, Any] = {}
+        """What steps have read once, kept until the lock is released."""
         self.runs = Manifest(self._store)
         self.incoming_bytes = 0
         """The size of the files that are about to be loaded, which Spark is started to suit."""
@@ -112,6 +112,7 @@ class Workspace:
         # Looking for repeats in a large load shuffles it, at twenty times its size if unpacked.
         packed = {"spark.shuffle.compress": "true"} if self.incoming_bytes > _LARGE_BYTES else {}
         spark = self._given_spark or start_spark(packed | self.conf.spark, small=self._is_small())
+        require_spark_4(spark.version)
         if self.conf.catalog_schema and not self._given_spark:
             require_catalog(spark, self.conf.catalog_schema)
         spark.conf.set("spark.sql.session.timeZone", self.conf.timezone)
@@ -247,8 +248,14 @@ class Workspace:
             self.runs.check_format()
             self.remove_scratch()
             self.is_locked = True
+            stack.callback(self.while_locked.clear)
             stack.callback(setattr, self, "is_locked", False)
             yield
+
+    def confirm_lock(self) -> None:
+        """Raise if this run held the lock, and has lost it."""
+        if self.is_locked:
+            self._lock.confirm()
 
     def remove_scratch(self, *, readers_too: bool = False) -> None:
         """Remove what killed runs left. A run that may still be alive is given a day.
