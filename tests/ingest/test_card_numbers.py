@@ -7,7 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from themecast.ingest.text import card_numbers, ids_without_cards, mask, without_cards
+from themecast.ingest.cards import card_numbers, ids_without_cards, without_cards
+from themecast.ingest.text import mask
 
 VISA, AMEX = "4012888888881881", "371449635398431"
 

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from themecast.errors import ThemecastError
 from themecast.ingest import records
+from themecast.ingest.csv_lines import from_csv_lines
 from themecast.ingest.files import is_gzipped, open_file
 from themecast.ingest.heads import check_padding, is_wide, not_decodable
 from themecast.ingest.parquet import column_names, read_row_group, row_groups
@@ -50,7 +51,7 @@ def read_block(plan: ReadPlan, block: Block) -> Iterator[Records]:
         if plan.export.format == "jsonl":
             yield from records.from_json_lines(lines, plan.layout)
         else:
-            yield from records.from_csv_lines(lines, plan.layout, has_header=not start)
+            yield from from_csv_lines(lines, plan.layout, has_header=not start)
 
 
 def read_all(plan: ReadPlan) -> Iterator[Records]:

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from themecast.config.customers import CustomerSource
+from themecast.ingest.cards import card_numbers, without_cards
 from themecast.ingest.fields import Field, as_mapped
 from themecast.ingest.numbers import parse_numbers
 from themecast.ingest.plan import Block, ReadPlan
@@ -16,7 +17,7 @@ from themecast.ingest.profiling import ExportProfile, merged
 from themecast.ingest.protected import are_protected_values, is_protected_name
 from themecast.ingest.records import Records
 from themecast.ingest.rows import Rows
-from themecast.ingest.text import card_numbers, flags, key, mask, tidy, without_cards
+from themecast.ingest.text import flags, key, mask, tidy
 
 KEY_FIELDS = (Field("customer_id", "id", required=True), Field("known_at", "time"))
 MAX_VALUES = 1000

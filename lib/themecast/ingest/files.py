@@ -23,8 +23,10 @@ from themecast.ingest.damage import damaged
 from themecast.ingest.listing import is_named, list_files
 from themecast.ingest.text import key
 from themecast.ingest.workbooks import filled_sheets
-from themecast.redaction import redact, remember, secrets_withheld, without_credentials
+from themecast.redaction import redact, secrets_withheld, without_credentials
+from themecast.runtime.files import fsspec_filesystem
 
+filesystem = fsspec_filesystem
 Format = Literal["csv", "jsonl", "excel", "parquet", "delta", "table"]
 
 _FORMATS: dict[str, Format] = {
@@ -85,7 +87,7 @@ def files_passed_over(source: Source) -> list[str]:
     names = set[str]()
     for place in source.path:
         with _reading(place):
-            files, inner = filesystem(place)
+            files, inner = fsspec_filesystem(place)
             if not (place.startswith(_WEB) or files.isdir(f"{inner}/_delta_log")):
                 names.update(_listed(files, inner, source)[1])
     return sorted(names)
@@ -111,25 +113,11 @@ def is_gzipped(path: str) -> bool:
     return bare(path).lower().endswith(".gz")
 
 
-def filesystem(place: str) -> tuple[fsspec.AbstractFileSystem, str]:
-    """The file system that holds a path or URI, and the path within it."""
-    remember(place)
-    # Spelling a signed link's escapes anew would break its signature.
-    options = {"encoded": True} if place.startswith(_WEB) and "%" in place else {}
-    try:
-        return fsspec.core.url_to_fs(re.sub("^dbfs:/+", "/dbfs/", place), **options)
-    except (ImportError, ValueError) as error:
-        raise ThemecastError(
-            f"Cannot list files on {place.partition(':')[0]}: storage ({error}). "
-            "Install its fsspec package, or name a catalog `table` or a mounted path."
-        ) from None
-
-
 @contextmanager
 def open_file(path: str) -> Iterator[IO[bytes]]:
     """A file's bytes, gunzipped where its name says so."""
     with _reading(path):
-        files, inner = filesystem(path)
+        files, inner = fsspec_filesystem(path)
         with files.open(inner, "rb", compression="gzip" if is_gzipped(path) else None) as stream:
             yield stream
 
@@ -163,7 +151,7 @@ def _reading(path: str) -> Iterator[None]:
 
 
 def _exports_at(place: str, source: Source) -> list[Export]:
-    files, inner = filesystem(place)
+    files, inner = fsspec_filesystem(place)
     full = _spelling(place, inner)
     if place.startswith(_WEB):
         return [_export(place, {place: files.info(place)})]

@@ -6,9 +6,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from themecast.ingest.cards import ids_without_cards
 from themecast.ingest.plan import Block, ReadPlan
 from themecast.ingest.records import Records
-from themecast.ingest.text import ids_without_cards, tidy_ids
+from themecast.ingest.text import tidy_ids
 
 _BUCKETS = 256
 _MIX = np.uint64(0x9E3779B97F4A7C15)

@@ -13,8 +13,9 @@ import pyarrow.compute as pc
 from themecast.config.themes import THEME_MODES
 from themecast.digests import fingerprint
 from themecast.errors import ThemecastError
+from themecast.ingest.cards import ids_without_cards, without_cards
 from themecast.ingest.merchants import clean_merchants
-from themecast.ingest.text import by_value, ids_without_cards, without_cards
+from themecast.ingest.text import by_value
 from themecast.ingest.themes import UNKNOWN, Label, ThemeMap, builtin_map, category_key, read_map
 
 MAX_THEMES = 65_000

@@ -7,12 +7,13 @@ from itertools import islice
 
 from themecast.errors import ThemecastError
 from themecast.ingest.blocks import blocks_of, read_all, read_block
+from themecast.ingest.csv_lines import OPEN_QUOTE
 from themecast.ingest.damage import DamagedFileError
 from themecast.ingest.endings import ends_mid_line
 from themecast.ingest.layout import with_columns
 from themecast.ingest.parse_stats import ParseStats
 from themecast.ingest.plan import Block, Reading, ReadPlan, stated_reading
-from themecast.ingest.records import OPEN_QUOTE, Records
+from themecast.ingest.records import Records
 from themecast.ingest.rows import CARD_NUMBER, SECOND_HEADER, Rows
 from themecast.ingest.text import mask
 from themecast.ingest.times import possible_orders

@@ -10,15 +10,20 @@ import pyarrow.compute as pc
 
 from themecast.config.sources import Source
 from themecast.ingest.clocks import holds_clocks
+from themecast.ingest.column_matching import (
+    CHARGED,
+    LATER,
+    amounts_in,
+    likely_columns,
+    match_columns,
+    suits,
+)
 from themecast.ingest.files import Export
 from themecast.ingest.layout import Layout, measured, possible_headers, with_numbers
 from themecast.ingest.meanings import DIRECTIONS, STATUSES, is_word, meanings_of, word_key
-from themecast.ingest.numbers import parse_numbers
 from themecast.ingest.plan import ReadPlan
-from themecast.ingest.text import NO_VALUE, flags, key, mask, tidy
+from themecast.ingest.text import key, mask, tidy
 from themecast.ingest.time_marks import MARKS, NAMES_UTC
-from themecast.ingest.times import ORDERS, parse_times
-from themecast.ingest.transactions import FIELDS
 from themecast.ingest.unused import (
     head_cells,
     is_billed,
@@ -29,47 +34,6 @@ from themecast.ingest.unused import (
     words_in,
 )
 
-_REQUIRED = {field.name for field in FIELDS if field.required}
-_SIDE = "(amount|amt|betrag)?({})(amount|amt)?(usd|eur|gbp|chf|cad|aud|inr)?"
-_LATER = "post|book|settl|process|load|clear|buchung"
-_AMOUNT = ".*(amount|amt|betrag|importe|montant|bedrag).*"
-_CHARGED = "(total|you)?(charged|converted|debited)(in)?(usd|eur|gbp|chf|cad|aud|inr)?"
-"""It may be the billed amount, a fee or a date."""
-_NO_PURCHASE = re.compile(
-    "balance|saldo|available|limit|outstanding|cashback|reward|discount|interest|commission|rate$"
-    "|^(?!.*(incl|with|gross)).*(fee|tax|vat(?!e)|tip(?!l))"
-)
-# Patterns for a header without case and punctuation, likeliest first. A column is used once,
-# so the more particular fields come first.
-_WORDINGS = {
-    "transaction_id": ("(transaction|trans|txn|tx|trx)(id|ref|reference|no|number)",),
-    "customer_id": (
-        "(customer|cust|client|member|user|cardholder|party)(id|no|number|ref|key|code)",
-        "customer|client|cardholder|member|user|kunde.*|cliente",
-        "(account|acct|card)(id|no|number|ref|key|token)?",
-        "(?!.*(amount|amt|currency|status)).*(cardholder|customer).*",
-    ),
-    "timestamp": (
-        "timestamp|(transaction|trans|txn|tx|trx|purchase|auth.*)(date|datetime|time|timestamp|dt|ts)",
-        "date|datetime|datum|fecha|ts|day|when",
-        f"(?!known|{_LATER}).*(date|time|datum|fecha).*",
-        ".*(date|time|posted|booked|buchung).*",
-    ),
-    "known_at": ("knownat", f"({_LATER}).*"),
-    "credit": (_SIDE.format("credits?|refunds?|deposits?|paidin|moneyin|haben|gutschrift"),),
-    "amount": (
-        "amount",
-        _SIDE.format("debits?|withdrawals?|paidout|moneyout|soll|belastung"),
-        "(transaction|trans|txn)?(amount|amt).*",
-        f"{_AMOUNT}|(transaction|billing|billed)?value|billed.*|spend|total|price|umsatz",
-        f"charges?|purchases?|{_CHARGED}",
-    ),
-    "category": ("mcc.*|.*mcc|merchantcategory.*", "category|theme", ".*([ck]ategor|sector).*"),
-    "merchant": (
-        "(merchant|vendor|payee|supplier|store|shop|retailer)(name)?|händler",
-        "description|narrative|details|counterparty|.*merchant(name|desc).*",
-    ),
-}
 _DURATION = re.compile("duration|response|elapsed|wait|lifetime|times$|since|hours")
 _OWN_ZONE = "(transaction|trans|txn|local)?(timezone|tz|zeitzone|(utc|gmt|tz|timezone)?offset)"
 _CLOCK = re.compile(r"\d:\d\d")
@@ -121,7 +85,7 @@ def propose(export: Export, source: Source) -> Proposal:
     numbered = {layout.header[at] for at in layout.numbered}
     header = [name for name in header if name not in numbered or any(words_in(cells.get(name)))]
     clocks = [name for name in header if _is_clock(name, words_in(cells.get(name)))]
-    matched = _match([name for name in header if name not in clocks], cells)
+    matched = match_columns([name for name in header if name not in clocks], cells)
     if (dates := cells.get(matched.get("timestamp", ""))) is not None:
         # Blank rows, totals and repeats of the header must not pass for words.
         is_dated = pc.match_substring_regex(tidy(dates), r"\d")
@@ -141,65 +105,8 @@ def propose(export: Export, source: Source) -> Proposal:
     return proposal
 
 
-def _match(header: list[str], cells: dict[str, pa.Array]) -> dict[str, str]:
-    """Give each field the likeliest column whose cells, if there are any, suit it.
-
-    A required field that none suits gets the likeliest by name, so that its bad cells are named.
-    """
-    columns: dict[str, str] = {}
-    for ours in _WORDINGS:
-        likely = [name for name in _likely(ours, header) if name not in columns.values()]
-        if ours == "credit":
-            likely = [name for name in likely if not _annotates(name, header, cells)]
-        suited = (name for name in likely if name not in cells or _suits(ours, cells[name]))
-        if found := next(suited, likely[0] if likely and ours in _REQUIRED else None):
-            columns[ours] = found
-    return columns
-
-
-def _annotates(name: str, header: list[str], cells: dict[str, pa.Array]) -> bool:
-    """Whether a column of refunds says how much of a purchase came back, in the purchase's row."""
-    if "refund" not in key(name):
-        return False
-    others = [other for other in _likely("amount", header) if other != name and other in cells]
-    if not (others and name in cells):
-        return True
-    is_refund, has_amount = (np.abs(_amounts(cells[column])) > 0 for column in (name, others[0]))
-    return not is_refund.any() or bool((is_refund & has_amount).any())
-
-
-def _likely(ours: str, header: list[str]) -> list[str]:
-    """The columns whose names fit a field, likeliest first. The billed amount leads."""
-    matches = (n for pattern in _WORDINGS[ours] for n in header if re.fullmatch(pattern, key(n)))
-    names = list(dict.fromkeys(matches))
-    if ours != "amount":
-        return names
-    names = [name for name in names if not _NO_PURCHASE.search(key(name))]
-    return sorted(names, key=lambda name: (is_foreign(name), not is_billed(name)))
-
-
 def _likeness(layout: Layout) -> tuple[int, int]:
-    return len(_match(list(layout.header), {})), sum(map(bool, layout.header))
-
-
-def _suits(ours: str, cells: pa.Array) -> bool:
-    text = tidy(cells)
-    filled = len(text) - text.null_count
-    if ours in ("timestamp", "known_at"):
-        unread = min(parse_times(cells, "UTC", order).values.null_count for order in ORDERS)
-        return len(cells) - unread > filled / 2
-    if ours in ("amount", "credit") and {*text.drop_null().unique().to_pylist()} in (
-        {"1"},
-        {"0", "1"},
-    ):
-        return False  # a flag
-    if ours in ("amount", "credit"):
-        filled -= flags(pc.is_in(pc.ascii_lower(text), pa.array(sorted(NO_VALUE)))).sum()
-        numbers = (~np.isnan(parse_numbers(cells).values)).sum()
-        return numbers > filled / 2 or (ours == "credit" and not filled)
-    if ours == "transaction_id":
-        return pc.count_distinct(text).as_py() > filled / 2
-    return True
+    return len(match_columns(list(layout.header), {})), sum(map(bool, layout.header))
 
 
 def _is_clock(name: str, words: Counter[str]) -> bool:
@@ -223,7 +130,7 @@ def _add_clocks(proposal: Proposal, clocks: list[str]) -> None:
 
 
 def _is_later(name: str) -> bool:
-    return bool(re.match(f"known|{_LATER}", key(name)))
+    return bool(re.match(f"known|{LATER}", key(name)))
 
 
 def _settle_mark(proposal: Proposal, mark: str, names: list[str]) -> None:
@@ -270,7 +177,7 @@ def _is_direction(proposal: Proposal, name: str, cells: dict[str, pa.Array]) -> 
         return True
     if not (rows["credit"] and proposal.columns.get("amount") in cells):
         return False
-    signs = np.sign(_amounts(cells[proposal.columns["amount"]]))
+    signs = np.sign(amounts_in(cells[proposal.columns["amount"]]))
     sides = meanings_of(tidy(cells[name]), DIRECTIONS, {})
     debits, credits = ({*signs[is_word(sides, side)]} - {0} for side in ("debit", "credit"))
     return not debits & credits
@@ -281,16 +188,16 @@ def _settle_currency(proposal: Proposal, names: list[str], cells: dict[str, pa.A
     amount = proposal.columns.get("amount", "")
     rivals = [
         name
-        for name in _likely("amount", proposal.unused)
-        if {name, amount} <= set(cells) and _suits("amount", cells[name])
+        for name in likely_columns("amount", proposal.unused)
+        if {name, amount} <= set(cells) and suits("amount", cells[name])
     ]
     differing = [
         name
         for name in rivals
-        if (np.abs(np.abs(_amounts(cells[name])) - np.abs(_amounts(cells[amount]))) > 0).any()
+        if (np.abs(np.abs(amounts_in(cells[name])) - np.abs(amounts_in(cells[amount]))) > 0).any()
     ]
     unclear = [n for n in differing if not is_foreign(n) and is_billed(n) == is_billed(amount)]
-    if re.fullmatch(_CHARGED, key(amount)):
+    if re.fullmatch(CHARGED, key(amount)):
         unclear = [name for name in differing if not is_foreign(name)]
     if unclear and (names or is_billed(amount)):
         proposal.doubts["amount"] = [*proposal.used.pop("amount"), *unclear]
@@ -311,7 +218,3 @@ def _settle_currency(proposal: Proposal, names: list[str], cells: dict[str, pa.A
             proposal.take("currency", own[0])
         else:
             proposal.doubts["currency"] = names
-
-
-def _amounts(cells: pa.Array) -> np.ndarray:
-    return parse_numbers(cells).values

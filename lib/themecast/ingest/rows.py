@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from themecast.ingest.cards import card_numbers
 from themecast.ingest.clocks import holds_hours, read_clocks
 from themecast.ingest.fields import Field, clock_of
 from themecast.ingest.filler import find_filler
@@ -17,7 +18,7 @@ from themecast.ingest.numbers import parse_numbers
 from themecast.ingest.parse_stats import ParseStats
 from themecast.ingest.plan import ReadPlan
 from themecast.ingest.records import LONG_CELL, Records
-from themecast.ingest.text import NO_VALUE, card_numbers, flags, mask, parse_flags, tidy, tidy_ids
+from themecast.ingest.text import NO_VALUE, flags, mask, parse_flags, tidy, tidy_ids
 from themecast.ingest.times import INSTANT, NO_SURE_DATE, TimeReader, Times, parse_times
 from themecast.ingest.trailers import sections
 

@@ -12,8 +12,9 @@ from themecast.config.base import is_uri
 from themecast.config.transactions import TransactionSource
 from themecast.errors import ThemecastError, did_you_mean
 from themecast.ingest.endings import cut_line
-from themecast.ingest.files import Export, bare, filesystem
+from themecast.ingest.files import Export, bare
 from themecast.redaction import without_credentials
+from themecast.runtime.files import fsspec_filesystem
 from themecast.steps.sources.ingest_log import Entry, LoadLog
 from themecast.tables.ingest import TRANSACTIONS
 from themecast.workspace import Workspace
@@ -57,7 +58,7 @@ def identity(export: Export) -> dict[str, Any]:
     """The facts by which a file is known again in another place: its size and its two ends."""
     if len(export.paths) != 1:
         return {}
-    files, path = filesystem(export.paths[0])
+    files, path = fsspec_filesystem(export.paths[0])
     ends = (0, min(_END_BYTES, export.size)), (max(export.size - _END_BYTES, 0), export.size)
     try:
         content = b"".join(files.cat_file(path, *end) for end in ends)

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
+from themecast.ingest.cards import without_cards
 from themecast.ingest.labels import MAX_THEMES, Labeller
-from themecast.ingest.text import without_cards
 from themecast.steps.sources.ingest_log import LoadLog
 from themecast.tables.ingest import LOADS, SUPERSEDED_TRANSACTIONS, THEMES, TRANSACTIONS
 from themecast.workspace import Workspace
