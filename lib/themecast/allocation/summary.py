@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
+from pathlib import PurePosixPath
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,10 @@ from themecast.allocation.rules.rulebook import MICROS
 from themecast.allocation.solver.problem import UNLIMITED
 
 Row = Mapping[str, Any]
+
+_OUTSIDE = (Reason.NOT_RUNNING, Reason.ELIGIBILITY, Reason.HOLDS_PRODUCT)
+"""Those whom these rules stop are not of a campaign's audience."""
+_MOST_LISTED = 50
 
 
 def campaign_rows(
@@ -38,7 +43,7 @@ def campaign_rows(
             {
                 "campaign": campaign.name,
                 "position": at,
-                "theme": campaign.theme,
+                "theme": campaign.about.theme_text,
                 "rules": campaign.model_dump_json(),
                 "status": status,
                 "shortfall": int(night.shortfalls[at]),
@@ -134,15 +139,16 @@ def summary_lines(rows: Sequence[Row]) -> list[str]:
     ]
     if night["timed_out"]:
         lines.append("The solver stopped at its time limit; the plan keeps every rule")
-    return (
-        lines
-        + [
-            f"{row['campaign']}: {_campaign_line(row, night)}"
-            for row in rows
-            if row["status"] != "not running"
-        ]
-        + night["notes"]
-    )
+    running = [row for row in rows if row["status"] != "not running"]
+    if len(running) > _MOST_LISTED:
+        silent = [row for row in running if not row["sent"]]
+        lines.append(
+            f"{len(running) - len(silent):,} of {len(running):,} campaigns sent messages; the "
+            "table `campaigns` has a row for each"
+        )
+        running = silent
+    lines += [f"{row['campaign']}: {_campaign_line(row, night)}" for row in running]
+    return lines + night["notes"]
 
 
 def _campaign_line(row: Row, night: Row) -> str:
@@ -156,6 +162,8 @@ def _campaign_line(row: Row, night: Row) -> str:
         line += f" for {in_currency(row['spend'], night)}"
     if row.get("rewards"):
         line += f", of which {in_currency(row['rewards'], night)} in expected rewards"
+    if not row["sent"]:
+        return f"{line}; {stopping_rule(row)}"
     if row["budget_price"]:
         unit = night.get("currency") or "unit"
         return (
@@ -163,10 +171,41 @@ def _campaign_line(row: Row, night: Row) -> str:
         )
     if row["price"]:
         return f"{line}; one more is worth {in_currency(row['price'], night)}"
-    worst = max(row["funnel"], key=lambda step: step["lost"])
-    if row["limited_by"] or not worst["lost"]:
-        return line
-    return f"{line}; most lost ({worst['lost']:,}): {Reason[worst['rule'].upper()].text}"
+    rule = "" if row["limited_by"] else stopping_rule(row)
+    return f"{line}; {rule}" if rule else line
+
+
+def stopping_rule(row: Row) -> str:
+    """What stopped most of a campaign's own audience; empty if nothing stopped any of them."""
+    lost = {Reason[step["rule"].upper()]: step["lost"] for step in row["funnel"]}
+    own = {reason: count for reason, count in lost.items() if count and reason not in _OUTSIDE}
+    if not own and row["sent"]:
+        return ""
+    if not own:
+        last = max((reason for reason in _OUTSIDE if lost.get(reason)), default=Reason.ELIGIBILITY)
+        if last != Reason.ELIGIBILITY:
+            return f"nobody is in its audience: {last.text}"
+        return f"nobody is in its audience ({audience_text(json.loads(row['rules']))})"
+    # Where nobody is left, the last rule that stopped anyone is the one to ease.
+    worst, last = max(own, key=own.__getitem__), list(own)[-1]
+    size = sum(own.values()) + row["sent"]
+    words = f"of its audience of {size:,}, most lost ({own[worst]:,}): {worst.text}"
+    if not row["sent"] and last != worst:
+        words += f"; the last {own[last]:,}: {last.text}"
+    return words
+
+
+def audience_text(rules: Row) -> str:
+    """Who may get a campaign, from its stored settings."""
+    terms = rules.get("audience", ())
+    lists = [
+        term.get("table") or ", ".join(PurePosixPath(path).name for path in term["path"])
+        for term in terms
+        if not isinstance(term, str)
+    ]
+    parts = [f"listed in {' or '.join(lists)}"] if lists else []
+    parts += [term for term in terms if isinstance(term, str)]
+    return "; ".join(filter(None, [*parts, rules["eligibility"]]))
 
 
 def change_lines(before: Sequence[Row], after: Sequence[Row], unchanged: np.ndarray) -> list[str]:

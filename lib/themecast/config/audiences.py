@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Discriminator, PlainSerializer, PlainValidator, Tag
 
@@ -42,19 +42,20 @@ _PATH = re.compile(r".*(?:\.[A-Za-z][\w]{1,7}|/\*?)|(?:[.~]{0,2}/|\w+:/).*")
 class PurchaseTest:
     """One phrase, such as `lapsed for 90 days`."""
 
-    kind: Literal["new", "lapsed", "loyal", "bought", "not bought"]
-    names: tuple[str, ...] = ()
-    """Themes or merchants, any of which counts. Empty for what the campaign is about."""
+    kind: str
+    """`new`, `lapsed`, `loyal`, `bought` or `not bought`."""
+    what: str = ""
+    """Themes or merchants, as they were typed. Empty for what the campaign is about."""
     days: int = 0
     times: int = 1
     """The fewest days with a purchase."""
 
     def __str__(self) -> str:
-        what = " or ".join(self.names) or "it"
+        what = self.what or "it"
         if self.kind in ("new", "loyal"):
-            return f"{self.kind} to {what}" if self.names else self.kind
+            return f"{self.kind} to {what}" if self.what else self.kind
         if self.kind == "lapsed":
-            return f"lapsed {f'from {what} ' if self.names else ''}for {self.days} days"
+            return f"lapsed {f'from {what} ' if self.what else ''}for {self.days} days"
         times = f" on {self.times} days" if self.times > 1 else ""
         return f"{self.kind} {what}{times} in the last {self.days} days"
 
@@ -80,10 +81,10 @@ def _test(phrase: str) -> PurchaseTest:
         if found := pattern.fullmatch(phrase):
             parts = found.groupdict()
             what = (parts["what"] or "it").strip()
-            names = () if what.casefold() == "it" else (what,)
+            what = "" if what.casefold() == "it" else what
             if kind in ("new", "loyal"):
                 span = (LOYAL_DAYS, LOYAL_TIMES) if kind == "loyal" else (0, 1)
-                return PurchaseTest(kind, names, *span)  # type: ignore[arg-type]
+                return PurchaseTest(kind, what, *span)
             days = int(parts["count"]) * (7 if parts["unit"].casefold() == "week" else 1)
             times = int(parts.get("times") or 1)
             if not 1 <= times <= days <= MAX_DAYS:
@@ -91,7 +92,7 @@ def _test(phrase: str) -> PurchaseTest:
                     f"{phrase!r} needs 1 to {MAX_DAYS:,} days, and between 1 and that many days "
                     "with a purchase."
                 )
-            return PurchaseTest(kind, names, days, times)  # type: ignore[arg-type]
+            return PurchaseTest(kind, what, days, times)
     raise ValueError(f"{phrase[:80]!r} is no audience. Write {_FORMS}.")
 
 

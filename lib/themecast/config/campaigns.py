@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import TYPE_CHECKING, Annotated, Any, Self, TypeAlias
 
 from pydantic import (
     BeforeValidator,
@@ -27,6 +27,8 @@ from themecast.config.base import Name as Name
 from themecast.config.base import Names as Names
 from themecast.config.base import Share as Share
 from themecast.config.sources import Source
+from themecast.config.spend_shares import SpendShare, or_share
+from themecast.config.subjects import Subject
 
 MAX_CAMPAIGNS = 1_000
 MAX_OFFERS = 8
@@ -68,6 +70,11 @@ Count = Annotated[int, BeforeValidator(no_flag), Field(ge=0, le=10**12)]
 Days = Annotated[int, BeforeValidator(no_flag), Field(ge=0, le=36_500)]
 Money = Annotated[Decimal, Field(ge=0, le=10**12)]
 Price = Annotated[Money, Field(decimal_places=6)]
+if TYPE_CHECKING:
+    Value: TypeAlias = Decimal | SpendShare
+    Reward: TypeAlias = Decimal | SpendShare
+else:
+    Value, Reward = or_share(Money), or_share(Price)
 
 
 def subject_of(
@@ -89,7 +96,7 @@ class Offer(Section):
     """What `messages` carries for the sender."""
     cost: Price | None = None
     """What a message costs. Left out, the campaign's."""
-    reward: Price | None = None
+    reward: Reward | None = None
     """What is paid for each conversion. Left out, the campaign's."""
     fields: dict[Name, str] = Field(default_factory=dict)
     """Text for the sender, added to the campaign's `fields`."""
@@ -107,7 +114,7 @@ class ResolvedOffer:
     name: str
     cost: Decimal
     """Without the channel's cost."""
-    reward: Decimal
+    reward: Decimal | SpendShare
     fields: dict[str, str]
 
 
@@ -119,17 +126,17 @@ class Campaign(Section):
     formerly: Names = ()
     """Its earlier names, oldest first. Messages, spend, suppression and holdout carry over."""
     theme: OneOrSeveral = None
-    """One or a list. The score is the chance of spending in any within the scoring window."""
+    """One, a list, or `none`. The score is the chance of spending in any in the scoring window."""
     merchant: OneOrSeveral = None
     """In place of `theme`: one merchant or a list, by their cleaned names."""
     product: Name | None = None
     """In place of `theme`: the score is the chance of acquiring this product within that window."""
-    value: Money | None = None
-    """What a conversion earns."""
+    value: Value | None = None
+    """What a conversion earns: an amount, or a share of spend such as `2%`."""
     cost: Price = Decimal(0)
     """What a message costs. Its channel's `cost` is added."""
-    reward: Price = Decimal(0)
-    """What is paid for each conversion after a message, such as cashback."""
+    reward: Reward = Decimal(0)
+    """What is paid for each conversion after a message: an amount, or as in `5% up to 10`."""
     offer: Name | None = None
     """What `messages` carries for the sender. Left out, the campaign's name."""
     offers: Annotated[Listed[Offer], Field(max_length=MAX_OFFERS)] = ()
@@ -175,11 +182,20 @@ class Campaign(Section):
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
-        about = [name for name in ("theme", "merchant", "product") if getattr(self, name)]
+        given = {"theme": self.themes, "merchant": self.merchants, "product": self.product}
+        about = [name for name, names in given.items() if names]
+        of_it = [test for rule in self.audience_rules for test in rule.tests if not test.what]
+        kinds = {test.kind for test in of_it if PurchaseRule((test,)) in self.audience}
         faults = {
             "has a `min_score`, so it needs a `theme`, a `merchant` or a `product`": not about
             and self.min_score > 0,
             f"has both a `{'` and a `'.join(about)}`; keep one": len(about) > 1,
+            "is about a product, so its `audience` must name what was bought, as in `new to "
+            "Hotels`; a holder never gets it anyway": self.product and of_it,
+            "is for customers who are `new` and have also bought; join the two with `or`": "new"
+            in kinds
+            and kinds & {"loyal", "lapsed", "bought"},
+            "has a share of spend, so it needs a `theme`": self.uses_spend and not self.themes,
             "needs a `value`": self.value is None and not self.mandatory,
             "has both an `offer` and `offers`; keep one": self.offer and self.offers,
             "has its `end` before its `start`": self.start and self.end and self.end < self.start,
@@ -199,16 +215,21 @@ class Campaign(Section):
         return {name: v for name, v in written.items() if v or name not in ("audience", "merchant")}
 
     @property
+    def about(self) -> Subject:
+        names = ("theme", "merchant", "product", "mandatory")
+        return Subject.of({name: getattr(self, name) for name in names})
+
+    @property
     def themes(self) -> tuple[str, ...]:
-        return tuple(listed(self.theme or ()))
+        return self.about.themes
 
     @property
     def merchants(self) -> tuple[str, ...]:
-        return tuple(listed(self.merchant or ()))
+        return self.about.merchants
 
     @property
     def subject(self) -> str | None:
-        return subject_of(self.theme, self.product, self.merchant)
+        return self.about.name
 
     @property
     def audience_rules(self) -> tuple[PurchaseRule, ...]:
@@ -224,6 +245,12 @@ class Campaign(Section):
     def is_targeted(self) -> bool:
         """Whether it is open to some customers only."""
         return bool(self.audience or self.eligibility)
+
+    @property
+    def uses_spend(self) -> bool:
+        """Whether its value or a reward is a share of spend."""
+        payments = (self.value, *(offer.reward for offer in self.all_offers))
+        return any(isinstance(payment, SpendShare) for payment in payments)
 
     @property
     def all_names(self) -> tuple[str, ...]:

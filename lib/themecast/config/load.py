@@ -39,6 +39,11 @@ def load_yaml(model: type[Model], path: str | Path) -> Model:
     return _validated(model, content, str(path), path.absolute().parent, root, faults)
 
 
+def read_yaml(path: str | Path) -> Any:
+    """A YAML file's content, with every value as text."""
+    return _parse(Path(path))[1]
+
+
 def validate(model: type[Model], content: Any, *, source: str, folder: Path = Path()) -> Model:
     """Validate parsed settings, or raise one error that lists every fault."""
     return _validated(model, content, source, folder, None, [])

@@ -40,7 +40,7 @@ class Reason(IntEnum):
 _TEXTS = {
     Reason.SENT: "sent",
     Reason.NOT_RUNNING: "the day is outside the campaign's dates or weekdays",
-    Reason.ELIGIBILITY: "does not meet its eligibility condition",
+    Reason.ELIGIBILITY: "outside its audience, or does not meet its eligibility condition",
     Reason.HOLDS_PRODUCT: "already holds the product, or their holdings are unknown",
     Reason.CONSENT: "no consent for any of its channels",
     Reason.SUPPRESSION: "on a suppression list, or unsubscribed",

@@ -6,12 +6,15 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
+import yaml
+
 from themecast.config.base import is_uri
 from themecast.config.campaigns import Campaign, CampaignFile
 from themecast.config.load import validate
+from themecast.config.salvage import salvage_campaign
 from themecast.errors import ThemecastError
 from themecast.ingest.fields import Field
-from themecast.ingest.small import read_small_table
+from themecast.ingest.small import Row, read_small_table
 
 _FIELDS = (
     Field("name", required=True, spellings=("campaign", "campaign name")),
@@ -48,9 +51,13 @@ _FIELDS = (
 
 
 def read_sheet(source: CampaignFile, faults: list[str]) -> Iterator[tuple[str, Campaign]]:
-    """Each valid row's place and campaign. What is wrong with the others is added to `faults`."""
+    """Each row's place and campaign; of a faulty row, the valid part. Faults are added to `faults`."""
     folder = Path() if is_uri(source.path[0]) else Path(source.path[0]).parent
-    for row in read_small_table(source, _FIELDS, others="refuse", faults=faults):
+    earlier = len(faults)
+    rows = read_small_table(source, _FIELDS, others="refuse", faults=faults)
+    if len(faults) > earlier:
+        rows = _with_faulty(source, rows)
+    for row in rows:
         cells = {}
         for name, cell in row.values.items():
             try:
@@ -62,6 +69,18 @@ def read_sheet(source: CampaignFile, faults: list[str]) -> Iterator[tuple[str, C
             yield row.place, validate(Campaign, cells, source=row.place, folder=folder)
         except ThemecastError as error:
             faults.append(str(error))
+            if campaign := salvage_campaign(cells, row.place, folder, faults):
+                yield row.place, campaign
+
+
+def _with_faulty(source: CampaignFile, valid: list[Row]) -> list[Row]:
+    """Adds the cells of text in the rows whose numbers or dates cannot be read."""
+    texts = [field for field in _FIELDS if field.kind == "text"]
+    rows = {row.place: row for row in valid}
+    return [
+        rows.get(row.place) or Row(row.place, row.values | {"value": 0})
+        for row in read_small_table(source, texts, faults=[])
+    ] or valid
 
 
 def _names(cell: str) -> list[str]:
@@ -70,7 +89,17 @@ def _names(cell: str) -> list[str]:
 
 def _subjects(cell: str) -> list[str]:
     """A name may hold commas, so those are judged later, against the names that exist."""
-    return [part.strip() for part in re.split(r"[;\n]", cell) if part.strip()]
+    return [part.strip() for part in re.split(r"[;|\n]", cell) if part.strip()]
+
+
+def _audience(cell: str) -> Any:
+    """Words and paths as they are typed. A list that has settings is written as in YAML."""
+    if not cell.startswith(("{", "[")):
+        return cell
+    try:
+        return yaml.load(cell, yaml.BaseLoader)
+    except (yaml.YAMLError, RecursionError):
+        raise ValueError("`vip.csv`, or `{path: vip.csv, other_columns: [name]}`") from None
 
 
 def _not_within(cell: str) -> dict[str, str]:
@@ -104,7 +133,7 @@ def _offers(cell: str) -> list[dict[str, Any]]:
         except ValueError:
             raise ValueError(example) from None
         money = {n.lower(): fields.pop(n) for n in list(fields) if n.lower() in ("cost", "reward")}
-        if not all(re.fullmatch(r"\d*\.?\d+", amount) for amount in money.values()):
+        if not all(re.fullmatch(r"\d*\.?\d+|.*%.*", amount) for amount in money.values()):
             raise ValueError(f"{example}: amounts with a decimal point, and no currency")
         if any(
             get_close_matches(field.lower(), ("cost", "reward"), cutoff=0.75) for field in fields
@@ -117,6 +146,7 @@ def _offers(cell: str) -> list[dict[str, Any]]:
 _READERS: dict[str, Callable[[str], Any]] = {
     **dict.fromkeys(("formerly", "channels", "groups", "never_with"), _names),
     **dict.fromkeys(("theme", "merchant"), _subjects),
+    "audience": _audience,
     "not_within": _not_within,
     "fields": _fields,
     "offers": _offers,
