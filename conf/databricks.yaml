@@ -1,7 +1,7 @@
 # Example settings for the jobs of databricks.yml. They have not run on a real workspace.
 
 schema: main.themecast                                 # the tables
-workspace: /Volumes/main/themecast/files/workspace     # scratch files and reports
+workspace: /Volumes/main/themecast/files/workspace     # staged files and reports
 
 transactions:
   table: main.cards.transactions                       # or `path`, on a volume
@@ -13,7 +13,7 @@ training:
     name: main.themecast.next_theme                    # in Unity Catalog
     experiment: /Shared/themecast
 models:
-  workers: 2                                           # one per GPU of the training cluster
+  workers: 1                                           # the driver's GPU; for more, set `gpu_share`
 
 consent:
   table: main.crm.consent

@@ -1,5 +1,6 @@
 """databricks.yml. Databricks' licence keeps its schema out of this repository."""
 
+import re
 import sys
 from importlib.util import find_spec, module_from_spec, spec_from_file_location
 from pathlib import Path
@@ -14,6 +15,8 @@ from themecast.config.settings import load_settings
 
 ROOT = Path(__file__).parents[2]
 TEXT = (ROOT / "databricks.yml").read_text()
+DEFAULTS = {name: its.get("default") for name, its in yaml.safe_load(TEXT)["variables"].items()}
+TEXT = re.sub(r"\$\{var\.(nodes|gpu_share)\}", lambda used: repr(DEFAULTS[used[1]]), TEXT)
 JOBS = yaml.safe_load(TEXT)["resources"]["jobs"]
 
 
@@ -49,8 +52,15 @@ def test_each_task_is_a_command_on_a_cluster_of_its_job(name, monkeypatch):
     assert {task["job_cluster_key"] for task in tasks} == clusters
 
 
-def test_the_example_settings_suit_the_training_cluster():
+@pytest.mark.parametrize("name", JOBS)
+def test_every_job_can_train_with_the_example_settings_and_tells_of_a_failure(name):
+    job = JOBS[name]
     conf = load_settings(ROOT / "conf" / "databricks.yaml")
 
     assert conf.training.registry.effective_registry_uri == "databricks-uc"
-    assert conf.models.workers <= JOBS["training"]["job_clusters"][0]["new_cluster"]["num_workers"]
+    assert job["email_notifications"]["on_failure"]
+    assert all(task["max_retries"] for task in job["tasks"])
+    for cluster in (each["new_cluster"] for each in job["job_clusters"]):
+        share = float(cluster["spark_conf"]["spark.task.resource.gpu.amount"])
+        assert conf.models.workers <= (cluster["num_workers"] if share == 1 else 1)
+        assert cluster["aws_attributes"]["availability"] == "ON_DEMAND"

@@ -4,6 +4,10 @@ import zipfile
 from email import message_from_bytes
 from pathlib import Path
 
+from tests.models.bank import fitted
+from themecast.models.files import to_files
+from themecast.training import pyfunc
+
 LIB = Path(__file__).parents[2] / "lib"
 
 
@@ -37,3 +41,18 @@ cli.main(["nightly", "--conf", "conf.yaml"])
     )
 
     assert (done.returncode, "its `spark` extra" in done.stderr) == (2, True), done.stderr
+
+
+def test_a_registered_model_asks_for_no_package_but_the_wheel_that_it_carries(tmp_path):
+    pyfunc.save(tmp_path / "model", to_files(fitted("frequency")), {"timezone": "UTC"})
+    needs = (tmp_path / "model" / "requirements.txt").read_text().split()
+    (ours,) = [need for need in needs if "themecast" in need]
+    install = [sys.executable, "-m", "pip", "install", "--no-deps", "--no-index", "--no-compile"]
+
+    subprocess.run([*install, "--target", "../site", ours], cwd=tmp_path / "model", check=True)
+
+    files = (path for path in LIB.rglob("*") if path.is_file() and "__pycache__" not in path.parts)
+    assert all(
+        (tmp_path / "site" / f.relative_to(LIB)).read_bytes() == f.read_bytes() for f in files
+    )
+    assert (tmp_path / "site" / "bin" / "themecast").exists()

@@ -161,7 +161,8 @@ def test_a_backfill_scores_with_no_later_model_and_leaves_later_nights_alone(
     assert set(table(conf, "theme_predictions", last).model_version) == {"2"}
     written = {name for name, version in versions(conf).items() if version != before[name]}
     assert written == {
-        *("customer_features", "customer_scores", "theme_predictions", "model_moves", "runs")
+        *("customer_features", "customer_scores", "score_themes", "theme_predictions"),
+        *("model_moves", "runs"),
     }
     pd.testing.assert_frame_equal(*(table(c, "theme_predictions") for c in (conf, first_night)))
     cast = Themecast(conf, spark)

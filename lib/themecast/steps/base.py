@@ -10,7 +10,7 @@ from inspect import signature
 from time import perf_counter
 from typing import Concatenate, ParamSpec
 
-from themecast.errors import ThemecastError, TryLaterError, full_disk_named
+from themecast.errors import ThemecastError, TryLaterError, failures_named
 from themecast.logs import logged
 from themecast.redaction import redact, secrets_withheld
 from themecast.runtime.runs import Run
@@ -42,7 +42,7 @@ def step(name: str, *, reads_only: bool = False) -> Callable[[Step[P]], Step[P]]
             if as_of and not (reads_only or workspace.is_locked):
                 check_not_ahead(workspace, as_of)
             turn = nullcontext() if reads_only or given.get("dry_run") else exclusive(workspace)
-            with logged(name, as_of) as event, full_disk_named(workspace.folder), turn:
+            with logged(name, as_of) as event, failures_named(workspace.folder), turn:
                 started = perf_counter()
                 with workspace.tracking() as lineage, workers_errors_unwrapped():
                     result = function(workspace, *args, **kwargs)
@@ -65,7 +65,7 @@ def exclusive(workspace: Workspace) -> Iterator[None]:
     from themecast.steps.upkeep.recovery import recover
 
     is_outermost = not workspace.is_locked
-    with full_disk_named(workspace.folder), workspace.locked():
+    with failures_named(workspace.folder), workspace.locked():
         if is_outermost:
             recover(workspace)
         yield

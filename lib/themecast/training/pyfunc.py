@@ -7,12 +7,12 @@ the day after the last transaction.
 
 from __future__ import annotations
 
+import shutil
 import tempfile
 import warnings
 from collections.abc import Mapping
 from datetime import date
 from importlib import import_module
-from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -24,6 +24,7 @@ from themecast.features.events import DAY, MILLS, day_number
 from themecast.features.point_in_time import NEVER, PointInTimeEvents
 from themecast.models.base import ThemeModel, card_fields
 from themecast.models.files import CARD, card_of, from_files
+from themecast.training.own_wheel import write_wheel
 from themecast.training.replay import PREDICTIONS, batches, prediction_rows
 
 if TYPE_CHECKING:
@@ -44,14 +45,17 @@ def save(path: Path, files: Mapping[str, bytes], context: Mapping[str, Any]) -> 
         folder.mkdir()
         for name, content in files.items():
             (folder / name).write_bytes(content)
+        wheel = write_wheel(Path(scratch) / "wheels")
+        extra = "[xgboost]" if card_fields(files[CARD])["name"] == "xgboost" else ""
         mlflow.pyfunc.save_model(
             path,
             loader_module=loader,
             data_path=folder,
             model_config=dict(context),
             signature=import_module(loader).signature(files),
-            pip_requirements=[f"themecast=={version('themecast')}"],
+            pip_requirements=[f"wheels/{wheel.name}{extra}"],
         )
+        shutil.move(wheel.parent, path)
 
 
 def read_files(path: Path) -> dict[str, bytes]:
