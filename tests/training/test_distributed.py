@@ -74,8 +74,8 @@ def test_ranks_with_2_and_3_batches_resume_and_end_with_the_weights_of_one_proce
 
 @pytest.mark.parametrize("name", ["transformer", "xgboost"])
 def test_two_workers_on_uneven_shards_learn_what_one_does(spark, name, monkeypatch):
-    for module in ("distributed", "fit_boosted"):  # as on a cluster
-        monkeypatch.setattr(f"themecast.training.{module}.is_on_loopback", lambda spark: False)
+    # As on a cluster.
+    monkeypatch.setattr("themecast.training.fit_boosted.is_on_loopback", lambda spark: False)
     conf = {"transformer": {"examples_per_epoch": 9000}, "xgboost": {"trees": 10}}
 
     one, two = (
@@ -119,3 +119,15 @@ def test_a_gpu_that_spark_does_not_assign_is_refused(spark):
             bank.settings(workers=2, device="gpu"),
             spark=spark,
         )
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_share_of_a_gpu_is_never_passed_over_for_cpus(spark, tmp_path, monkeypatch, workers):
+    if torch.cuda.is_available():
+        pytest.skip("this needs a PyTorch that finds no GPU")
+    conf = bank.settings(workers=workers, device="auto")
+    shares = {"spark.task.resource.gpu.amount": "0.25"}
+    monkeypatch.setattr(type(spark.conf), "getAll", shares)
+
+    with pytest.raises(ThemecastError, match="PyTorch finds none on a worker"):
+        train_on_workers(line_task(tmp_path), SCHEDULE, conf, spark)

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass, fields
+from io import BytesIO
 from itertools import chain, repeat
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
@@ -20,8 +21,8 @@ import torch
 from torch import Tensor, nn
 from torch import distributed as dist
 
-from themecast.atomic import atomic_write
 from themecast.errors import ThemecastError
+from themecast.runtime.files import StoragePath
 from themecast.training.muon import Muon, dense_matrices
 from themecast.training.workers import Worker
 
@@ -83,7 +84,7 @@ def train(
     task: Task,
     schedule: Schedule,
     device: str = "auto",
-    checkpoint: Path | None = None,
+    checkpoint: StoragePath | Path | None = None,
     watch: Callable[[nn.Module], bool] | None = None,
 ) -> Trained:
     """Train until validation stops improving, then close with a falling learning rate.
@@ -94,6 +95,7 @@ def train(
     `watch` is shown the validated network after each epoch, and returns whether to stop there.
     """
     where = choose_device(device)
+    checkpoint = StoragePath.of(checkpoint) if checkpoint else None
     with _reproducible(where):
         run = (_PlainRun if schedule.warm_up_epochs else _Run)(task, schedule, where)
         run.resume(checkpoint)
@@ -106,7 +108,7 @@ def train(
         run.close()
     weights = {name: w.cpu().numpy() for name, w in run.average.state_dict().items()}
     if checkpoint and run.worker.rank == 0:
-        checkpoint.unlink(missing_ok=True)
+        checkpoint.remove()
     return Trained(weights, run.losses)
 
 
@@ -225,17 +227,17 @@ class _Run:
         for number in range(done, done + epochs):
             self.epoch(number, closing=steps)
 
-    def save(self, checkpoint: Path | None) -> None:
+    def save(self, checkpoint: StoragePath | None) -> None:
         if checkpoint and self.worker.rank == 0:
             state = {"states": [each.state_dict() for each in self.stateful]}
-            checkpoint.parent.mkdir(parents=True, exist_ok=True)
-            with atomic_write(checkpoint) as draft:
-                torch.save(state | {name: getattr(self, name) for name in _PLAIN}, draft)
+            with checkpoint.writing() as stream:
+                torch.save(state | {name: getattr(self, name) for name in _PLAIN}, stream)
 
-    def resume(self, checkpoint: Path | None) -> None:
+    def resume(self, checkpoint: StoragePath | None) -> None:
         found = [None]
         if checkpoint and self.worker.rank == 0 and checkpoint.exists():
-            found = [torch.load(checkpoint, map_location="cpu", weights_only=True)]
+            content = BytesIO(checkpoint.read_bytes())
+            found = [torch.load(content, map_location="cpu", weights_only=True)]
         if self.worker.of > 1:
             dist.broadcast_object_list(found)
         if (state := found[0]) is not None:
