@@ -11,6 +11,10 @@ from traceback import walk_tb
 from themecast.redaction import redact
 
 NO_SPARK = "PySpark is missing. Install themecast with its `spark` extra."
+_MISSING = {
+    "pyspark": NO_SPARK,
+    "xgboost": "XGBoost is missing. Install themecast with its `xgboost` extra.",
+}
 _NO_ROOM = re.compile(
     "No space left on device|Disk quota exceeded|File too large|database or disk is full"
 )
@@ -31,7 +35,7 @@ _UNAVAILABLE = re.compile(
     r"|AWS Error (NETWORK_CONNECTION|SLOW_DOWN|SERVICE_UNAVAILABLE|INTERNAL_FAILURE|THROTTLING)"
     r"|AWS Error REQUEST_TIMEOUT|error sending request|Unable to execute HTTP request|SlowDown"
     r"|(Status Code:|HTTP status) (429|50[0234])|too many (429|50[0234]) error responses"
-    r"|429,? (message=')?Too Many Requests|50[234],? (message=')?(Bad Gate|Service Unav|Gateway T)\w+"
+    r"|Too Many Requests|Bad Gateway|Service Unavailable|Gateway Time-?out"
     r"|TEMPORARILY_UNAVAILABLE|REQUEST_LIMIT_EXCEEDED|StatusCode\.UNAVAILABLE|RETRIES_EXCEEDED"
     r"|INVALID_HANDLE\.SESSION_\w+|Max retries exceeded|database is locked"
     r"|Another instance of Derby"
@@ -64,9 +68,14 @@ class OutageError(TryLaterError):
 
 @contextmanager
 def failures_named(folder: Path | None = None) -> Iterator[None]:
-    """Give a full disk, an outage or refused credentials our own error and exit code."""
+    """Give a full disk, an outage, refused credentials or a missing extra our own error."""
     with outages_named(), full_disk_named(folder):
-        yield
+        try:
+            yield
+        except ModuleNotFoundError as error:  # steps import these late, and in many places
+            if (package := str(error.name).partition(".")[0]) not in _MISSING:
+                raise
+            raise ThemecastError(_MISSING[package]) from None
 
 
 @contextmanager
@@ -87,12 +96,12 @@ def outages_named() -> Iterator[None]:
             raise ThemecastError(
                 f"{service} refused this run ({refused[0]}). Check its address, the credentials "
                 "and what they permit. --verbose shows the whole answer."
-            ) from (None if error.__suppress_context__ else error)
+            ) from error
         assert unavailable
         what = str(error).rstrip(".") if is_ours else f"{service} is unavailable ({unavailable[0]})"
         raise OutageError(
             f"{what}. This may pass: what was finished stands, so run the command again later."
-        ) from (None if error.__suppress_context__ else error)
+        ) from error
 
 
 def _lost_jvm(error: BaseException) -> bool:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from enum import IntEnum
 
 from themecast import logs
-from themecast.errors import NO_SPARK, ThemecastError, TryLaterError, failures_named
+from themecast.errors import ThemecastError, TryLaterError, failures_named
 from themecast.logs import LogFormat
 from themecast.redaction import redact
 
@@ -29,7 +29,7 @@ def run_command(name: str, run: Callable[[], object], log_format: LogFormat, ver
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with failures_named():
-            result = _with_spark_named(run)
+            result = run()
     except Exception as error:
         code = _exit_code(error)
         traced = error if verbose or code == Exit.CRASH else None
@@ -45,16 +45,6 @@ def run_command(name: str, run: Callable[[], object], log_format: LogFormat, ver
     is_text = log_format == LogFormat.TEXT or isinstance(result, str)
     print(result if is_text else _as_json(name, result))
     return Exit.SUCCESS
-
-
-def _with_spark_named(run: Callable[[], object]) -> object:
-    """Steps import PySpark late and in many places, so its absence is worded here."""
-    try:
-        return run()
-    except ModuleNotFoundError as error:
-        if str(error.name).partition(".")[0] != "pyspark":
-            raise
-        raise ThemecastError(NO_SPARK) from None
 
 
 def _exit_code(error: Exception) -> Exit:

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from threading import Event, Lock, Thread
 from time import sleep, time
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Protocol
 from uuid import uuid4
 
 from filelock import FileLock, Timeout
@@ -140,12 +140,7 @@ class Lease:
     the expired claims, which tells a run that had only stalled that it may no longer write.
     """
 
-    def __init__(self, claims: Any, spark: Any = None) -> None:
-        if spark:  # until Workspace calls lock_for
-            root = claims._root
-            claims = (
-                CatalogClaims(spark, root) if claims._in_catalog else FileClaims(f"{root}/lease")
-            )
+    def __init__(self, claims: Claims) -> None:
         self._claims, self._renewing = claims, Lock()
         self._holder, self._claim, self._renewed = "", "", 0.0
 

@@ -163,8 +163,9 @@ def local_settings(small: bool) -> dict[str, str]:
 
 def delta_package() -> str:
     """The Maven coordinates of the Delta build that suits the installed PySpark."""
-    spark = ".".join(version("pyspark").split(".")[:2])
-    return f"io.delta:delta-spark_{spark}_2.13:{version('delta-spark')}"
+    spark, delta = ".".join(version("pyspark").split(".")[:2]), version("delta-spark")
+    build = "" if delta.startswith("4.0.") else f"_{spark}"
+    return f"io.delta:delta-spark{build}_2.13:{delta}"
 
 
 def delta_jars() -> list[str]:
