@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from themecast.config.settings import Settings, load_settings
-from themecast.errors import ThemecastError, did_you_mean
+from themecast.errors import ThemecastError, did_you_mean, failures_named
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
@@ -71,6 +71,7 @@ class Themecast:
         files, real = [Path(p) for p in policies], Path(histories) if histories else None
         return simulate(Path(workspace), days, customers, seed, files, world=world, histories=real)
 
+    @failures_named()
     def nightly(
         self,
         as_of: Day = None,
@@ -92,6 +93,7 @@ class Themecast:
             allow_shorter_lists=allow_shorter_lists,
         )
 
+    @failures_named()
     def backfill(self, first: Day, last: Day, *, allow_stale: bool = False) -> StepResult:
         """Write features and predictions, never messages, for each day from `first` to `last`."""
         from themecast.steps.backfill import backfill
@@ -266,6 +268,7 @@ class Themecast:
 
         return embeddings(self._workspace, self._day(as_of))
 
+    @failures_named()
     def products(self, as_of: Day = None) -> StepResult:
         """Recommend each customer's next banking product, from monthly holdings."""
         from themecast.steps.products.products import products
@@ -302,6 +305,7 @@ class Themecast:
 
         return maintain(self._workspace)
 
+    @failures_named()
     def table(self, name: str, as_of: Day = None) -> DataFrame:
         """A table such as `messages`: whole, or one day of it. `.toPandas()` collects it."""
         from themecast.tables.all import TABLES

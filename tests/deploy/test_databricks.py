@@ -1,4 +1,4 @@
-"""The wheel on an imitation of Databricks Runtime 17.3 ML: Python 3.12 with its library versions."""
+"""The wheel on an imitation of Databricks Runtime 17.3 ML: Python 3.12 and its libraries."""
 
 import json
 import os

@@ -19,8 +19,8 @@ def test_it_holds_every_file_of_the_package_and_needs_spark_only_as_an_extra(whe
         metadata = archive.read(next(name for name in names if name.endswith("/METADATA")))
 
     assert {path.relative_to(LIB).as_posix() for path in files} <= names
-    spark = [n for n in message_from_bytes(metadata).get_all("Requires-Dist") if "spark" in n]
-    assert len(spark) == 2 and all("extra == 'spark'" in need for need in spark)
+    needs = [n for n in message_from_bytes(metadata).get_all("Requires-Dist") if "extra" not in n]
+    assert needs and not [need for need in needs if "spark" in need or "xgboost" in need]
 
 
 def test_without_spark_a_command_names_the_extra(from_wheel, tmp_path):
@@ -52,7 +52,6 @@ def test_a_registered_model_asks_for_no_package_but_the_wheel_that_it_carries(tm
     subprocess.run([*install, "--target", "../site", ours], cwd=tmp_path / "model", check=True)
 
     files = (path for path in LIB.rglob("*") if path.is_file() and "__pycache__" not in path.parts)
-    assert all(
-        (tmp_path / "site" / f.relative_to(LIB)).read_bytes() == f.read_bytes() for f in files
-    )
+    for file in files:
+        assert (tmp_path / "site" / file.relative_to(LIB)).read_bytes() == file.read_bytes()
     assert (tmp_path / "site" / "bin" / "themecast").exists()
