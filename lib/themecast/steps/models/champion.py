@@ -51,10 +51,10 @@ class ModelStore:
 
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
-        folder = workspace.folder / "mlflow" if workspace.folder else None
+        folder = workspace.root / "mlflow" if workspace.root else None
         settings = workspace.conf.training.registry
         named = settings.model_copy(update={"name": settings.name + self.NAME_SUFFIX})
-        self.registry = Registry(named, folder)
+        self.registry = Registry(named, folder, workspace.confirm_lock)
         self.history = history = self.registry.history()
         if history.alias and history.alias not in history.versions:
             raise ThemecastError(

@@ -16,6 +16,7 @@ from themecast.models import attributes
 from themecast.models.products.base import NETWORKS, ProductCard, ProductModel
 from themecast.models.products.inputs import describe_for_article
 from themecast.models.products.panel import HoldingsPanel
+from themecast.runtime.files import StoragePath
 from themecast.training.distributed import train_on_workers
 from themecast.training.products.fit_rivals import fit_rival, rates
 from themecast.training.products.shards import MonthSplit, Panels
@@ -34,7 +35,7 @@ def fit(
     machines: Models,
     *,
     spark: SparkSession | None = None,
-    checkpoint: Path | None = None,
+    checkpoint: StoragePath | Path | None = None,
 ) -> ProductModel:
     """Fit on the months before those that are held out, of which no row is read.
 
