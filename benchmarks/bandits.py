@@ -19,9 +19,22 @@ from harness import fastest, measure, report
 from themecast import hash_random
 from themecast.bandits.evidence import BanditExamples
 from themecast.bandits.neural import NeuralThompson
-from themecast.bandits.policies import LinUCB, Policy, choose
+from themecast.bandits.policies import LinUCB, Policy, draw, with_floor
 
 FEATURES = 20
+
+
+def choose(
+    policy: Policy, context: np.ndarray, allowed: np.ndarray, keys: np.ndarray, floor: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """An arm for each key and its exact chance, by a night's own calls, a block at a time."""
+    arms, chances, block = np.zeros(len(keys), int), np.zeros(len(keys)), 2_048
+    for start in range(0, len(keys), block):
+        rows = slice(start, start + block)
+        open_arms = np.asfortranarray(allowed[rows])  # so that sums over arms vectorise
+        spread = with_floor(policy.probabilities(context[rows], open_arms), open_arms, floor)
+        arms[rows], chances[rows] = draw(spread, keys[rows])
+    return arms, chances
 
 
 def speed(size: int) -> dict[str, Any]:

@@ -12,10 +12,11 @@ from itertools import product
 
 import numpy as np
 
+from bandits import choose
 from themecast import hash_random
 from themecast.bandits.evidence import BanditExamples
 from themecast.bandits.neural import NeuralThompson
-from themecast.bandits.policies import LinUCB, Policy, Ranking, choose
+from themecast.bandits.policies import LinUCB, Policy, Ranking
 from themecast.bandits.slates import slots_of
 from themecast.config.bandits import Bandits
 

@@ -9,9 +9,13 @@ from tests.bandits.logs import everything
 from themecast import hash_random
 from themecast.bandits.evidence import BanditExamples, Counts
 from themecast.bandits.neural import NeuralThompson
-from themecast.bandits.policies import LinUCB, Ranking, Rearmed, choose, with_floor
+from themecast.bandits.policies import LinUCB, Ranking, Rearmed, draw, with_floor
 
 COUNTS = Counts(np.array([10.0, 14, 30, 2]), np.array([[100.0, 100, 100, 10]]))
+
+
+def choose(policy, context, allowed, keys, floor):
+    return draw(with_floor(policy.probabilities(context, allowed), allowed, floor), keys)
 
 
 def some_policy(kind, random):

@@ -10,7 +10,6 @@ import numpy as np
 from themecast import hash_random
 from themecast.bandits.evidence import DRAWS, BanditExamples, Counts
 
-_BLOCK = 2_048
 """Decisions at a time: their scores stay in the processor's cache."""
 
 
@@ -23,19 +22,6 @@ class Policy(Protocol):
         Every row allows some arm. It sums to 1, and is 0 where not allowed.
         """
         ...
-
-
-def choose(
-    policy: Policy, context: np.ndarray, allowed: np.ndarray, keys: np.ndarray, floor: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """An arm for each key, and the exact chance that it had. `floor` is spread evenly."""
-    arms, chances = np.zeros(len(keys), int), np.zeros(len(keys))
-    for start in range(0, len(keys), _BLOCK):
-        rows = slice(start, start + _BLOCK)
-        open_arms = np.asfortranarray(allowed[rows])  # so that sums over arms vectorise
-        spread = with_floor(policy.probabilities(context[rows], open_arms), open_arms, floor)
-        arms[rows], chances[rows] = draw(spread, keys[rows])
-    return arms, chances
 
 
 def draw(probabilities: np.ndarray, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
