@@ -6,12 +6,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.response.world import SCORE, cohort, effect, fitted, together
+from themecast.config.subjects import NO_THEME
 from themecast.response import fitting
+from themecast.response.curvature import Covariance
+from themecast.response.design import Design
 from themecast.response.inputs import ResponseInputs
 from themecast.response.model import DRAWN, ResponseModel
-from themecast.response.posterior import Design
+from themecast.response.policy import label
 from themecast.response.sample import DAILY_SAMPLE, draws_of
 from themecast.response.terms import Cell, lay_out
+from themecast.subjects.scores import ASSUMED_SCORE
 
 HELD_OUT = cohort(6_000)
 
@@ -114,7 +118,8 @@ def test_fatigue_is_priced_only_where_it_shows(kept):
     assert fitted(cohort(0)).fatigue() == 0
 
 
-def test_the_sums_by_cell_equal_those_of_the_whole_design_matrix():
+@pytest.mark.parametrize("dense_campaigns", [0, 1, 24])
+def test_the_posterior_is_that_of_the_whole_design_matrix(dense_campaigns):
     random = np.random.default_rng(0)
     parts = [
         cohort(
@@ -125,13 +130,13 @@ def test_the_sums_by_cell_equal_those_of_the_whole_design_matrix():
             offer=offer,
             traits={"x": random.normal(size=40)},
         )
-        for name in "ab"
+        for name in ("a", "b", "c: -")
         for channel in ("sms", "push")
-        for offer in ("big", "small")
+        for offer in ("big", "small")[: 1 + (name == "a")]
     ]
     trials, cells, starts = fitting._by_cell(together(*parts, cohort(40)))
     inputs = ResponseInputs.fit(trials)
-    terms, _ = lay_out([(cell, 1) for cell in cells], inputs, {})
+    terms, _ = lay_out([(c, 1) for c in [*cells, Cell("new", True, "new")]], inputs, {})
     data = fitting._data(trials, cells, starts, inputs, fitting.FitOptions(14))
     cell_of = np.arange(len(cells)).repeat(np.diff(starts))
     applies = np.array([np.isin(terms.level, terms.of_cell(cell)) for cell in cells])[cell_of]
@@ -140,14 +145,48 @@ def test_the_sums_by_cell_equal_those_of_the_whole_design_matrix():
         random.normal(size=s) for s in (len(terms.side), (2, len(trials)), len(trials))
     )
 
-    design = Design(data, terms)
+    design = Design(data, terms, dense_campaigns)
     gram, gradient = design.normal_equations(scales, residuals)
 
     by_side = [whole @ (values * (terms.side == side)) for side in range(2)]
     np.testing.assert_allclose(design.log_rates(values), by_side, atol=1e-4)
     scaled = whole * scales.T[:, terms.side]
-    np.testing.assert_allclose(np.tril(gram), np.tril(scaled.T @ scaled), atol=1e-2)
     np.testing.assert_allclose(gradient, scaled.T @ residuals, atol=1e-3)
+    precision = random.uniform(2, 9, len(values))
+    found, inverse = (
+        Covariance(gram, precision),
+        np.linalg.inv(scaled.T @ scaled + np.diag(precision)),
+    )
+    root = found.spread(np.eye(len(values)))
+    np.testing.assert_allclose(root @ root.T, inverse, atol=1e-3)
+    np.testing.assert_allclose(found.diagonal(), inverse.diagonal(), atol=1e-3)
+    np.testing.assert_allclose(found.times(values), inverse @ values, atol=3e-3)
+
+
+def test_campaigns_beyond_the_dense_ones_get_their_own_effects():
+    lifts = {f"c{at}": 0.3 if at % 2 else 0.03 for at in range(40)}
+    sent = [cohort(500, lift, campaign=name, channel="sms") for name, lift in lifts.items()]
+
+    model = fitted(*sent, *(cohort(300, campaign=name) for name in lifts))
+
+    found = [effect(model, "sms", name)[0] for name in lifts]
+    assert max(found[::2]) < 0.1 and min(found[1::2]) > 0.15
+    assert np.mean(found) == pytest.approx(0.165 * (1 - SCORE), abs=0.02)
+
+
+def test_a_campaign_with_no_theme_learns_its_own_level_and_whom_it_persuades():
+    name, kinds = label("activate", NO_THEME), {"new": 0.3, "old": 0.0}
+    alike = [
+        cohort(3_000, lift, campaign=name, channel="sms", traits={"kind": [kind] * 3_000})
+        for kind, lift in kinds.items()
+    ]
+    held = cohort(3_000, campaign=name, traits={"kind": list(kinds) * 1_500})
+    trials = together(*alike, held)  # they convert five times as often as the score assumes
+
+    model = fitted(trials.with_columns(score=np.full(len(trials), ASSUMED_SCORE)))
+
+    found = [effect(model, "sms", name, score=ASSUMED_SCORE, kind=kind)[0] for kind in kinds]
+    assert found == pytest.approx([0.3 * (1 - SCORE), 0], abs=0.03)
 
 
 @given(st.lists(st.integers(0, 60_000), min_size=1, max_size=6))

@@ -42,11 +42,11 @@ def fitted(*cohorts, open_cells=()):
     return fit_model(together(*cohorts), FitOptions(14, 3, open_cells), np.random.default_rng(0))
 
 
-def effect(model, channel, campaign="a", offer="", values=MODE, **traits):
+def effect(model, channel, campaign="a", offer="", values=MODE, score=SCORE, **traits):
     """(draws,)."""
     found = model.predict(
         model.encode({name: pa.array([value]) for name, value in traits.items()}, 1),
-        np.array([SCORE]),
+        np.array([score]),
     )
     lift = found.lift([Cell(campaign, True, campaign, offer, channel, "day")], model.values[values])
     return added(found.unconverted(campaign, model.values[values]), lift[0])[:, 0]

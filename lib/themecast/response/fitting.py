@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from themecast.response import posterior
 from themecast.response.censoring import LagCurves
+from themecast.response.design import Data, Design
 from themecast.response.inputs import (
     OWN,
     RECENT_DAYS,
@@ -20,7 +21,7 @@ from themecast.response.inputs import (
     score_columns,
 )
 from themecast.response.model import DRAWS, ResponseModel
-from themecast.response.posterior import Data, Design, Posterior
+from themecast.response.posterior import Posterior
 from themecast.response.terms import ALL, BASE, LIFT, Cell, Level, Prior, Terms, lay_out
 from themecast.response.trials import Trials
 
@@ -45,16 +46,16 @@ class FitOptions:
     """Prior means of some levels' log effects."""
 
 
-def fit_model(trials: Trials, recipe: FitOptions, random: np.random.Generator) -> ResponseModel:
+def fit_model(trials: Trials, options: FitOptions, random: np.random.Generator) -> ResponseModel:
     """With no trials, the prior."""
     trials, cells, starts = _by_cell(trials)
     inputs = ResponseInputs.fit(trials)
     converted = np.diff(np.append(0, (trials["converted"] >= 0).cumsum())[starts])
-    counted = [*zip(cells, converted, strict=True), *((cell, 0) for cell in recipe.open_cells)]
+    counted = [*zip(cells, converted, strict=True), *((cell, 0) for cell in options.open_cells)]
 
     def attempt(inputs: ResponseInputs) -> tuple[ResponseModel, Data, Posterior | None]:
-        terms, prior = lay_out(counted, inputs, recipe.seeds)
-        data = _data(trials, cells, starts, inputs, recipe)
+        terms, prior = lay_out(counted, inputs, options.seeds)
+        data = _data(trials, cells, starts, inputs, options)
         noise = random.standard_normal((2, len(prior.mean), DRAWS // 2))
         noise = np.concatenate([noise, -noise], axis=2)
         if not len(trials):
@@ -65,7 +66,7 @@ def fit_model(trials: Trials, recipe: FitOptions, random: np.random.Generator) -
             shrunk = np.where(its & (prior.group >= 0), _UNEXPLAINED, 1)
             prior = replace(prior, deviation=shrunk * prior.deviation)
         found = posterior.fit(data, terms, prior)
-        values = _with_draws(found.mode, found.root @ noise[0])
+        values = _with_draws(found.mode, found.covariance.spread(noise[0]))
         for column, (its, effects) in clicks.items():
             values[:, its] += values[:, _common(terms, column)] * effects
         return ResponseModel(inputs, terms, values), data, found
@@ -94,22 +95,22 @@ def _data(
     cells: Sequence[Cell],
     starts: np.ndarray,
     inputs: ResponseInputs,
-    recipe: FitOptions,
+    options: FitOptions,
 ) -> Data:
     age, window, offset = trials["age"], trials["window"], log_hazard(trials["score"])
     channel = np.unique([cell.channel for cell in cells], return_inverse=True)[1]
-    own = LagCurves.assumed(np.zeros(len(trials), int), window, recipe.late_days, decay=0)
-    caused = LagCurves.assumed(channel.repeat(np.diff(starts)), window, recipe.late_days, decay=2)
+    own = LagCurves.assumed(np.zeros(len(trials), int), window, options.late_days, decay=0)
+    caused = LagCurves.assumed(channel.repeat(np.diff(starts)), window, options.late_days, decay=2)
     columns = np.zeros((len(OWN) + len(inputs.groups), len(trials)), np.float32)
     columns[: len(SCORE)] = score_columns(offset)
     columns[OWN.index("position")] = np.maximum(trials["position"] - 1, 0)
-    columns[OWN.index("drift")] = 2 - 2 * 0.5 ** (age / recipe.half_life_days)
+    columns[OWN.index("drift")] = 2 - 2 * 0.5 ** (age / options.half_life_days)
     columns[OWN.index("pending")] = (1 - caused.known(age)) ** 2
     columns[OWN.index("day") : len(OWN)] = np.arange(RECENT_DAYS)[:, None] == age
     columns[len(OWN) :] = inputs.encode(trials.traits, len(trials))
     # Outcomes are watched for the day itself and `window` more, so that late sends get their due.
     offset += np.log1p(1 / np.where(window > 0, window, np.inf))
-    weight = (0.5 ** (age / (_FADING * recipe.half_life_days))).astype(np.float32)
+    weight = (0.5 ** (age / (_FADING * options.half_life_days))).astype(np.float32)
     lag = trials["converted"]
     return Data(cells, starts, columns, offset, trials["sent"], weight, age, lag, (own, caused))
 
@@ -143,7 +144,9 @@ def _clicks(
         prior.take(keep),
     )
     values = np.zeros((DRAWS + 1, len(keep)), np.float32)
-    values[:, keep] = _with_draws(found.mode - prior.mean[keep], found.root @ noise[keep])
+    values[:, keep] = _with_draws(
+        found.mode - prior.mean[keep], found.covariance.spread(noise[keep])
+    )
     is_how = terms.of_factors(*_HOW) | (terms.column == OWN.index("position"))
     parts, design = {}, Design(data, terms)
     for column, its in {"clicks of who": ~is_how, "clicks of how": is_how}.items():

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from io import BytesIO
 
 import numpy as np
@@ -42,7 +43,7 @@ class ResponseModel:
     tried: Mapping[str, int] = field(default_factory=dict)
     """By campaign: its sends, also where their conversions cannot be seen."""
 
-    @property
+    @cached_property
     def is_measured(self) -> bool:
         """Whether there are enough messages, holdouts and conversions for more than the prior."""
         totals = np.sum([[0, 0, 0], *self.evidence.values()], axis=0)
@@ -52,7 +53,7 @@ class ResponseModel:
         """Likewise, for a campaign's own trials. It may have had no conversion."""
         return min(self.evidence.get(campaign, [0])[:2]) >= _FEWEST
 
-    @property
+    @cached_property
     def tempered(self) -> np.ndarray:
         """The draws that choose arms. Whole draws of so many terms would explore for months."""
         return self.values[MODE] + TEMPER * (self.values[DRAWN] - self.values[MODE])

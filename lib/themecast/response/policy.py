@@ -16,10 +16,11 @@ from themecast.bandits.bandit import Bandit
 from themecast.bandits.learning import priors_for
 from themecast.config.campaigns import Campaign
 from themecast.config.settings import Settings
+from themecast.config.subjects import NO_THEME
 from themecast.ingest.text import key
 from themecast.response.fitting import FitOptions, fit_model
 from themecast.response.model import ResponseModel
-from themecast.response.terms import Cell, Level
+from themecast.response.terms import NO_THEME_MARK, Cell, Level
 from themecast.response.traits import Traits
 from themecast.response.trials import Trials
 
@@ -59,6 +60,8 @@ def selected(bandits: Mapping[str, Bandit], conf: Settings) -> dict[str, Bandit]
 
 def label(first_name: str, subject: str | None) -> str:
     """A campaign as the models know it: the same after a rename, and new in a new theme."""
+    if subject == NO_THEME:
+        return key(first_name) + NO_THEME_MARK
     return f"{key(first_name)}: {key(subject or '')}"
 
 
@@ -78,7 +81,7 @@ def learn_response(
 ) -> ResponseModel:
     open_cells = [Cell("", True, placement=name) for name in conf.bandits.slate.placements]
     open_cells += [arm for campaign in campaigns for arm in arms_of(campaign, conf)]
-    recipe = FitOptions(
+    options = FitOptions(
         conf.bandits.half_life_days, conf.outcomes.late_days, open_cells, _seeds(conf)
     )
     random = np.random.default_rng(
@@ -86,7 +89,7 @@ def learn_response(
     )
     sent = pc.value_counts(trials.rows["campaign"].filter(trials["sent"])).to_pylist()
     tried = dict(sorted((row["values"], row["counts"]) for row in sent))
-    return replace(fit_model(trials.observed(), recipe, random), tried=tried)
+    return replace(fit_model(trials.observed(), options, random), tried=tried)
 
 
 def _seeds(conf: Settings) -> dict[Level, float]:

@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import product
 from typing import NamedTuple
 
@@ -20,6 +20,10 @@ from themecast.response.inputs import OWN, RECENT_MESSAGES, ResponseInputs
 
 BASE, LIFT = 0, 1
 ALL = ("all", "")
+OF_CAMPAIGN = ("scored_by", "campaign", "offer", "route", "no_theme")
+"""The factors whose levels each belong to one campaign."""
+NO_THEME_MARK = ": -"
+"""Ends the label of a campaign that has no theme."""
 
 _TRAITS, _BUMPS, _SHAPE = "traits", "traits (shape)", "score (shape)"
 # The prior deviation of each term's coefficients, by the kind of column.
@@ -39,11 +43,15 @@ _DEVIATIONS: dict[tuple[int, str], dict[str, float]] = {
     (LIFT, "placement"): {"one": 0.2, "position": 0.04, _TRAITS: 0.04},
     (LIFT, "timing"): {"one": 0.07},
     (LIFT, "route"): {"one": 0.07},
+    # With no theme there is no score, so the level and the traits have everything to explain.
+    (BASE, "no_theme"): {"one": 1.5, _TRAITS: 0.3, _BUMPS: 0.15},
+    (LIFT, "no_theme"): {"one": 1.0, _TRAITS: 0.2},
 }
 # With no evidence, a message adds a fifth to a typical chance, and its rate grows more slowly
 # than the customer's own. It adds less further down a carousel, and more where clicks are many.
 _MEANS = {"one": -3.5, "score": 0.65, "position": -0.05, "clicks of who": 0.7, "clicks of how": 0.8}
 _FATIGUE = -0.1
+_NEVER_POOLED = ("all", "sent", "no_theme")
 _WIDE_BUDGET = 400
 """The parameters that a factor may spend on traits. Levels with the most evidence get them."""
 
@@ -63,8 +71,9 @@ class Cell(NamedTuple):
     placement: str = ""
 
     def levels(self) -> list[Level]:
+        unscored = [("no_theme", self.scored_by)] * self.scored_by.endswith(NO_THEME_MARK)
         if not self.sent:
-            return [ALL, ("scored_by", self.scored_by)]
+            return [ALL, ("scored_by", self.scored_by), *unscored]
         parts = {
             "scored_by": [self.scored_by],
             "sent": ["yes"],
@@ -76,7 +85,8 @@ class Cell(NamedTuple):
             "timing": [self.channel, self.send_window],
             "route": [self.campaign, self.channel],
         }
-        return [ALL, *((name, "\t".join(its)) for name, its in parts.items() if all(its))]
+        named = ((name, "\t".join(its)) for name, its in parts.items() if all(its))
+        return [ALL, *named, *unscored]
 
 
 @dataclass(frozen=True)
@@ -161,26 +171,33 @@ def lay_out(
     ]
     # Fatigue is one term. Held-out customers get no messages, so it has none in their own rate.
     is_recent = [False] * len(OWN) + [RECENT_MESSAGES in made_of for made_of in inputs.sources]
+    counts = Counter(kinds)
+
+    @cache
+    def columns_of(factor: str, is_alone: bool, is_wide: bool) -> list[tuple[int, int, float]]:
+        """The side, column and prior deviation of each of such a level's parameters."""
+        return [
+            (side, column, deviation)
+            for side, (column, kind) in product((BASE, LIFT), enumerate(kinds))
+            if (deviation := _DEVIATIONS.get((side, factor), {}).get(kind)) is not None
+            and not (is_alone and kind != "pending")
+            and not (kind in (_TRAITS, _BUMPS, _SHAPE) and not is_wide)
+            and not (is_recent[column] and (side, factor) != (LIFT, "all"))
+        ]
+
     siblings, ranks = Counter(map(_family, levels)), Counter[str]()
     rows, groups = [], dict[tuple[int, str, str], int]()
     for at, (factor, name) in enumerate(levels):
         # An only level says nothing that the level above it does not.
-        is_alone = factor not in ("all", "sent") and siblings[_family((factor, name))] == 1
+        is_alone = factor not in _NEVER_POOLED and siblings[_family((factor, name))] == 1
         ranks[factor] += not is_alone
-        is_wide = ranks[factor] * (kinds.count(_TRAITS) + 8) <= _WIDE_BUDGET
-        for side, (column, kind) in product((BASE, LIFT), enumerate(kinds)):
-            deviation = _DEVIATIONS.get((side, factor), {}).get(kind)
-            is_left_out = (
-                (is_alone and kind != "pending")
-                or (kind in (_TRAITS, _BUMPS, _SHAPE) and not is_wide)
-                or (is_recent[column] and (side, factor) != (LIFT, "all"))
-            )
-            if deviation is None or is_left_out:
-                continue
+        is_wide = ranks[factor] * (counts[_TRAITS] + 8) <= _WIDE_BUDGET
+        for side, column, deviation in columns_of(factor, is_alone, is_wide):
+            kind = kinds[column]
             mean = seeds.get((factor, name), 0) * (kind == "one")
             if (side, factor) == (LIFT, "all"):
                 mean = _FATIGUE if names[column] == RECENT_MESSAGES else _MEANS.get(kind, 0)
-            is_fixed = factor in ("all", "sent") and kinds.count(kind) == 1 and column < len(OWN)
+            is_fixed = factor in _NEVER_POOLED and counts[kind] == 1 and column < len(OWN)
             group = groups.setdefault((side, factor, names[column]), len(groups))
             rows.append((at, side, column, mean, deviation, -1 if is_fixed else group))
     level_of, side_of, column_of, means, spread, group_of = map(np.array, zip(*rows, strict=True))
