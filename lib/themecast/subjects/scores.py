@@ -65,6 +65,12 @@ class SubjectScores:
     def positions(self) -> dict[str, int]:
         return {name: at for at, name in enumerate(self.chances)}
 
+    @cached_property
+    def width(self) -> int:
+        """The length of each customer's `probabilities`."""
+        used = (m.column + 1 for formula in self.formulas.values() for m in formula.members)
+        return max([len(self.chances), *used])
+
 
 @dataclass(frozen=True)
 class ScoredCustomers:
@@ -80,6 +86,17 @@ class ScoredCustomers:
             return any_of(chances, formula.dependence).astype(np.float32)
         score = ASSUMED_SCORE if subject == NO_THEME else 0
         return np.full(len(self._columns[rows, :0]), score, np.float32)
+
+    def mean_spend(self, subject: str | None, rows: Rows = slice(None)) -> np.ndarray:
+        """(rows,) float32: what each would spend in the subject's themes, if they spent at all.
+
+        It reads `expected_spends`, which is in the order of `chances`.
+        """
+        formula, position = self.scoring.formulas.get(subject or ""), self.scoring.positions
+        columns = [m.column for m in formula.members if m.merchant is None] if formula else []
+        columns += [position[subject]] if subject in position else []
+        spends = sum((self._spends[rows, column] for column in columns), np.float32(0))
+        return spends / np.fmax(self(subject, rows), np.float32(1e-9))
 
     def mean(self) -> np.ndarray:
         """(customers,): the mean chance of the campaigns' themes and products."""
@@ -99,13 +116,13 @@ class ScoredCustomers:
     @cached_property
     def _columns(self) -> np.ndarray:
         flat = pc.list_flatten(self.table["probabilities"]).to_numpy()
-        width = len(flat) // len(self.table) if len(self.table) else self._least_width
+        width = len(flat) // len(self.table) if len(self.table) else self.scoring.width
         return flat.reshape(len(self.table), width)
 
-    @property
-    def _least_width(self) -> int:
-        used = (m.column + 1 for f in self.scoring.formulas.values() for m in f.members)
-        return max([len(self.scoring.chances), *used])
+    @cached_property
+    def _spends(self) -> np.ndarray:
+        flat = pc.list_flatten(self.table["expected_spends"]).to_numpy()
+        return flat.reshape(len(self.table), len(self.scoring.chances))
 
     @cached_property
     def _visits(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

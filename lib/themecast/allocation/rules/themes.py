@@ -3,8 +3,11 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
-from themecast.config.campaigns import Campaign
+from themecast.config.base import listed
+from themecast.config.campaigns import Campaign, one_or_several
+from themecast.config.names import regroup
 from themecast.errors import ThemecastError, did_you_mean
 from themecast.ingest.text import key
 
@@ -31,23 +34,24 @@ class ThemeFinder:
         return tuple(spelt)
 
     def spell(self, campaign: Campaign) -> Campaign:
-        """The campaign with its own theme, and those in its condition, as they are spelt."""
+        """The campaign with its own themes, and those in its condition, as they are spelt."""
 
         def subscript(found: re.Match[str]) -> str:
-            theme = self._find(_unquote(found), campaign)
+            theme = self.find(_unquote(found), campaign)
             return "['{}']".format(theme.replace("\\", "\\\\").replace("'", "\\'"))
 
+        names = regroup(listed(campaign.theme) if campaign.themes else (), self._exists)
+        themes = one_or_several([self.find(name, campaign) for name in names])
         return campaign.model_copy(
             update={
-                "theme": campaign.theme and self._find(campaign.theme, campaign),
+                "theme": themes or campaign.theme,
                 "eligibility": _SUBSCRIPT.sub(subscript, campaign.eligibility),
             }
         )
 
-    def _find(self, name: str, campaign: Campaign) -> str:
-        known = [name] if self.known is None else self.known
-        matches = (t for fold in (str, str.casefold, key) for t in known if fold(t) == fold(name))
-        theme = next(matches, None)
+    def find(self, name: str, campaign: Campaign) -> str:
+        """The theme as it is spelt. One that is sensitive, or does not exist, is refused."""
+        known, theme = self.known or (), self._match(name)
         if sensitive := self.forbidden(theme or name):
             raise ThemecastError(
                 f"Campaign {campaign.name!r} names the theme {name!r}, which is sensitive "
@@ -65,6 +69,19 @@ class ThemeFinder:
                 + " The table `themes` lists all that were loaded."
             )
         return theme
+
+    def _exists(self, name: str) -> bool:
+        return self._match(name) is not None
+
+    def _match(self, name: str) -> str | None:
+        if self.known is None:
+            return name
+        return next((own[fold(name)] for fold, own in self._by_fold if fold(name) in own), None)
+
+    @cached_property
+    def _by_fold(self) -> list[tuple[Callable[[str], str], dict[str, str]]]:
+        folds: tuple[Callable[[str], str], ...] = (str, str.casefold, key)
+        return [(fold, {fold(t): t for t in reversed(self.known or ())}) for fold in folds]
 
 
 def themes_in(condition: str) -> list[str]:

@@ -1,0 +1,112 @@
+"""From the campaigns' subjects and a sample of histories to the day's `SubjectScores`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from themecast.config.subjects import Subject
+from themecast.features.events import days_of
+from themecast.features.ragged import Ragged, pack
+from themecast.subjects.any_of import fit_dependence
+from themecast.subjects.merchants import MerchantModel, fit_merchants
+from themecast.subjects.scores import MERCHANT_SCORES, Formula, Member, SubjectScores
+from themecast.subjects.visits import Visits
+
+_LOOK_BACK = 84
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Some customers' latest purchases, as they were known when a day began."""
+
+    events: Ragged
+    day: int
+    window: int
+    late_days: int = 0
+
+
+def needs_sample(subjects: Iterable[Subject]) -> bool:
+    return any(subject.merchants or len(subject.themes) > 1 for subject in subjects)
+
+
+def fit_subjects(
+    subjects: Iterable[Subject],
+    chances: Sequence[str],
+    sample: Sample,
+    theme_ids: Mapping[str, int],
+    merchant_ids: Mapping[str, int],
+) -> tuple[SubjectScores, MerchantModel | None]:
+    """The model, if there is one, gives the columns that follow `chances`: see `merchant_columns`.
+
+    Args:
+        chances: The themes and products that have a column. A list's other themes add nothing.
+    """
+    model, members = None, {}
+    if merchant_ids:
+        visits, ids = Visits.of(sample.events), list(merchant_ids.values())
+        model = fit_merchants(visits, ids, sample.day, sample.window, sample.late_days)
+        columns = len(chances) + np.searchsorted(model.appetite_themes, model.themes)
+        members = {
+            merchant: Member(column, merchant, appeal)
+            for merchant, column, appeal in zip(
+                model.ids.tolist(), columns.tolist(), model.appeal.tolist(), strict=True
+            )
+        }
+    by_theme, by_merchant = _Periods(sample, "theme"), _Periods(sample, "merchant")
+    column_of, formulas = {name: at for at, name in enumerate(chances)}, {}
+    for subject in set(subjects):
+        themes = [theme for theme in subject.themes if theme in column_of]
+        if subject.merchants:
+            ids = sorted({merchant_ids[name] for name in subject.merchants})
+            formula = Formula(tuple(members[one] for one in ids), by_merchant.dependence(ids))
+        elif themes and len(subject.themes) > 1:
+            dependence = by_theme.dependence([theme_ids.get(theme, 0) for theme in themes])
+            formula = Formula(tuple(Member(column_of[theme]) for theme in themes), dependence)
+        else:
+            continue
+        formulas[str(subject.name)] = formula
+    return SubjectScores(tuple(chances), formulas), model
+
+
+def merchant_columns(model: MerchantModel, events: Ragged) -> tuple[pa.Array, pa.Array]:
+    """Each customer's appetites, which end `probabilities`, and their `merchant_scores`."""
+    visits = Visits.of(events)
+    appetites, rows, rates = model.predict(visits)
+    ends = np.arange(len(events) + 1, dtype=np.int32)
+    visited = pa.StructArray.from_arrays(
+        [visits.merchant[rows], rates.astype(np.float32)], fields=list(MERCHANT_SCORES.value_type)
+    )
+    offsets = np.searchsorted(visits.customer[rows], ends).astype(np.int32)
+    return (
+        pa.ListArray.from_arrays(ends * appetites.shape[1], appetites.astype(np.float32).ravel()),
+        pa.ListArray.from_arrays(offsets, visited),
+    )
+
+
+class _Periods:
+    """In which of the last windows each customer bought each theme, or at each merchant."""
+
+    def __init__(self, sample: Sample, field: str) -> None:
+        events = sample.events
+        ages = days_of(events.values).max(initial=0) - days_of(events.values)
+        self._count = max(min(ages.max(initial=0) + 1, _LOOK_BACK) // sample.window, 1)
+        is_recent = ages < self._count * sample.window
+        slots = (events.rows * self._count + ages // sample.window)[is_recent]
+        self._keys = np.unique(pack(events.values[field][is_recent], slots, 32))
+
+    def dependence(self, members: Sequence[int]) -> float:
+        if len(members) < 2:
+            return 0.0
+        ends = np.searchsorted(self._keys, [(one << 32, (one + 1) << 32) for one in members])
+        slots = [self._keys[first:stop] & 0xFFFF_FFFF for first, stop in ends]
+        bought = np.unique(np.concatenate(slots))
+        customers = np.unique(bought // self._count)
+        each = [
+            np.bincount(np.searchsorted(customers, own // self._count), minlength=len(customers))
+            for own in slots
+        ]
+        return fit_dependence(np.array(each), len(bought), self._count)
