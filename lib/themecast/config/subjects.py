@@ -8,6 +8,8 @@ from typing import Any
 
 NO_THEME = "(no theme)"
 """The subject of every optional campaign that names no theme, merchant or product."""
+MERCHANT_MARK = "merchant: "
+"""Comes before a merchant's name, since a theme may have the same."""
 
 
 def says_no_theme(theme: str | Sequence[str] | None) -> bool:
@@ -39,14 +41,14 @@ class Subject:
         if self.product:
             return f"product: {self.product}"
         if self.merchants:
-            return f"merchant: {self.merchant_text}"
+            return f"{MERCHANT_MARK}{self.merchant_text}"
         return None if self.is_notice else self.theme_text or NO_THEME
 
     @property
     def topics(self) -> frozenset[str]:
         """A customer gets one message a day about each of these."""
         products = [f"product: {self.product}"] if self.product else []
-        return frozenset([*self.themes, *(f"merchant: {m}" for m in self.merchants), *products])
+        return frozenset([*self.themes, *(MERCHANT_MARK + m for m in self.merchants), *products])
 
     @property
     def theme_text(self) -> str | None:

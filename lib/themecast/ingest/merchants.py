@@ -1,5 +1,7 @@
 """Cleans the merchant names on card statements, so that a chain has one name."""
 
+import zlib
+
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -35,6 +37,12 @@ def clean_merchants(names: pa.Array) -> pa.Array:
     cleaned = by_value(_rewrite(upper, _CUTS), lambda cut: _rewrite(cut, _SPELLINGS))
     cleaned = pc.utf8_trim(cleaned, " /")
     return pc.coalesce(pc.if_else(pc.equal(cleaned, ""), NO_TEXT, cleaned), upper)
+
+
+def merchant_ids(names: pa.Array) -> pa.Array:
+    """The `merchant_id` of each cleaned name."""
+    hashes = [zlib.crc32(name) or 1 for name in names.cast(pa.binary()).to_pylist()]
+    return pa.array(hashes, pa.uint32()).view(pa.int32())
 
 
 def _rewrite(names: pa.Array, rules: tuple[tuple[str, str], ...]) -> pa.Array:

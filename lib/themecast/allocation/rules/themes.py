@@ -40,7 +40,7 @@ class ThemeFinder:
             theme = self.find(_unquote(found), campaign)
             return "['{}']".format(theme.replace("\\", "\\\\").replace("'", "\\'"))
 
-        names = regroup(listed(campaign.theme) if campaign.themes else (), self._exists)
+        names = regroup(listed(campaign.theme) if campaign.themes else (), self.exists)
         themes = one_or_several([self.find(name, campaign) for name in names])
         return campaign.model_copy(
             update={
@@ -70,7 +70,7 @@ class ThemeFinder:
             )
         return theme
 
-    def _exists(self, name: str) -> bool:
+    def exists(self, name: str) -> bool:
         return self._match(name) is not None
 
     def _match(self, name: str) -> str | None:

@@ -91,8 +91,11 @@ def check_names(conf: Settings) -> None:
         *(("bandits.slate.forbidden", rule.model_dump()) for rule in slate.forbidden),
         *(("outcomes.windows", {"campaign": name}) for name in conf.outcomes.windows),
     ]
+    faults = []
     for place, entry in entries:
         for kind, names in known.items():
             if (name := entry.get(kind)) is not None and str(name) not in names:
                 hint = did_you_mean(str(name), names) or f" There are: {', '.join(names[:20])}."
-                raise ThemecastError(f"`{place}` names the unknown {kind} {name!r}.{hint}")
+                faults.append(f"`{place}` names the unknown {kind} {name!r}.{hint}")
+    if faults:
+        raise ThemecastError("\n".join(faults))

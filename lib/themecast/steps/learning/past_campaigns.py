@@ -161,7 +161,8 @@ def _plan(
     plan, left_out = list[dict[str, Any]](), dict[str, set[str]]()
     for group in groups:
         name, campaign = key(group["campaign"]), ours.get(key(group["campaign"]))
-        theme = themes.get(key(group["theme"] or (campaign and campaign.theme) or ""))
+        its_own = campaign.themes[0] if campaign and len(campaign.themes) == 1 else ""
+        theme = themes.get(key(group["theme"] or its_own))
         faults = {
             "not randomised, which proves no effect": name not in chosen,
             "without both a sent and a held-out group": (name, not group["group"]) not in sides,
