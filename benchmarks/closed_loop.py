@@ -6,6 +6,7 @@ outcomes. The scores are the simulator's decayed frequencies. `check` holds this
 """
 
 from datetime import date, timedelta
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ import pyarrow.compute as pc
 
 from themecast.allocation.rules.catalogue import load_campaigns
 from themecast.allocation.rules.facts import FACTS
+from themecast.allocation.rules.past import PAST, with_past
 from themecast.allocation.rules.rulebook import Rulebook
 from themecast.allocation.spark.planning import plan_here
 from themecast.bandits.learning import learn_from
@@ -25,6 +27,8 @@ from themecast.response.sample import MAX_TRIALS, as_map, bandit_log, trials_of
 from themecast.response.trials import Trials
 from themecast.simulation.comparison import Comparison, scenario
 from themecast.simulation.market import Market
+
+_NEVER = 2**62
 
 
 class Nights:
@@ -42,12 +46,13 @@ class Nights:
         self.texts = {name: column for name, column in traits.items() if column.type == "string"}
         self.numbers = {name: column for name, column in traits.items() if name not in self.texts}
         self.names = pa.array([campaign.name for campaign in self.campaigns])
+        self.spent = np.full(len(self.campaigns), Decimal(0))
         self.sent: list[pa.Table] = []
         self.sample: list[pa.Table] = []
         self.clicks: list[np.ndarray] = []
 
-    def run(self, day: date, scores: np.ndarray) -> pa.Table:
-        """Learn, decide and deliver. Returns the day's messages."""
+    def rulebook(self, day: date) -> Rulebook:
+        """With what was learnt and spent before the day. Rewards count as they were expected."""
         conf, trials, bandits = self.conf, self._trials(day), {}
         model = learn_response(trials, conf, self.campaigns, day)
         if set(conf.bandits.policies.values()) != {"response"}:
@@ -55,8 +60,14 @@ class Nights:
         self.policy = ResponsePolicy(
             model, bandits, None, len(self.ids), [*self.numbers], [*self.texts]
         )
-        book = Rulebook(conf, self.campaigns, day, response=self.policy)
-        planned = plan_here(self._facts(book, scores), book, "")
+        spent = dict(zip(self.names.to_pylist(), self.spent, strict=True))
+        return Rulebook(conf, self.campaigns, day, spent, self.policy)
+
+    def run(self, day: date, scores: np.ndarray) -> pa.Table:
+        """Learn, decide and deliver. Returns the day's messages."""
+        book = self.rulebook(day)
+        planned = plan_here(with_past(self.facts(book, scores), self.past(book)), book, "")
+        self.spent = self.spent + planned.totals.costs + planned.totals.rewards
         messages = planned.messages.sort_by("message_id")
         self.comparison.play(day, messages)
 
@@ -85,12 +96,7 @@ class Nights:
         rows = pa.concat_tables(self.sample[-self.conf.bandits.memory_days :]).combine_chunks()
         if len(draws := rows["draw"].to_numpy()) > MAX_TRIALS:
             rows = rows.filter(draws < np.partition(draws, MAX_TRIALS)[MAX_TRIALS])
-        bought = self.market.purchases
-        bought = bought[bought["time"] >= day_number(self.market.bank.end) * DAY]
-        bought = bought[bought["known"] < day_number(day) * DAY]
-        bought = np.array(
-            [bought["who"] * len(self.names) + bought["theme"], bought["time"], bought["known"]]
-        )
+        bought = self._purchases(day)
         pair, sent_at = rows["pair"].to_numpy(), rows["sent_at"].to_numpy()
         start, window = (
             rows["as_of"].cast(pa.int32()).to_numpy().astype(int) * DAY,
@@ -99,16 +105,8 @@ class Nights:
 
         def lags(events: np.ndarray, since: np.ndarray, days: int) -> pa.Array:
             """The days until the first event of each row's pair within so many was known."""
-            places = events[0] * 2**32 + events[1]
-            order = np.argsort(places)
-            first, stop = (
-                np.searchsorted(places[order], pair * 2**32 + since + n * DAY) for n in (0, days)
-            )
-            known = np.full(len(pair), 2**62)
-            while (left := np.flatnonzero(first < stop)).size:
-                known[left] = np.minimum(known[left], events[2, order[first[left]]])
-                first[left] += 1
-            return pa.array((known - start) // DAY, mask=known == 2**62)
+            known = _first_known(events, pair, since, days)
+            return pa.array((known - start) // DAY, mask=known == _NEVER)
 
         labels = pa.array(map(label_of, self.campaigns)).take(pair % len(self.names))
         columns = {
@@ -122,7 +120,8 @@ class Nights:
         }
         return trials_of(pa.table({name: rows[name] for name in rows.column_names} | columns), day)
 
-    def _facts(self, book: Rulebook, scores: np.ndarray) -> pa.Table:
+    def facts(self, book: Rulebook, scores: np.ndarray) -> pa.Table:
+        """Rows of `FACTS` without a past."""
         size = len(self.ids)
         columns = {
             "customer_id": self.ids,
@@ -134,15 +133,48 @@ class Nights:
         }
         if self.numbers:
             columns["context"] = _rows(np.column_stack(list(self.numbers.values())))
-        if self.sent:
-            recent = pa.concat_tables(self.sent[-book.reach :]).sort_by("who").combine_chunks()
-            days = pc.days_between(pa.scalar(book.as_of), recent["as_of"]).cast(pa.int32())
-            known = {"campaign": recent["campaign"], "channel": recent["channel"], "days": days}
-            kind = FACTS.field("history").type.value_type
-            items = pa.table({f.name: known.get(f.name, pa.repeat(False, len(days))) for f in kind})
-            offsets = np.searchsorted(recent["who"].to_numpy(), np.arange(size + 1))
-            columns["history"] = pa.ListArray.from_arrays(offsets, items.to_struct_array().chunk(0))
         return pa.table({n: columns.get(n, pa.nulls(size)) for n in FACTS.names}).cast(FACTS)
+
+    def past(self, book: Rulebook) -> pa.Table:
+        """Rows of `PAST`: the recent messages, and those that a known purchase has followed."""
+        if not self.sent:
+            return PAST.empty_table()
+        closes = book.each("stop_after_conversion", bool).any()
+        sent = pa.concat_tables(self.sent if closes else self.sent[-book.reach :])
+        days = pc.days_between(pa.scalar(book.as_of), sent["as_of"])
+        columns = {"identity": self.identities[sent["who"].to_numpy()], "days": days}
+        rows = pa.table({n: columns[n] if n in columns else sent[n] for n in PAST.names}).cast(PAST)
+        known = _first_known(
+            self._purchases(book.as_of),
+            sent["pair"].to_numpy(),
+            _seconds(sent["send_at"]).to_numpy(),
+            self.conf.outcomes.window_days,
+        )
+        converted = rows.filter(known < _NEVER).drop_columns("days")
+        recent = rows.filter(pc.field("days") >= -book.reach)
+        return pa.concat_tables([recent, converted], promote_options="default")
+
+    def _purchases(self, day: date) -> np.ndarray:
+        """(3, purchases): the pair, the time and when it was known, since messages began."""
+        bought = self.market.purchases
+        bought = bought[bought["time"] >= day_number(self.market.bank.end) * DAY]
+        bought = bought[bought["known"] < day_number(day) * DAY]
+        pairs = bought["who"] * len(self.names) + bought["theme"]
+        return np.array([pairs, bought["time"], bought["known"]])
+
+
+def _first_known(events: np.ndarray, pair: np.ndarray, since: np.ndarray, days: int) -> np.ndarray:
+    """When the first event of each row's pair within so many days was known."""
+    places = events[0] * 2**32 + events[1]
+    order = np.argsort(places)
+    first, stop = (
+        np.searchsorted(places[order], pair * 2**32 + since + n * DAY) for n in (0, days)
+    )
+    known = np.full(len(pair), _NEVER)
+    while (left := np.flatnonzero(first < stop)).size:
+        known[left] = np.minimum(known[left], events[2, order[first[left]]])
+        first[left] += 1
+    return known
 
 
 def check(folder: Path, customers: int, days: int, spark: Any) -> int:

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from themecast.allocation.rules.catalogue import load_campaigns
 from themecast.config.settings import load_settings
+from themecast.errors import ThemecastError
 from themecast.simulation.comparison import Comparison
 from themecast.simulation.rivals import Expert, Oracle
 from themecast.simulation.worlds import WORLDS
@@ -141,4 +142,12 @@ def test_the_rivals_fill_their_quotas_though_the_policy_sends_nothing():
     assert (comparison.messages, comparison.earned) == (0, 0)
     assert comparison.expert.messages == comparison.oracle.messages == 60
     assert comparison.oracle.earned > comparison.expert.earned
-    assert comparison.expert.earned == entered(Expert, campaigns=[SHOP]).run(5).earned_in(3)
+    assert comparison.expert.earned == entered(Expert, campaigns=[SHOP]).run(3).earned
+
+
+@pytest.mark.parametrize(
+    "about", [{"theme": ["Hotels", "Fuel"]}, {"merchant": "ACME"}, {"theme": "Opera"}, {}]
+)
+def test_a_campaign_to_which_nobody_would_respond_is_refused(about):
+    with pytest.raises(ThemecastError, match="'other' cannot be simulated"):
+        entered(Comparison, campaigns=[SHOP, {"name": "other", "value": 1} | about])

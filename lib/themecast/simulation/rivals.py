@@ -36,13 +36,13 @@ class Rival(Account):
     """Plays by itself. Subclasses say who gets what."""
 
     def __init__(self, market: Market, conf: Settings, campaigns: Sequence[Campaign]) -> None:
-        super().__init__(market, conf, [campaign for campaign in campaigns if campaign.theme])
+        super().__init__(market, conf, [campaign for campaign in campaigns if campaign.subject])
         size, slate = len(market.people), conf.bandits.slate
         self._everyone = np.arange(size)
         self._held_out = (
             hash_random.uniform("holdout", market.bank.seed, self._everyone) < conf.holdout
         )
-        self._themes = [market.themes.index(str(c.theme)) for c in self.campaigns]
+        self._themes = [market.themes.index(c.themes[0]) for c in self.campaigns]
         self._quotas = [size if c.quota is None else c.quota for c in self.campaigns]
         usual = conf.caps.cooldown_days
         self._cooldowns = np.array(
@@ -154,7 +154,7 @@ class Rival(Account):
                 "customer_id": self.market.people["customer_id"].take(picks.who),
                 "campaign": pa.array([c.name for c in campaigns]).take(picks.campaign),
                 "offer": pa.array([o.name for c in campaigns for o in c.all_offers]).take(offer),
-                "theme": pa.array([c.theme for c in campaigns]).take(picks.campaign),
+                "theme": pa.array([c.themes[0] for c in campaigns]).take(picks.campaign),
                 "channel": pa.array(list(channels)).take(channel),
                 "send_at": pa.array(send_at, pa.timestamp("us", "UTC")),
                 "placement": pa.array(self._placements.names, pa.string()).take(placement),
