@@ -21,8 +21,8 @@ from themecast.reports.page import sections
     [
         (
             {"campaigns": [campaign("stay", 0, status="paused", shortfall=10)]},
-            "stay is paused It fell 10 short of its daily minimum of 50. The largest loss is 60 "
-            "customers: no consent",
+            "stay is paused It fell 10 short of its daily minimum of 50. Of its audience of 100, "
+            "most lost (60): no consent",
         ),
         ({"campaigns": [campaign("stay", 0)]}, "stay sends nothing"),
         ({"campaigns": []}, "not decided"),

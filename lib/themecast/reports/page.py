@@ -2,6 +2,7 @@
 
 import json
 from base64 import b64encode
+from collections.abc import Sequence
 from functools import partial
 from hashlib import sha256
 from importlib.resources import files
@@ -9,9 +10,11 @@ from importlib.resources import files
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from themecast.reports import health, labs, predictions, sending, tonight, value
-from themecast.reports.alerts import alerts
+from themecast.reports.alerts import Alert, alerts
 from themecast.reports.facts import ReportFacts
-from themecast.reports.parts import PageSection, day_text
+from themecast.reports.parts import Figure, PageSection, day_text
+
+NO_CUSTOMER = "This page holds no customer's id or history."
 
 
 def sections(facts: ReportFacts) -> list[PageSection]:
@@ -29,6 +32,39 @@ def sections(facts: ReportFacts) -> list[PageSection]:
 
 
 def render(facts: ReportFacts) -> str:
+    footer = [
+        "This page holds one real customer's id and purchases."
+        if facts.names_a_customer
+        else NO_CUSTOMER,
+        currency_note(facts.conf.money_unit),
+        "Accuracy, calibration and drift are measured on a fixed sample where there are many "
+        "customers.",
+    ]
+    return render_page(
+        subject=f"{facts.as_of:%A} {day_text(facts.as_of)}",
+        headline=tonight.headline(facts),
+        figures=tonight.figures(facts),
+        alerts=alerts(facts),
+        sections=sections(facts),
+        footer=footer,
+    )
+
+
+def currency_note(unit: str) -> str:
+    if unit:
+        return f"Values and costs are in {unit}."
+    return "Values are in the unit of the campaigns' values; set “currency” to name it."
+
+
+def render_page(
+    *,
+    subject: str,
+    headline: str,
+    figures: Sequence[Figure],
+    alerts: Sequence[Alert],
+    sections: Sequence[PageSection],
+    footer: Sequence[str],
+) -> str:
     jinja = Environment(
         loader=PackageLoader(__package__),
         autoescape=True,
@@ -44,13 +80,12 @@ def render(facts: ReportFacts) -> str:
         path.read_text("utf-8") for path in (plotly, files(__package__) / "templates" / "page.js")
     ]
     return jinja.get_template("page.html").render(
-        day=f"{facts.as_of:%A} {day_text(facts.as_of)}",
-        headline=tonight.headline(facts),
-        figures=tonight.figures(facts),
-        alerts=alerts(facts),
-        sections=sections(facts),
-        names_a_customer=facts.names_a_customer,
-        unit=facts.conf.money_unit,
+        subject=subject,
+        headline=headline,
+        figures=figures,
+        alerts=alerts,
+        sections=sections,
+        footer=footer,
         scripts=scripts,
         digests=[_base64(sha256(script.encode()).digest()) for script in scripts],
     )

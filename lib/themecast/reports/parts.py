@@ -6,7 +6,10 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
+from itertools import chain, zip_longest
 from typing import Any, NamedTuple
+
+from themecast.causal.intervals import Interval
 
 _FORMULA = re.compile(r"(^|[;\t\r\n])(?=[\s\"]*[=+\-@＝＋－＠])")
 """A spreadsheet may also start a cell at a semicolon, a tab or a line break."""
@@ -23,9 +26,25 @@ class Chart(NamedTuple):
     """Of the horizontal axis."""
 
 
+class Figure(NamedTuple):
+    """A headline figure."""
+
+    title: str
+    value: str
+    note: str
+
+
+class GridCell(NamedTuple):
+    text: str
+    range: str = ""
+
+
 @dataclass(frozen=True)
 class Grid:
-    """A table. `columns` has each title's format, which is empty for text."""
+    """A table. `columns` has each title's format, which is empty for text.
+
+    A column of `Interval`s shows each range under its figure.
+    """
 
     name: str
     columns: dict[str, str]
@@ -33,24 +52,29 @@ class Grid:
     folded: bool = False
     """Shown on request, because a chart says the same."""
 
-    def cells(self) -> list[list[str]]:
-        formats = self.columns.values()
-        return [
-            [
-                "–" if value is None else format(value, f)
-                for value, f in zip(row, formats, strict=True)
-            ]
-            for row in self.rows
-        ]
+    def cells(self) -> list[list[GridCell]]:
+        return [list(map(_cell, row, self.columns.values())) for row in self.rows]
 
     def to_csv(self) -> bytes:
         """Unrounded, and with an apostrophe before any text that would start a formula."""
+        titles = [
+            [title, f"{title}, low", f"{title}, high"] if isinstance(cell, Interval) else [title]
+            for title, cell in zip_longest(self.columns, self.rows[0] if self.rows else ())
+        ]
+        rows = [[cell if isinstance(cell, Interval) else [cell] for cell in r] for r in self.rows]
         out = io.StringIO()
         csv.writer(out, quoting=csv.QUOTE_NONNUMERIC).writerows(
-            [_FORMULA.sub(r"\1'", cell) if isinstance(cell, str) else cell for cell in row]
-            for row in (self.columns, *self.rows)
+            [_FORMULA.sub(r"\1'", cell) if isinstance(cell, str) else cell for cell in chain(*row)]
+            for row in (titles, *rows)
         )
         return out.getvalue().encode("utf-8-sig", "replace")
+
+
+def _cell(value: Any, form: str) -> GridCell:
+    if not isinstance(value, Interval):
+        return GridCell("–" if value is None else format(value, form))
+    expected, low, high = (format(number, form) for number in value)
+    return GridCell(expected, f"{low} to {high}" if low != high else "")
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,14 @@
 """Tonight's messages: the headline figures, each campaign's funnel, and its price."""
 
 import json
-from typing import NamedTuple
 
 from themecast.allocation.rules.reasons import Reason
+from themecast.allocation.summary import stopping_rule
 from themecast.causal import wording
 from themecast.causal.wording import money
 from themecast.reports import charts
 from themecast.reports.facts import ReportFacts, Row
-from themecast.reports.parts import Control, Grid, PageSection, Panel, View, counted, titled
+from themecast.reports.parts import Control, Figure, Grid, PageSection, Panel, View, counted, titled
 
 ALERT = "ALERT: "
 """How a night's note starts if it needs attention."""
@@ -25,12 +25,6 @@ _RULES = {
     "converted": "Already converted",
 }
 """Where a rule's own name would not do."""
-
-
-class Figure(NamedTuple):
-    title: str
-    value: str
-    note: str
 
 
 def headline(facts: ReportFacts) -> str:
@@ -113,16 +107,21 @@ def products(facts: ReportFacts) -> PageSection | None:
 
 
 def main_loss(campaign: Row) -> str:
-    """A sentence on the rule, other than a pause, that cost a campaign the most customers."""
-    steps = (step for step in campaign["funnel"] if step["rule"] != "paused")
-    worst = max(steps, key=lambda step: step["lost"])
-    if not worst["lost"]:
-        return "No rule excluded anyone."
-    return f"The largest loss is {counted(worst['lost'], 'customer')}: {_why(worst)}."
+    """A sentence on the rule, other than a pause, that stopped most of a campaign's audience."""
+    funnel = [step for step in campaign["funnel"] if step["rule"] != "paused"]
+    paused = sum(step["lost"] for step in campaign["funnel"] if step["rule"] == "paused")
+    words = stopping_rule(campaign | {"funnel": funnel, "sent": campaign["sent"] + paused})
+    return f"{words[0].upper()}{words[1:]}." if words else "No rule stopped any of its audience."
 
 
 def _why(step: Row) -> str:
     return Reason[step["rule"].upper()].text
+
+
+def _about(rules: Row) -> str | None:
+    """A campaign's product or merchants."""
+    named = rules.get("product") or rules.get("merchant")
+    return ", ".join(named) if isinstance(named, list) else named
 
 
 def _campaigns(facts: ReportFacts) -> Panel:
@@ -130,7 +129,7 @@ def _campaigns(facts: ReportFacts) -> Panel:
         "Campaign": "",
         "Messages": ",",
         "Status": "",
-        "Theme or product": "",
+        "About": "",
         "Daily limit": ",",
     }
     amounts = ("Expected value", "Cost and rewards", "Budget left", "Price")
@@ -141,7 +140,7 @@ def _campaigns(facts: ReportFacts) -> Panel:
             row["campaign"],
             row["sent"],
             f"at its {row['limited_by']}" if row["limited_by"] and row["sent"] else row["status"],
-            row["theme"] or json.loads(row["rules"])["product"],
+            row["theme"] or _about(json.loads(row["rules"])),
             *(row[name] for name in kept),
         ]
         for row in facts.campaigns

@@ -14,7 +14,7 @@ from themecast.steps.base import StepResult, step
 from themecast.steps.models.outputs import ModelStore
 from themecast.steps.reports.report_facts import NIGHTS, recorded
 from themecast.steps.reports.report_figures import Figures
-from themecast.steps.reports.report_files import folder_of, page_path, prune
+from themecast.steps.reports.report_files import folder_of, prune, report_path
 from themecast.steps.reports.report_labs import Labs
 from themecast.workspace import Workspace
 
@@ -30,7 +30,7 @@ def report(
         customer: A real customer to show in the attention lab, before the invented ones.
     """
     facts, labs, figures = recorded(workspace, as_of), Labs(workspace), None
-    path = page_path(workspace, as_of, out, names_a_customer=customer is not None)
+    path = report_path(workspace, as_of, out, names_a_customer=customer is not None)
     if facts.predicts_themes:
         store, since = ModelStore(workspace), as_of - timedelta(NIGHTS)
         figures = Figures(workspace, store, as_of)

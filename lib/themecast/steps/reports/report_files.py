@@ -19,16 +19,21 @@ def folder_of(workspace: Workspace) -> Path | None:
     return workspace.folder / "reports" if workspace.folder else None
 
 
-def page_path(
+def report_path(
     workspace: Workspace, as_of: date, out: str | Path | None, *, names_a_customer: bool
 ) -> Path:
-    """A file that can be written. A page about a customer never replaces the night's own."""
+    """A page about a customer never replaces the night's own."""
+    return page_path(workspace, f"report-{as_of}{_OF_A_CUSTOMER * names_a_customer}", out)
+
+
+def page_path(workspace: Workspace, name: str, out: str | Path | None) -> Path:
+    """A file that can be written: `out`, or else the page of this name in the reports' folder."""
     if out is None:
         if not (folder := folder_of(workspace)):
             raise ThemecastError(
                 "The workspace has no local folder. Set `report.folder`, or give --out."
             )
-        out = folder / f"report-{as_of}{_OF_A_CUSTOMER * names_a_customer}.html"
+        out = folder / f"{name}.html"
     check_out(out)
     if Path(out).exists() and Path(out).suffix.lower() not in (".html", ".htm"):
         raise ThemecastError(f"{out} exists and is no HTML file. Choose another --out.")
@@ -37,10 +42,10 @@ def page_path(
     return Path(out).absolute()
 
 
-def prune(workspace: Workspace) -> None:
-    """Remove all but the last written pages, and what a killed report left."""
+def prune(workspace: Workspace, kind: str = "report") -> None:
+    """Remove all but the last written pages of a kind, and what a killed report left."""
     if folder := folder_of(workspace):
-        pages = [*folder.glob(f"report-{_DAY}.html"), *_customer_pages(folder)]
+        pages = [*folder.glob(f"{kind}-{_DAY}.html"), *_customer_pages(folder, kind)]
         pages.sort(key=lambda page: page.stat().st_mtime_ns)
         _remove(folder, pages[: -workspace.conf.report.keep])
 
@@ -51,8 +56,8 @@ def remove_customer_pages(workspace: Workspace) -> None:
         _remove(folder, _customer_pages(folder))
 
 
-def _customer_pages(folder: Path) -> list[Path]:
-    return list(folder.glob(f"report-{_DAY}{_OF_A_CUSTOMER}.html"))
+def _customer_pages(folder: Path, kind: str = "report") -> list[Path]:
+    return list(folder.glob(f"{kind}-{_DAY}{_OF_A_CUSTOMER}.html"))
 
 
 def _remove(folder: Path, pages: list[Path]) -> None:
