@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test lint docs lock java
+.PHONY: setup demo test cluster lint docs lock java
 
 setup: java .venv/.installed
 
@@ -10,6 +10,9 @@ demo: setup
 
 test: setup
 	$(BIN)/pytest
+
+cluster: setup
+	$(BIN)/python -m tests.backends.cluster
 
 lint: .venv/.installed
 	$(BIN)/ruff check .

@@ -24,6 +24,7 @@ spark = SparkSession.builder.master("local[2]").config(
         "spark.driver.extraClassPath": ":".join(delta_jars()),
         "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1",
         "spark.sql.shuffle.partitions": "2",
+        "spark.sql.catalogImplementation": "hive",
     }
 )
 spark = spark.getOrCreate()

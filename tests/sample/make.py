@@ -65,7 +65,7 @@ def move_away(folder):
         run |= json.loads(texts.replace(str(folder), str(ELSEWHERE)))
     workspace.overwrite(RUNS, RUNS.rows(runs))
     upkeep_of(workspace).purge(RUNS)
-    embedded.point_at(folder / "mlflow/mlflow.db", ELSEWHERE / "mlflow/runs")
+    embedded.point_at(folder / "mlflow/mlflow.db", (ELSEWHERE / "mlflow/runs").as_uri())
     with closing(sqlite3.connect(folder / "mlflow/mlflow.db", isolation_level=None)) as store:
         default = "UPDATE experiments SET artifact_location = ? WHERE name = 'Default'"
         store.execute(default, [str(ELSEWHERE / "mlruns")])
