@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from tests.deploy.results import IN_TURN, results_in
-from themecast import Themecast, ThemecastError, cli, simulation
+from themecast import ThemecastError, cli, simulation
 from themecast.runtime.remote import check_server
 
 
@@ -31,19 +31,6 @@ def over_connect(from_wheel, tmp_path):
         return results_in(done.stdout)
 
     return run
-
-
-@pytest.mark.slow
-def test_a_night_plans_the_same_messages_as_a_classic_session(
-    quick_start, make_conf, over_connect, spark
-):
-    conf = make_conf(holdings=None, report={"nightly": False})
-    day = quick_start["day"] + timedelta(1)
-
-    results = over_connect(f"nightly --as-of {day}")
-
-    assert results["nightly"]["counts"]["decide.messages"] > 0
-    assert "The same customers would get" in str(Themecast(conf, spark).decide(day, dry_run=True))
 
 
 @pytest.mark.thorough

@@ -18,6 +18,7 @@ import pyarrow as pa
 from themecast.config.models import Models
 from themecast.errors import ThemecastError
 from themecast.runtime.files import StoragePath
+from themecast.runtime.remote import is_on_one_machine
 
 if TYPE_CHECKING:
     from pyspark import BarrierTaskContext
@@ -61,8 +62,7 @@ def check_slots(spark: SparkSession | None, conf: Models) -> None:
 
 def is_on_loopback(spark: SparkSession) -> bool:
     """Whether all of Spark is one process that no other machine can reach."""
-    is_local = (spark.conf.get("spark.master", "") or "").partition("[")[0] == "local"
-    return is_local and spark.conf.get("spark.driver.host", "") == "127.0.0.1"
+    return is_on_one_machine(spark) and spark.conf.get("spark.driver.host", "") == "127.0.0.1"
 
 
 def train_on_workers(
