@@ -34,5 +34,10 @@ OUTCOMES = Table(
         Column("send_window", "string", "The credited message's send window"),
         Column("source", "string", "reported, or transactions for a purchase in the theme"),
     ),
-    # No partitions, so that `maintain` can merge its files: `decide` reads them all.
+)
+
+CREDITED_CONVERSIONS = Table(
+    "credited_conversions",
+    "The rows of outcomes that close a campaign: conversions that are reported or credited.",
+    OUTCOMES.columns,
 )
