@@ -14,6 +14,7 @@ from themecast.features.ragged import Ragged, pack
 from themecast.subjects.any_of import fit_dependence
 from themecast.subjects.merchants import MerchantModel, fit_merchants
 from themecast.subjects.scores import MERCHANT_SCORES, Formula, Member, SubjectScores
+from themecast.subjects.segments import SEGMENTS
 from themecast.subjects.visits import Visits
 
 _LOOK_BACK = 84
@@ -49,9 +50,9 @@ def fit_subjects(
     if merchant_ids:
         visits, ids = Visits.of(sample.events), list(merchant_ids.values())
         model = fit_merchants(visits, ids, sample.day, sample.window, sample.late_days)
-        columns = len(chances) + np.searchsorted(model.appetite_themes, model.themes)
+        columns = len(chances) + SEGMENTS + np.searchsorted(model.appetite_themes, model.themes)
         members = {
-            merchant: Member(column, merchant, appeal)
+            merchant: Member(column, merchant, tuple(appeal))
             for merchant, column, appeal in zip(
                 model.ids.tolist(), columns.tolist(), model.appeal.tolist(), strict=True
             )
@@ -73,16 +74,16 @@ def fit_subjects(
 
 
 def merchant_columns(model: MerchantModel, events: Ragged) -> tuple[pa.Array, pa.Array]:
-    """Each customer's appetites, which end `probabilities`, and their `merchant_scores`."""
+    """The numbers that end each customer's `probabilities`, and their `merchant_scores`."""
     visits = Visits.of(events)
-    appetites, rows, rates = model.predict(visits)
+    numbers, rows, rates = model.predict(visits)
     ends = np.arange(len(events) + 1, dtype=np.int32)
     visited = pa.StructArray.from_arrays(
         [visits.merchant[rows], rates.astype(np.float32)], fields=list(MERCHANT_SCORES.value_type)
     )
     offsets = np.searchsorted(visits.customer[rows], ends).astype(np.int32)
     return (
-        pa.ListArray.from_arrays(ends * appetites.shape[1], appetites.astype(np.float32).ravel()),
+        pa.ListArray.from_arrays(ends * numbers.shape[1], numbers.astype(np.float32).ravel()),
         pa.ListArray.from_arrays(offsets, visited),
     )
 

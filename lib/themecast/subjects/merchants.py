@@ -4,7 +4,8 @@ Two small regressions are fitted on the last weeks of some customers' histories,
 so a merchant needs no model of its own and a new campaign no training:
 
 - for a merchant that the customer has visited, whether they come back;
-- for any other, their appetite for new merchants in its theme, times the merchant's appeal.
+- for any other, their appetite for new merchants in its theme, times the merchant's appeal
+  to the customer's `Segments`.
 """
 
 from __future__ import annotations
@@ -14,7 +15,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from themecast.subjects.visits import VisitFeatures, Visits
+from themecast.subjects.segments import Segments
+from themecast.subjects.visits import VisitFeatures, Visits, positions
 
 _CUTOFFS, _WEEK = 4, 7
 _RIDGE, _STEPS = 10.0, 8
@@ -31,26 +33,28 @@ class MerchantModel:
     day: int
     returning: np.ndarray
     trying: np.ndarray
+    segments: Segments
     ids: np.ndarray
     themes: np.ndarray
     """Each one's commonest theme id; 0 where none of the customers has been there."""
     loyalty: np.ndarray
     """Added to the log odds of coming back."""
     appeal: np.ndarray
+    """(merchants, SEGMENTS): times a stranger's shares and appetite, their rate."""
 
     @property
     def appetite_themes(self) -> np.ndarray:
         return np.unique(self.themes)
 
     def predict(self, visits: Visits) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """(customers, `appetite_themes`) appetites; the visits' rows that begin a pair with one of
-        `ids`; and those pairs' rates. A rate r is a chance of 1 - exp(-r)."""
+        """Each customer's shares of the segments, and then appetites in `appetite_themes`; the rows
+        of `visits` that begin a pair with one of `ids`; and those pairs' rates."""
         features = VisitFeatures(visits, self.day)
-        at = _positions(self.ids, visits.merchant[visits.firsts])
+        at = positions(self.ids, visits.merchant[visits.firsts])
         logits = _linear(self.returning, features.of_merchants()[:, at >= 0])
         rates = np.logaddexp(0, logits + self.loyalty[at[at >= 0]])
         appetites = _appetites(self.trying, features, self.appetite_themes)
-        return appetites, visits.firsts[at >= 0], rates
+        return np.hstack([self.segments.shares(visits), appetites]), visits.firsts[at >= 0], rates
 
 
 @dataclass(frozen=True)
@@ -98,7 +102,10 @@ def fit_merchants(
     themes = _commonest_themes(visits, wanted)
     loyalty = _loyalty(lessons, returning, wanted)
     appeal = _appeal(lessons, trying, wanted, themes, visits, window)
-    return MerchantModel(day, returning, trying, wanted, themes, loyalty, appeal)
+    segments = Segments.fit(visits)
+    affinities = _affinities(segments, VisitFeatures(visits, day), trying, wanted, themes)
+    appeal = appeal[:, None] * affinities
+    return MerchantModel(day, returning, trying, segments, wanted, themes, loyalty, appeal)
 
 
 def _fit_returning(lessons: Sequence[_Lesson], features: int, window: int) -> np.ndarray:
@@ -131,7 +138,7 @@ def _loyalty(lessons: Sequence[_Lesson], returning: np.ndarray, ids: np.ndarray)
     """One Newton step for each merchant's own term, which is drawn toward 0."""
     surplus, information = np.zeros((2, len(ids)))
     for lesson in lessons:
-        at = _positions(ids, lesson.merchant)
+        at = positions(ids, lesson.merchant)
         chances = _sigmoid(_linear(returning, lesson.inputs[:, at >= 0]))
         surplus += np.bincount(at[at >= 0], lesson.returned[at >= 0] - chances, len(ids))
         information += np.bincount(at[at >= 0], chances * (1 - chances), len(ids))
@@ -151,7 +158,7 @@ def _appeal(
     firsts, appetite = np.zeros((2, len(ids)))
     for lesson in lessons:
         appetites, before = _appetites(trying, lesson.features, columns), lesson.features.visits
-        at = _positions(ids, lesson.merchant)
+        at = positions(ids, lesson.merchant)
         theirs = appetites[before.customer[before.firsts][at >= 0], column[at[at >= 0]]]
         appetite += appetites.sum(axis=0)[column] - np.bincount(at[at >= 0], theirs, len(ids))
         firsts += _count(ids, lesson.tried.merchant[lesson.is_new])
@@ -164,20 +171,38 @@ def _appeal(
     return firsts / (appetite.clip(0) + 1)
 
 
+def _affinities(
+    segments: Segments,
+    features: VisitFeatures,
+    trying: np.ndarray,
+    ids: np.ndarray,
+    themes: np.ndarray,
+) -> np.ndarray:
+    """Scaled so that they move a merchant's first visits between strangers, and add none."""
+    visits, (columns, column) = features.visits, np.unique(themes, return_inverse=True)
+    appetites, shares = _appetites(trying, features, columns), segments.shares(visits)
+    strangers = (appetites.T @ shares)[column] + segments.usual
+    at = positions(ids, visits.merchant[visits.firsts])
+    visitors, at = visits.customer[visits.firsts][at >= 0], at[at >= 0]
+    np.subtract.at(strangers, at, appetites[visitors, column[at], None] * shares[visitors])
+    found = segments.affinities(visits, ids)
+    return found * (strangers.sum(axis=1) / (strangers * found).sum(axis=1))[:, None]
+
+
 def _appetites(trying: np.ndarray, features: VisitFeatures, themes: np.ndarray) -> np.ndarray:
     """(customers, themes). Theme 0 has no visits, so it gives that of any theme never bought."""
     everyone = np.arange(features.visits.customers)
     logs = _linear(trying, features.of_themes(everyone, np.zeros_like(everyone)))
     logs = np.repeat(logs[:, None], len(themes), axis=1)
     customers, active = features.active_themes
-    at = _positions(themes, active)
+    at = positions(themes, active)
     own = features.of_themes(customers[at >= 0], active[at >= 0])
     logs[customers[at >= 0], at[at >= 0]] = _linear(trying, own)
     return np.exp(logs)
 
 
 def _commonest_themes(visits: Visits, ids: np.ndarray) -> np.ndarray:
-    at = _positions(ids, visits.merchant)
+    at = positions(ids, visits.merchant)
     pairs, counts = np.unique((at << 16 | visits.theme)[at >= 0], return_counts=True)
     pairs, themes = pairs[np.lexsort([counts, pairs >> 16])], np.zeros(len(ids), int)
     is_last = np.diff(pairs >> 16, append=-1) != 0
@@ -217,11 +242,5 @@ def _sigmoid(logits: np.ndarray) -> np.ndarray:
     return 0.5 + 0.5 * np.tanh(logits / 2)
 
 
-def _positions(ascending: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-    """Where each is; -1 where it is not."""
-    at = np.searchsorted(ascending, wanted).clip(max=len(ascending) - 1)
-    return np.where(ascending[at] == wanted, at, -1)
-
-
 def _count(ids: np.ndarray, merchants: np.ndarray) -> np.ndarray:
-    return np.bincount(_positions(ids, merchants) + 1, minlength=len(ids) + 1)[1:]
+    return np.bincount(positions(ids, merchants) + 1, minlength=len(ids) + 1)[1:]

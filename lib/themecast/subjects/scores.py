@@ -33,8 +33,8 @@ class Member:
     """Of `probabilities`: a theme's chance, or the appetite for new merchants of that theme."""
     merchant: int | None = None
     """Its `merchant_id`."""
-    appeal: float = 0.0
-    """Times the appetite, the rate of a customer who has not visited the merchant."""
+    appeal: tuple[float, ...] = ()
+    """By segment. Times their shares and appetite, the rate of customers who have not been."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,8 @@ class SubjectScores:
     """How to read the columns `probabilities` and `merchant_scores`."""
 
     chances: tuple[str, ...]
-    """The themes and products with which `probabilities` begins. Appetites follow."""
+    """The themes and products with which `probabilities` begins. With merchants, the customer's
+    shares of the segments follow, and then their appetites."""
     formulas: Mapping[str, Formula] = field(default_factory=dict)
     """For the other subjects, by name. One that is in neither scores 0."""
 
@@ -109,9 +110,12 @@ class ScoredCustomers:
             return column[rows]
         merchants, visitors, known = self._visits
         its = slice(*np.searchsorted(merchants, [member.merchant, member.merchant + 1]))
-        rates = column * np.float32(member.appeal)
-        rates[visitors[its]] = known[its]
-        return -np.expm1(-rates[rows])
+        first = len(self.scoring.chances)
+        shares = self._columns[rows, first : first + len(member.appeal)]
+        strangers = column[rows] * (shares * np.array(member.appeal)).sum(axis=1)
+        own = np.zeros(len(column), np.float32)
+        own[visitors[its]] = known[its]
+        return -np.expm1(-np.where(own[rows] > 0, own[rows], strangers).astype(np.float32))
 
     @cached_property
     def _columns(self) -> np.ndarray:

@@ -82,11 +82,9 @@ class VisitFeatures:
 
     def of_themes(self, customers: np.ndarray, themes: np.ndarray) -> np.ndarray:
         """(features, rows): each customer's activity in a theme, and in all."""
-        wanted = pack(customers, themes)
-        at = np.searchsorted(self._themes, wanted)
-        at[np.append(self._themes, -1)[at] != wanted] = len(self._themes)
+        at = positions(self._themes, pack(customers, themes))  # -1 picks a column of zeros
         rates = np.log((self._theme_totals[1:, at] + 0.3) / self._exposure[1:, customers])
-        return np.vstack([self._of_customer[:, customers], rates, at < len(self._themes)])
+        return np.vstack([self._of_customer[:, customers], rates, at >= 0])
 
     @property
     def active_themes(self) -> tuple[np.ndarray, np.ndarray]:
@@ -114,3 +112,9 @@ class VisitFeatures:
         own += [counts == 1, idle, idle**2 / 8, idle * (counts == 1), known, overdue]
         own += [overdue.clip(0), monthly, monthly * (gap > 20), np.log1p(medium) ** 2]
         return np.vstack([*own, self.of_themes(customers, visits.theme[lasts])])
+
+
+def positions(ascending: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """Where each is; -1 where it is not."""
+    at = np.searchsorted(ascending, wanted)
+    return np.where((at < len(ascending)) & (np.append(ascending, 0)[at] == wanted), at, -1)

@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 _LEAST_OVERLAP = 0.05
 _MERCHANT_COLUMNS = (
-    "customer_id string, appetites array<float>, "
+    "customer_id string, for_merchants array<float>, "
     "merchant_scores array<struct<merchant:int,rate:float>>"
 )
 
@@ -123,8 +123,8 @@ def _of_cards(workspace: Workspace, book: Rulebook, products: Sequence[str]) -> 
             partial(_merchant_rows, model), _MERCHANT_COLUMNS
         )
         rows = rows.join(theirs, "customer_id", "inner")
-        rows = rows.withColumn("probabilities", F.concat("probabilities", "appetites"))
-    return CampaignScores(rows.drop("appetites"), scoring, customers, notes)
+        rows = rows.withColumn("probabilities", F.concat("probabilities", "for_merchants"))
+    return CampaignScores(rows.drop("for_merchants"), scoring, customers, notes)
 
 
 def _merchant_rows(
@@ -132,7 +132,7 @@ def _merchant_rows(
 ) -> Iterator[pa.RecordBatch]:
     for batch in batches:
         columns = [batch["customer_id"], *merchant_columns(model, _events(batch["events"]))]
-        yield pa.record_batch(columns, ["customer_id", "appetites", "merchant_scores"])
+        yield pa.record_batch(columns, ["customer_id", "for_merchants", "merchant_scores"])
 
 
 def _events(column: pa.Array) -> Ragged:
