@@ -36,6 +36,11 @@ class Field:
         return [key(name) for name in names]
 
 
+def dating_field(fields: Iterable[Field]) -> Field | None:
+    """The field that says to which day or month a row belongs: the first of its kind."""
+    return next((field for field in fields if field.kind in ("time", "month")), None)
+
+
 def clock_of(name: str) -> str:
     """What a time field's second column, with the time of day, is called in a layout."""
     return f"{name} time"

@@ -21,6 +21,7 @@ from themecast.errors import ThemecastError
 from themecast.ingest.damage import NoFileError as NoFileError
 from themecast.ingest.damage import damaged
 from themecast.ingest.listing import is_named, list_files
+from themecast.ingest.table_state import TableRead
 from themecast.ingest.text import key
 from themecast.ingest.workbooks import filled_sheets
 from themecast.redaction import redact, secrets_withheld, without_credentials
@@ -57,6 +58,8 @@ class Export:
     """Each sheet of a strict source's workbook is an export of its own."""
     modified: float | None = None
     """When it last changed, in seconds since 1970, where the storage says."""
+    table: TableRead | None = field(default=None, repr=False, compare=False)
+    """A table's rows, once Spark has opened it."""
 
     @property
     def size(self) -> int:

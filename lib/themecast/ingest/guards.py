@@ -29,10 +29,10 @@ def check_load(
 
 def check_rejections(profiled: Sequence[ExportProfile], max_share: float, section: str) -> None:
     """Raise if too many rows are rejected. `section` is where the settings give the limit."""
-    rejected, rows = (
-        total(profiled, "rejected"),
-        total(profiled, "read") - total(profiled, "skipped"),
-    )
+    rejected, rows = total(profiled, "rejected"), -total(profiled, "skipped")
+    for found in profiled:  # a table is judged whole, however few of its rows are read
+        table = found.plan.export.table
+        rows += max(total([found], "read"), table.row_count if table else 0)
     if rejected > max_share * rows:
         faults = [line for found in profiled for line in found.rejections()]
         raise ThemecastError(

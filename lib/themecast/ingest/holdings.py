@@ -53,7 +53,7 @@ def check(
     stored: Sequence[str],
 ) -> NewHoldings:
     """Find the products and check every row. `stored` names the products of earlier loads."""
-    fields, columns, left_out = base_fields(source), _other_columns(source, plans), []
+    fields, columns, left_out = base_fields(source), other_columns(source, plans), []
     unknown = [c for c in columns if key(c.spellings[0]) not in set(map(key, stored))]
     if unknown and not (source.products or source.preset):
         described = profile([*fields, *unknown], _profile)
@@ -92,7 +92,7 @@ def _is_long(plan: ReadPlan) -> bool:
     return "product" in plan.layout.positions
 
 
-def _other_columns(source: HoldingsSource, plans: Sequence[ReadPlan]) -> list[Field]:
+def other_columns(source: HoldingsSource, plans: Sequence[ReadPlan]) -> list[Field]:
     """A text field for each column of the wide exports that may be a product."""
     taken = {name for ours in as_mapped(base_fields(source), source) for name in ours.keys}
     taken |= set(_BUILT_IN) - set(map(key, source.products))

@@ -1,7 +1,6 @@
 """Gives rows their theme, sensitive class and merchant, by the `themes` setting."""
 
 import re
-import zlib
 from collections import Counter
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -14,7 +13,7 @@ from themecast.config.themes import THEME_MODES
 from themecast.digests import fingerprint
 from themecast.errors import ThemecastError
 from themecast.ingest.cards import ids_without_cards, without_cards
-from themecast.ingest.merchants import clean_merchants
+from themecast.ingest.merchants import clean_merchants, merchant_ids
 from themecast.ingest.text import by_value
 from themecast.ingest.themes import UNKNOWN, Label, ThemeMap, builtin_map, category_key, read_map
 
@@ -106,7 +105,7 @@ class Labeller:
             "theme_id": theme_id,
             "sensitive": self._by_category(categories, "sensitive"),
             "merchant": merchant,
-            "merchant_id": by_value(cleaned, _hashes).take(spellings.indices).fill_null(0),
+            "merchant_id": by_value(cleaned, merchant_ids).take(spellings.indices).fill_null(0),
         }
 
     def relabel(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
@@ -181,8 +180,3 @@ def tidy_codes(categories: pa.Array) -> pa.Array:
         return pc.replace_substring_regex(whole, r"^0*(7(?:4[234]|63|80))$", r"0\1")
 
     return by_value(categories, convert)
-
-
-def _hashes(names: pa.Array) -> pa.Array:
-    hashes = [zlib.crc32(name) or 1 for name in names.cast(pa.binary()).to_pylist()]
-    return pa.array(hashes, pa.uint32()).view(pa.int32())

@@ -43,10 +43,10 @@ def read_list(
     """
     from pyspark.sql.pandas.types import from_arrow_schema
 
-    from themecast.ingest.scan import scan, spark_plan, survey_exports
+    from themecast.ingest.scan import profile_exports, scan, spark_plan
 
     plans = [spark_plan(spark, export, source, fields, timezone) for export in find_exports(source)]
-    profiled = survey_exports(spark, plans, inspect)
+    profiled = profile_exports(spark, plans, inspect)
     for found in profiled:
         found.refuse_any_rejection()
     for note in unread.notes(source, profiled):

@@ -10,7 +10,7 @@ from themecast.config.sources import Source
 from themecast.ingest.fields import Field, as_mapped
 from themecast.ingest.files import Export
 from themecast.ingest.forgotten import Forgotten
-from themecast.ingest.layout import Layout, find_layout
+from themecast.ingest.layout import Layout, find_layout, table_layout
 
 Block = tuple[str, int]
 """The part of an export that one task reads: a path, and a first byte or a row group."""
@@ -55,15 +55,17 @@ class ReadPlan:
         return f"{self.export.name}, {unit} {line:,}"
 
 
-def stated_reading(source: Source) -> dict[str, str]:
-    """The parts of a Reading that the settings fix."""
+def stated_reading(source: Source, export: Export) -> dict[str, str]:
+    """The parts of a Reading that the settings fix, or that a table's earlier rows showed."""
+    table = export.table
+    shown = table.state.reading if table and table.state and table.extent != "whole" else {}
     stated = {
         "order": field_order(source.date_format or ""),
         "decimal": source.decimal,
         "numbers": "dates" if (source.date_format or "").lower() in NUMBERS else None,
         "long_ids": "ids" if source.ids_are_tokens else None,
     }
-    return {name: value for name, value in stated.items() if value}
+    return {**shown, **{name: value for name, value in stated.items() if value}}
 
 
 def plan_for(
@@ -75,5 +77,9 @@ def plan_for(
 ) -> ReadPlan:
     """A first plan, from a file's head or a table's layout."""
     mapped = as_mapped(fields, source)
+    if export.table:
+        layout = table_layout(export.name, export.table.columns, mapped)
     layout = layout or find_layout(export, source, mapped)
-    return ReadPlan(export, layout, mapped, source, timezone, Reading(**stated_reading(source)))
+    return ReadPlan(
+        export, layout, mapped, source, timezone, Reading(**stated_reading(source, export))
+    )

@@ -59,6 +59,18 @@ class ExportProfile:
             lines.append(f"{self.plan.place(line)}: {reason}{shown}{more}")
         return lines
 
+    def shown_reading(self) -> dict[str, str]:
+        """The parts of the reading that these rows prove."""
+        counts, reading = self.stats.counts, self.plan.reading
+        is_shown = {
+            "order": len(possible_orders(counts["order"])) == 1,
+            "decimal": len(counts["decimal"]) == 1,
+            "numbers": counts["numbers"]["dates"],
+            "clock": reading.clock != Reading.clock,
+        }
+        answers = evidence(self.stats)
+        return {topic: min(answers[topic]) for topic in is_shown if is_shown[topic]}
+
     def refuse_any_rejection(self) -> None:
         if not (faults := self.rejections()):
             return
@@ -135,7 +147,9 @@ def with_likely_reading(plans: Sequence[ReadPlan]) -> list[ReadPlan]:
             plan, ("", 0), islice(read_all(replace(plan, block_bytes=_HEAD_BYTES)), 1), None
         ).stats
     likely = {topic: min(answers) for topic, answers in evidence(head).items() if len(answers) == 1}
-    return [replace(p, reading=Reading(**likely | stated_reading(p.source))) for p in plans]
+    return [
+        replace(p, reading=Reading(**likely | stated_reading(p.source, p.export))) for p in plans
+    ]
 
 
 def evidence(stats: ParseStats) -> dict[str, set[str]]:
@@ -181,7 +195,7 @@ def _corrected(found: ExportProfile) -> ReadPlan:
         layout = with_columns(plan.export.name, plan.layout, new, plan.fields, plan.source)
         if layout.positions != plan.layout.positions:
             return replace(plan, layout=layout)
-    reading, stated = asdict(plan.reading), stated_reading(plan.source)
+    reading, stated = asdict(plan.reading), stated_reading(plan.source, plan.export)
     left_open = evidence(stats)
     if plan.has_long_ids and stats.counts["long_ids"]["cards"] < _TOO_MANY_FOR_CHANCE:
         left_open["long_ids"] = {"ids"}

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from themecast.ingest.cards import card_numbers
 from themecast.ingest.clocks import holds_hours, read_clocks
-from themecast.ingest.fields import Field, clock_of
+from themecast.ingest.fields import Field, clock_of, dating_field
 from themecast.ingest.filler import find_filler
 from themecast.ingest.months import as_days
 from themecast.ingest.numbers import parse_numbers
@@ -120,9 +120,11 @@ class Rows:
         return list(found.values())
 
     def rejections(self, lines_before: int = 0) -> dict[str, Any]:
-        """`line`, `reason`, masked `raw` text and `customer_id` for each rejected row."""
+        """`line`, `reason`, masked `raw` text, `customer_id` and `day` for each rejected row."""
         rows, without = np.flatnonzero(self.rejected), self.plan.forgotten.without
         customers = self.values["customer_id"].take(rows).to_pylist()
+        field = dating_field(self.plan.fields)
+        times = self.values[field.name].take(rows) if field else pa.nulls(len(rows), pa.date32())
         return {
             "line": (lines_before + self.records.lines[rows]).tolist(),
             "reason": [self._reasons[number][0] for number in self._fault[rows]],
@@ -130,6 +132,7 @@ class Rows:
             "customer_id": pa.array(
                 [name and mask(str(without(name))) for name in customers], pa.string()
             ),
+            "day": self._days(times) if times.type == INSTANT else times,
         }
 
     def _read(self, field: Field, cells: pa.Array) -> pa.Array:
@@ -199,9 +202,12 @@ class Rows:
                 self.reject(times.lookalike, f"{name} {NO_SURE_DATE}", name)
         if field.kind == "time":
             return times.values
-        local = times.values.cast(pa.timestamp("us", self.plan.timezone))
-        days = pc.local_timestamp(local).cast(pa.date32())
+        days = self._days(times.values)
         return pc.floor_temporal(days, unit="month") if field.kind == "month" else days
+
+    def _days(self, instants: pa.Array) -> pa.Array:
+        local = instants.cast(pa.timestamp("us", self.plan.timezone))
+        return pc.local_timestamp(local).cast(pa.date32())
 
     def _reader(self, cells: pa.Array) -> TimeReader:
         order, date_format = self.plan.reading.order, self.plan.source.date_format

@@ -1,6 +1,5 @@
 """Has Spark's workers read exports, a block each, and run a kernel on their rows."""
 
-import pickle
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial, reduce
@@ -8,19 +7,16 @@ from math import ceil
 
 import pyarrow as pa
 from pyspark import TaskContext
-from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
 from pyspark.sql.types import StructType
 
 from themecast.config.sources import Source
-from themecast.digests import fingerprint
 from themecast.errors import ThemecastError
 from themecast.ingest.blocks import blocks_of, read_block
-from themecast.ingest.fields import Field, as_mapped
+from themecast.ingest.fields import Field
 from themecast.ingest.files import Export
-from themecast.ingest.layout import table_layout
 from themecast.ingest.plan import Block, ReadPlan, plan_for
 from themecast.ingest.profiling import (
     BlockStats,
@@ -32,19 +28,59 @@ from themecast.ingest.profiling import (
 )
 from themecast.ingest.records import Records, from_batches
 from themecast.ingest.rows import TYPES, Rows
+from themecast.ingest.table_state import TableRead
+from themecast.ingest.tables import opened, pinned
 from themecast.quoting import quoted
+from themecast.runtime.s3 import with_access
+from themecast.runtime.tasks import map_partitions
 
 Kernel = Callable[[ReadPlan, Block, Iterator[Records]], Iterable[pa.RecordBatch]]
+_Batches = Iterable[pa.RecordBatch]
+_Reader = Callable[[_Batches], Iterator[tuple[ReadPlan, Block, Iterator[Records]]]]
+"""Turns a task's input into its blocks, each with its rows."""
 
 _TASK_BYTES = 256 << 20
 _ROW_BYTES = 50
 
 
-def survey_exports(
-    spark: SparkSession, plans: Sequence[ReadPlan], inspect: Inspect | None = None
+def spark_plan(
+    spark: SparkSession, export: Export, source: Source, fields: Sequence[Field], timezone: str
+) -> ReadPlan:
+    """A first plan for any export, also a table, whose columns only Spark can name."""
+    return plan_for(opened(spark, export), source, fields, timezone)
+
+
+def profile_exports(
+    spark: SparkSession,
+    plans: Sequence[ReadPlan],
+    inspect: Inspect | None = None,
+    copy: Callable[[DataFrame], DataFrame] | None = None,
 ) -> list[ExportProfile]:
-    """Check every row of the exports, usually in one Spark job."""
-    return _profile(with_likely_reading(plans), partial(scan, spark), inspect)
+    """Check every row of the exports, usually in one Spark job.
+
+    Args:
+        copy: Computes a frame once. It pins a view's rows for the passes that follow.
+    """
+
+    def task(read: _Reader, batches: _Batches) -> list[BlockStats]:
+        return [profile_block(*block, inspect) for block in read(batches)]
+
+    def run(pending: Sequence[ReadPlan]) -> Iterator[BlockStats]:
+        for rows, read in _inputs(spark, pending):
+            for found in map_partitions(rows, partial(task, read)):
+                yield from found
+
+    plans = [pinned(plan, copy) for plan in plans] if copy else plans
+    return profile(with_likely_reading(plans), run)
+
+
+survey_exports = profile_exports
+
+
+def open_table(spark: SparkSession, export: Export) -> DataFrame:
+    table = opened(spark, export).table
+    assert table
+    return table.rows
 
 
 def typed_frame(frame: DataFrame, plan: ReadPlan) -> DataFrame:
@@ -52,7 +88,8 @@ def typed_frame(frame: DataFrame, plan: ReadPlan) -> DataFrame:
 
     Any row that cannot be read is an error.
     """
-    [found] = _profile([plan], lambda plans, *how: _scan_frame(frame, plans[0], *how), None)
+    export = replace(plan.export, table=TableRead(frame, tuple(frame.columns), is_pinned=False))
+    [found] = profile_exports(frame.sparkSession, [replace(plan, export=export)])
     found.refuse_any_rejection()
     plan, places = found.plan, found.plan.layout.positions
     if blank := found.stats.counts["rows"]["skipped"]:
@@ -61,7 +98,7 @@ def typed_frame(frame: DataFrame, plan: ReadPlan) -> DataFrame:
             "or leave them out."
         )
 
-    def convert(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    def convert(batches: _Batches) -> Iterator[pa.RecordBatch]:
         for batch in batches:
             cells = pa.record_batch({name: batch.column(at) for name, at in places.items()})
             values = Rows(next(from_batches([cells])), plan).values
@@ -75,40 +112,24 @@ def typed_frame(frame: DataFrame, plan: ReadPlan) -> DataFrame:
     return frame.mapInArrow(convert, StructType(columns))
 
 
-def _profile(
-    plans: Sequence[ReadPlan],
-    scanned: Callable[[Sequence[ReadPlan], Kernel, str], DataFrame],
-    inspect: Inspect | None,
-) -> list[ExportProfile]:
-    def kernel(plan: ReadPlan, block: Block, chunks: Iterator[Records]) -> Iterator[pa.RecordBatch]:
-        yield pa.record_batch(
-            {"stats": [pickle.dumps(profile_block(plan, block, chunks, inspect))]}
-        )
-
-    def run(pending: Sequence[ReadPlan]) -> list[BlockStats]:
-        found = scanned(pending, kernel, "stats binary").collect()
-        return [pickle.loads(row.stats) for row in found]
-
-    return profile(plans, run)
-
-
 def scan(
     spark: SparkSession, plans: Sequence[ReadPlan], kernel: Kernel, schema: str | StructType
 ) -> DataFrame:
     """The rows that `kernel` makes of the exports."""
-    files = [plan for plan in plans if plan.export.paths]
-    tables = [plan for plan in plans if not plan.export.paths]
-    parts = [_scan_frame(open_table(spark, plan.export), plan, kernel, schema) for plan in tables]
-    parts += [_scan_files(spark, files, kernel, schema)] if files else []
+
+    def task(read: _Reader, batches: _Batches) -> Iterator[pa.RecordBatch]:
+        for block in read(batches):
+            yield from kernel(*block)
+
+    inputs = _inputs(spark, plans)
+    parts = (rows.mapInArrow(with_access(partial(task, read)), schema) for rows, read in inputs)
     return reduce(lambda rows, more: rows.union(more), parts)
 
 
 def scan_numbered(
     spark: SparkSession,
     plans: Sequence[ReadPlan],
-    kernel: Callable[
-        [Mapping[str, int], ReadPlan, Block, Iterator[Records]], Iterable[pa.RecordBatch]
-    ],
+    kernel: Callable[[Mapping[str, int], ReadPlan, Block, Iterator[Records]], _Batches],
     schema: pa.Schema,
 ) -> DataFrame:
     """As `scan`, for a kernel that gives rows their export's number. Adds its name, `_file`."""
@@ -132,45 +153,18 @@ def scan_rejections(
                 found = rows.rejections(plan.lines_before.get(block, 0))
                 yield pa.record_batch(found | {"file": [plan.export.name] * len(found["raw"])})
 
-    schema = "line long, reason string, raw string, customer_id string, file string"
+    schema = "line long, reason string, raw string, customer_id string, day date, file string"
     return scan(spark, plans, kernel, schema).withColumn("load", F.lit(load))
 
 
-def spark_plan(
-    spark: SparkSession, export: Export, source: Source, fields: Sequence[Field], timezone: str
-) -> ReadPlan:
-    """A first plan for any export, also one whose columns only Spark can name."""
-    layout = None
-    if not export.paths:
-        columns = open_table(spark, export).columns
-        layout = table_layout(export.name, columns, as_mapped(fields, source))
-    return plan_for(export, source, fields, timezone, layout)
+def _inputs(spark: SparkSession, plans: Sequence[ReadPlan]) -> list[tuple[DataFrame, _Reader]]:
+    """One for each table, and one for all the files."""
+    files = [plan for plan in plans if not plan.export.table]
+    tables = [_table_input(plan, plan.export.table.rows) for plan in plans if plan.export.table]
+    return [*tables, _files_input(spark, files)] if files else tables
 
 
-def stamped(spark: SparkSession, export: Export) -> Export:
-    """A catalog table with a stamp from its data files. One without files gets none."""
-    files = sorted(open_table(spark, export).inputFiles())
-    return replace(export, stamp=fingerprint(files) if files else None)
-
-
-def open_table(spark: SparkSession, export: Export) -> DataFrame:
-    try:
-        if export.format == "delta":
-            table = spark.read.format("delta").load(export.name)
-        else:
-            table = spark.table(export.name)
-        table.schema  # noqa: B018  Spark Connect looks the table up only now
-    except AnalysisException as error:
-        raise ThemecastError(
-            f"Cannot read the table {export.name} ({error.getCondition()}). "
-            "Check its name, and that this Spark session may read it."
-        ) from None
-    return table
-
-
-def _scan_files(
-    spark: SparkSession, plans: Sequence[ReadPlan], kernel: Kernel, schema: str | StructType
-) -> DataFrame:
+def _files_input(spark: SparkSession, plans: Sequence[ReadPlan]) -> tuple[DataFrame, _Reader]:
     """Workers read the bytes themselves: passing lines through the JVM costs more than parsing."""
     blocks = [(plan, block) for plan in plans for block in blocks_of(plan)]
     size = sum(plan.export.size for plan in plans)
@@ -181,21 +175,19 @@ def _scan_files(
     step = max(size // _ROW_BYTES // max(len(blocks), 1), 1)
     numbers = spark.range(len(blocks) * step, numPartitions=None if one_per_core else tasks or 1)
 
-    def run(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    def read(batches: _Batches) -> Iterator[tuple[ReadPlan, Block, Iterator[Records]]]:
         for batch in batches:
             for number in batch["id"].to_pylist():
                 plan, block = blocks[number // step]
-                yield from kernel(plan, block, read_block(plan, block))
+                yield plan, block, read_block(plan, block)
 
-    return numbers.where(F.col("id") % step == 0).mapInArrow(run, schema)
+    return numbers.where(F.col("id") % step == 0), read
 
 
-def _scan_frame(
-    frame: DataFrame, plan: ReadPlan, kernel: Kernel, schema: str | StructType
-) -> DataFrame:
-    def run(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+def _table_input(plan: ReadPlan, rows: DataFrame) -> tuple[DataFrame, _Reader]:
+    def read(batches: _Batches) -> Iterator[tuple[ReadPlan, Block, Iterator[Records]]]:
         task = TaskContext.get()
-        yield from kernel(plan, ("", task.partitionId() if task else 0), from_batches(batches))
+        yield plan, ("", task.partitionId() if task else 0), from_batches(batches)
 
     cells = [F.col(quoted(theirs)).alias(ours) for ours, theirs in plan.layout.columns.items()]
-    return frame.select(cells).mapInArrow(run, schema)
+    return rows.select(cells), read

@@ -79,7 +79,7 @@ def parse_times(
     is_day: np.ndarray | bool = pa.types.is_date(cells.type)
     if not pa.types.is_temporal(cells.type):
         text = tidy(cells)
-        cells = text if _swaps_iso(date_format) else _iso(text)
+        cells = text if swaps_iso(date_format) else _iso(text)
         if pa.types.is_string(cells.type):
             return _spelled(cells, timezone, order, own_zone, date_format or "")
         is_day = bool(own_zone) and flags(pc.less_equal(pc.binary_length(text), 10))
@@ -98,7 +98,7 @@ def possible_orders(shown: Counter[str]) -> set[str]:
     return set(ORDERS).intersection(*(orders.split() for orders in shown))
 
 
-def _swaps_iso(date_format: str | None) -> bool:
+def swaps_iso(date_format: str | None) -> bool:
     """Whether the day follows the year, so that what looks like ISO 8601 is not."""
     pattern = date_formats.pattern(date_format) if date_format else None
     return bool(pattern and re.search("<year>.*<day>.*<month>", pattern))
@@ -166,7 +166,7 @@ def _parts(text: pa.Array, date_format: str) -> dict[str, pa.Array]:
     parts["day"] = pc.binary_join_element_wise(*date, _STATED)
     is_other = found.is_null()
     text = text.filter(is_other)
-    for form, as_iso in _DAY_AFTER_YEAR.items() if _swaps_iso(date_format) else ():
+    for form, as_iso in _DAY_AFTER_YEAR.items() if swaps_iso(date_format) else ():
         text = pc.replace_substring_regex(text, form, as_iso)
     others = _parts(text, "")
     return {name: pc.replace_with_mask(parts[name], is_other, others[name]) for name in parts}

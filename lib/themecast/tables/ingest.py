@@ -48,11 +48,12 @@ REJECTED_ROWS = Table(
     "One row per refused row of the latest version of each file.",
     (
         Column("file", "string", "The file or table."),
-        Column("line", "bigint", "Its line in a text file, or else its row, from 1."),
+        Column("line", "bigint", "Its line in a text file, or else its place among the rows read."),
         Column("reason", "string", "Why it was refused."),
         Column("customer_id", "string", "The customer, where the row names a valid one."),
         Column("raw", "string", "The row as text, with card numbers masked."),
         Column("load", "int", "The load that refused it."),
+        Column("day", "date", "The day or month that the row names, where that could be read."),
     ),
 )
 
@@ -76,12 +77,12 @@ LOADS = Table(
     "loads",
     "One row per source, load and file. A load with no file relabelled or undid rows.",
     (
-        Column("source", "string", "transactions, customers or outcomes."),
+        Column("source", "string", "Such as transactions, customers, holdings or outcomes."),
         Column("load", "int", "The load's number, from 1 in each source."),
         Column("finished", "boolean", "False while it is written; the next ingest undoes it."),
         Column("file", "string", "The file or table."),
         Column("stamp", "string", "Changes when the file does."),
-        Column("read", "bigint", "Rows below the header."),
+        Column("read", "bigint", "Rows below the header; of a table, those that were read."),
         Column("rejected", "bigint", "Rows refused."),
         Column("skipped", "bigint", "Filler rows, and those left out by their status."),
         Column("facts", "string", "What later loads need to know about it, as JSON."),

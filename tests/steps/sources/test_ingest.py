@@ -11,7 +11,8 @@ from themecast.steps.base import StepResult, step
 from themecast.steps.nights import today
 from themecast.steps.sources.freshness import check_feed
 from themecast.steps.sources.ingest import allowed, ingest, labelling, latest_load, theme_names
-from themecast.steps.sources.ingest_log import LoadLog, latest_night_start
+from themecast.steps.sources.known_at import latest_night_start
+from themecast.steps.sources.loader import Loader
 from themecast.tables.ingest import REJECTED_ROWS, SUPERSEDED_TRANSACTIONS, TRANSACTIONS
 from themecast.workspace import Workspace
 
@@ -102,7 +103,7 @@ def test_a_correction_keeps_the_earlier_version_even_if_cut_off(
     save(exports / "b.csv", *second, header=WITH_IDS)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(LoadLog, "write_rejections", interrupt)
+        patch.setattr(Loader, "write_rejections", interrupt)
         ingest(workspace)
     with pytest.raises(ThemecastError, match="did not finish"):
         latest_load(workspace)

@@ -9,7 +9,7 @@ from themecast.errors import ThemecastError
 from themecast.steps.features.events import changed_since, standing_purchases
 from themecast.steps.sources import ingest_writes
 from themecast.steps.sources.ingest import ingest
-from themecast.steps.sources.ingest_log import LoadLog
+from themecast.steps.sources.loader import Loader
 from themecast.tables.ingest import REJECTED_ROWS, SUPERSEDED_TRANSACTIONS, TRANSACTIONS
 from themecast.workspace import Workspace
 
@@ -109,12 +109,12 @@ def test_a_reload_changes_only_what_reads_otherwise_even_if_cut_off(
     save(exports / "a.csv", *lines, lines[0], header=header)
     ingest(workspace := opened(1))
     finish_night(workspace, date(2024, 3, 20))
-    for owner, name in ((LoadLog, "write_rejections"), (ingest_writes, "clear_up")):
+    for owner, name in ((Loader, "write_rejections"), (ingest_writes, "clear_up")):
         with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
             patch.setattr(owner, name, interrupt)
             ingest(opened(0.01), reload=True)
         ingest(workspace := opened(0.01))
-        assert amounts(workspace) == ([5, 5, 100] if owner is LoadLog else [1, 5, 5])
+        assert amounts(workspace) == ([5, 5, 100] if owner is Loader else [1, 5, 5])
     assert stored(workspace, "amount", "known_at") == [(1, 20), (5, 16), (5, 16)]
     assert stored(workspace, "amount", table=SUPERSEDED_TRANSACTIONS) == [(100,)]
     assert (seen_on(workspace, 20), seen_on(workspace, 21)) == ([5, 5, 100], [1, 5, 5])

@@ -16,7 +16,7 @@ from themecast.ingest.files import find_exports
 from themecast.ingest.guards import check_rejections
 from themecast.ingest.plan import plan_for
 from themecast.ingest.rows import TYPES
-from themecast.steps.sources.outputs import LoadLog
+from themecast.steps.sources.outputs import Loader
 from themecast.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ def contact_columns(workspace: Workspace, names: Mapping[str, str]) -> DataFrame
     source = workspace.conf.customers
     assert source
     fields = _fields(source, names)
-    profiled = LoadLog(workspace, "customers").profile(find_exports(source), source, fields, None)
+    profiled = Loader(workspace, "customers").profile(find_exports(source), source, fields, None)
     check_rejections(profiled, source.max_rejected, "customers")
     columns = [(field.name, TYPES[field.kind]) for field in fields]
     schema = pa.schema([*columns, ("export", pa.int32()), ("line", pa.int64())])

@@ -18,7 +18,7 @@ from themecast.ingest.profiling import ExportProfile, Inspect
 from themecast.outcomes.kinds import Kinds
 from themecast.outcomes.reports import check_columns, is_empty
 from themecast.steps.contacts.columns import contact_columns
-from themecast.steps.sources.outputs import LoadLog
+from themecast.steps.sources.outputs import Loader
 from themecast.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 def has_any_report(workspace: Workspace) -> bool:
     """Whether outcomes were ever loaded, or wait to be."""
     source = workspace.conf.outcomes
-    if source.table or any(LoadLog(workspace, n).finished for n in ("outcomes", "unsubscribes")):
+    if source.table or any(Loader(workspace, n).finished for n in ("outcomes", "unsubscribes")):
         return True
     try:
         return bool(find_exports(source))
@@ -44,7 +44,7 @@ def stamp_of(source: Outcomes) -> object:
 
 def profile_reports(
     workspace: Workspace,
-    loads: LoadLog,
+    loads: Loader,
     exports: Sequence[Export],
     fields: Sequence[Field],
     inspect: Inspect,

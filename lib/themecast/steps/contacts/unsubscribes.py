@@ -24,7 +24,7 @@ from themecast.outcomes.reports import STOP_FIELDS, STOP_SCHEMA, Stops
 from themecast.runtime.remote import frame_of
 from themecast.steps.base import StepResult, step
 from themecast.steps.contacts.outcome_files import profile_reports, stamp_of, with_customer_ids
-from themecast.steps.sources.outputs import LoadLog, given_ids
+from themecast.steps.sources.outputs import Loader, given_ids
 from themecast.tables.decisions import MESSAGES
 from themecast.tables.delivery import REPLACED_MESSAGES
 from themecast.tables.lists import UNSUBSCRIBES
@@ -50,13 +50,12 @@ class Unsubscribes(NamedTuple):
 
 def load_unsubscribes(workspace: Workspace) -> list[str]:
     """Add those of new and changed files to `unsubscribes`. Needs the lock."""
-    loads = LoadLog(workspace, "unsubscribes")
+    loads = Loader(workspace, "unsubscribes")
     if not (profiled := _profile_new(workspace, loads)):
         return []
     if (new := _unseen(workspace, profiled)) is not None:
         loads.append(UNSUBSCRIBES, new)  # first, since reading a file again adds nothing twice
-    loads.begin(profiled, [{} for _ in profiled])
-    loads.finish()
+    loads.begin(profiled, [{} for _ in profiled], finished=True)
     found, lines = merged(profiled, "stops"), []
     if any(found[kind] for kind in (*STOPS, LIFT)):
         counts = (f"{found[k]:,} {k}{'s' * (found[k] > 1)}" for k in (*STOPS, LIFT) if found[k])
@@ -84,7 +83,7 @@ def unsubscribes_now(workspace: Workspace, recent: date = date.min) -> Unsubscri
     if is_reported and workspace.is_locked:
         load_unsubscribes(workspace)
     elif is_reported:
-        new = _unseen(workspace, _profile_new(workspace, LoadLog(workspace, "unsubscribes")))
+        new = _unseen(workspace, _profile_new(workspace, Loader(workspace, "unsubscribes")))
     if new is None and not workspace.has_rows(UNSUBSCRIBES):
         return None
     from pyspark.sql import functions as F
@@ -151,13 +150,14 @@ def lift(workspace: Workspace, customers: Sequence[str]) -> StepResult:
     return StepResult(lines, {"customers": lifted}, changed=bool(lifted))
 
 
-def _profile_new(workspace: Workspace, loads: LoadLog) -> list[ExportProfile]:
+def _profile_new(workspace: Workspace, loads: Loader) -> list[ExportProfile]:
     """A place with no file does not hide the others' unsubscribes; `learn` is what refuses it."""
     source, exports = workspace.conf.outcomes, dict[str, Export]()
     places = [source.model_copy(update={"path": (place,)}) for place in source.path]
     for place in [source] if source.table else places:
         with suppress(NoFileError):
-            found = loads.new_exports(place, [stamp_of(source), source.columns])
+            settings = [stamp_of(source), source.columns]
+            found = loads.new_exports(place, STOP_FIELDS, settings=settings)
             exports |= {export.name: export for export in found}
     stops = Stops(Kinds.of(source))
     return profile_reports(workspace, loads, list(exports.values()), STOP_FIELDS, stops.inspect)

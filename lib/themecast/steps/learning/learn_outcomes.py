@@ -34,7 +34,7 @@ from themecast.steps.features.outputs import changed_since, standing_purchases
 from themecast.steps.history.outputs import sent_messages
 from themecast.steps.learning.records import LearnRecord, Progress
 from themecast.steps.sources.outputs import (
-    LoadLog,
+    Loader,
     allowed,
     labelling,
     latest_load,
@@ -65,7 +65,8 @@ def check_reports(workspace: Workspace, as_of: date) -> None:
     """Refuse a missing file, or a missing column in a new one, before a night's long steps."""
     source = workspace.conf.outcomes
     if source.path and has_reports(workspace, as_of):
-        for export in LoadLog(workspace, "outcomes").new_exports(source, stamp_of(source)):
+        loads = Loader(workspace, "outcomes")
+        for export in loads.new_among(loads.listed(source, stamp_of(source))):
             is_empty(export, source)
 
 
@@ -74,9 +75,9 @@ def load_reports(workspace: Workspace) -> list[str]:
 
     Any bad row stops the whole load.
     """
-    source, loads = workspace.conf.outcomes, LoadLog(workspace, "outcomes")
+    source, loads = workspace.conf.outcomes, Loader(workspace, "outcomes")
     stops = load_unsubscribes(workspace)
-    if not (exports := loads.new_exports(source, stamp_of(source))):
+    if not (exports := loads.new_exports(source, FIELDS, settings=stamp_of(source))):
         return stops
     decided = workspace.collect(CAMPAIGNS, ["as_of", "campaign"]).sort_by("as_of")["campaign"]
     names = [*decided.unique().to_pylist(), *(c.name for c in load_campaigns(workspace.conf))]
@@ -84,17 +85,18 @@ def load_reports(workspace: Workspace) -> list[str]:
     profiled = profile_reports(workspace, loads, exports, FIELDS, reports.inspect)
     filled = [found for found in profiled if found.stats.counts["credited"]]
     new, unmatched = _unseen(workspace, loads, filled, reports) if filled else (None, 0)
-    loads.begin(profiled, [{"bounces": f.stats.counts["credited"]["bounce"]} for f in profiled])
+    # Readers skip the rows of a load that is not entered yet.
     if new is not None:
         workspace.replace_where(REPORTED_OUTCOMES, f"load = {loads.next}", workspace.if_few(new))
-    elif loads.unfinished and workspace.exists(REPORTED_OUTCOMES):
+    elif workspace.has_rows(REPORTED_OUTCOMES, load=loads.next):
         upkeep_of(workspace).delete(REPORTED_OUTCOMES, f"load = {loads.next}")
-    loads.finish()
+    facts = [{"bounces": found.stats.counts["credited"]["bounce"]} for found in profiled]
+    loads.begin(profiled, facts, finished=True)
     return [*_lines(source, profiled, unmatched), *stops]
 
 
 def _unseen(
-    workspace: Workspace, loads: LoadLog, profiled: Sequence[ExportProfile], reports: Reports
+    workspace: Workspace, loads: Loader, profiled: Sequence[ExportProfile], reports: Reports
 ) -> tuple[DataFrame, int]:
     """The next load's rows, and how many others cannot be tied to a customer and campaign."""
     from pyspark.sql import functions as F
@@ -147,7 +149,7 @@ def progress(workspace: Workspace) -> Progress:
     return Progress(
         rules=fingerprint([rules, labelling(workspace), conf.sensitive_themes, conf.timezone]),
         transactions=latest_load(workspace) if conf.outcomes.from_transactions else 0,
-        reports=LoadLog(workspace, "outcomes").latest,
+        reports=Loader(workspace, "outcomes").latest,
         decides=len(workspace.runs.of("decide")),
         delivers=len(workspace.runs.of("deliver")),
     )
@@ -246,7 +248,7 @@ def _outcomes(
 
 
 def _has_bounces(workspace: Workspace) -> bool:
-    return any(entry["facts"].get("bounces") for entry in LoadLog(workspace, "outcomes").finished)
+    return any(entry["facts"].get("bounces") for entry in Loader(workspace, "outcomes").finished)
 
 
 def _reports(workspace: Workspace, finished: int) -> DataFrame:

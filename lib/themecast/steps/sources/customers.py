@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from themecast.config.customers import CustomerSource
 from themecast.ingest import unread
 from themecast.ingest.customers import (
     KEY_FIELDS,
@@ -24,14 +23,15 @@ from themecast.ingest.customers import (
     is_withheld,
     kind_of,
 )
-from themecast.ingest.fields import Field
-from themecast.ingest.files import Export, named
+from themecast.ingest.files import named
 from themecast.ingest.guards import check_rejections
 from themecast.ingest.profiling import ExportProfile, merged, total
 from themecast.ingest.rows import TYPES
 from themecast.quoting import quoted
 from themecast.steps.base import StepResult
-from themecast.steps.sources.ingest_log import LoadLog, known_from, latest_night_start
+from themecast.steps.sources.ingest_log import LoadLog
+from themecast.steps.sources.known_at import known_from, latest_night_start
+from themecast.steps.sources.loader import Loader
 from themecast.tables.ingest import CUSTOMERS
 from themecast.workspace import Workspace
 
@@ -50,6 +50,8 @@ class NewCustomers:
     profiled: Sequence[ExportProfile] = ()
     left_out: Sequence[str] = ()
     protected: Sequence[str] = ()
+    identifying: Sequence[str] = ()
+    """Those of `left_out` that are not empty."""
 
 
 def check_new(workspace: Workspace) -> NewCustomers:
@@ -57,12 +59,21 @@ def check_new(workspace: Workspace) -> NewCustomers:
     source = workspace.conf.customers
     if source is None:
         return NewCustomers()
-    log = LoadLog(workspace, "customers")
-    if not (exports := log.new_exports(source, settings=(source.columns, source.attributes))):
+    log, settings = Loader(workspace, "customers"), (source.columns, source.attributes)
+    exports = log.new_exports(
+        source, KEY_FIELDS, lambda plan: candidates(source, plan.layout.header), settings
+    )
+    if not exports:
         return NewCustomers()
-    fields = _candidates(workspace, source, exports)
+    plans = log.first_plans(exports, source, KEY_FIELDS)
+    fields = candidates(source, [name for plan in plans for name in plan.layout.header])
     stated = {column_name(name): kind for name, kind in source.attributes.items() if kind}
     kinds: dict[str, str | None] = {**_kinds(log), **dict.fromkeys(TIME_ZONES, "text"), **stated}
+    identifying = set[str]()
+    if any(export.table and export.table.extent != "whole" for export in exports):
+        # In a few new rows, names would pass for a category.
+        identifying = set(log.finished[-1]["facts"].get("identifying", ()))
+        kinds = dict.fromkeys(identifying) | kinds
     protected = {field.name for field in fields if is_withheld(source, field.name)}
     if not source.attributes:  # a later, smaller file may not show it by its values
         protected |= {name for e in log.finished for name in e["facts"].get("protected", ())}
@@ -70,6 +81,11 @@ def check_new(workspace: Workspace) -> NewCustomers:
         described = log.profile(exports, source, [*KEY_FIELDS, *unknown], attribute_stats)
         default = "text" if source.attributes else None
         kinds |= {field.name: kind_of(field.name, described) or default for field in unknown}
+        identifying |= {
+            f.name
+            for f in unknown
+            if not kinds[f.name] and merged(described, f"values of {f.name}")
+        }
         if not source.attributes:
             protected |= {f.name for f in unknown if has_protected_values(f.name, described)}
     withheld = [field.name for field in fields if field.name in protected]
@@ -82,12 +98,12 @@ def check_new(workspace: Workspace) -> NewCustomers:
     profiled = log.profile(exports, source, [*KEY_FIELDS, *typed], count_cards)
     check_rejections(profiled, source.max_rejected, "customers")
     left_out = [field.name for field in fields if not kinds[field.name]]
-    return NewCustomers(profiled, left_out, withheld)
+    return NewCustomers(profiled, left_out, withheld, sorted(identifying))
 
 
 def load(workspace: Workspace, new: NewCustomers) -> StepResult:
     """Store the rows that say something new about a customer."""
-    log, profiled = LoadLog(workspace, "customers"), new.profiled
+    log, profiled = Loader(workspace, "customers"), new.profiled
     if log.unfinished:
         if workspace.exists(CUSTOMERS):
             table = workspace.sql_name(CUSTOMERS)
@@ -97,7 +113,7 @@ def load(workspace: Workspace, new: NewCustomers) -> StepResult:
         return StepResult([], changed=bool(log.unfinished))
     kinds = {field.name: field.kind for field in profiled[0].plan.fields[len(KEY_FIELDS) :]}
     facts = {"kinds": kinds, "protected": new.protected, "serials": _serials(log, profiled)}
-    log.begin(profiled, [dict(facts) for _ in profiled])
+    log.begin(profiled, [facts | {"identifying": new.identifying} for _ in profiled])
     stored = log.append(CUSTOMERS, _changes(workspace, profiled, log.next, facts["serials"]))
     log.write_rejections(profiled, None)
     log.finish()
@@ -184,15 +200,6 @@ def _serials(log: LoadLog, profiled: Sequence[ExportProfile]) -> list[str]:
     earlier = {name for entry in log.finished for name in entry["facts"].get("serials", ())}
     by_chance = {name for name in earlier if passed[name] < _TOO_MANY_FOR_CHANCE}
     return sorted(by_chance | {name for name in failed if failed[name] > passed[name]})
-
-
-def _candidates(
-    workspace: Workspace, source: CustomerSource, exports: Sequence[Export]
-) -> list[Field]:
-    from themecast.ingest.scan import spark_plan
-
-    plans = [spark_plan(workspace.spark, export, source, KEY_FIELDS, "UTC") for export in exports]
-    return candidates(source, [name for plan in plans for name in plan.layout.header])
 
 
 def _changes(

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from themecast.errors import TryLaterError
 from themecast.ingest.freshness import quiet_days
 from themecast.steps.sources.ingest import latest_load
-from themecast.steps.sources.ingest_log import days_past_feed
+from themecast.steps.sources.known_at import days_past_feed
 from themecast.tables.ingest import FEED_DAYS, TRANSACTIONS
 from themecast.workspace import Workspace
 

@@ -24,6 +24,7 @@ from themecast.runtime.remote import frame_of
 from themecast.steps.base import StepResult
 from themecast.steps.sources.customers import attribute_map
 from themecast.steps.sources.ingest_log import LoadLog
+from themecast.steps.sources.loader import Loader
 from themecast.tables.products import HOLDINGS
 from themecast.workspace import Workspace
 
@@ -68,19 +69,14 @@ def check_new(workspace: Workspace) -> NewHoldings:
     source = workspace.conf.holdings
     if source is None:
         return NewHoldings()
-    log = LoadLog(workspace, "holdings")
-    if not (exports := log.new_exports(source, source.model_dump(include=_SETTINGS))):
+    log, fields = Loader(workspace, "holdings"), reading.base_fields(source)
+    settings = source.model_dump(include=_SETTINGS)
+    exports = log.new_exports(
+        source, fields, lambda p: reading.other_columns(source, [p]), settings
+    )
+    if not exports:
         return NewHoldings()
-    from themecast.ingest.plan import plan_for
-    from themecast.ingest.scan import spark_plan
-
-    fields = reading.base_fields(source)
-    plans = [
-        plan_for(e, source, fields)
-        if e.paths
-        else spark_plan(workspace.spark, e, source, fields, "")
-        for e in exports
-    ]
+    plans = log.first_plans(exports, source, fields)
     stored = {name for part in parts_in_force(workspace) for name in part.products}
     return reading.check(source, plans, partial(log.profile, exports, source), sorted(stored))
 
@@ -90,7 +86,7 @@ def load(workspace: Workspace, new: NewHoldings) -> StepResult:
     source, profiled = workspace.conf.holdings, new.profiled
     if not (source and profiled):
         return StepResult([], changed=False)
-    log, rows = LoadLog(workspace, "holdings"), workspace.scratch(_read(workspace, source, new))
+    log, rows = Loader(workspace, "holdings"), workspace.scratch(_read(workspace, source, new))
     known = {(part.file, part.month): part.digest for part in parts_in_force(workspace)}
     changed = [p for p in _digests(rows) if known.get((p.file, p.month)) != p.digest]
     facts = [

@@ -13,7 +13,7 @@ from themecast.ingest import unread
 from themecast.ingest.files import Export
 from themecast.ingest.holdings import NewHoldings
 from themecast.ingest.labels import Labeller
-from themecast.ingest.transactions import Feed
+from themecast.ingest.transactions import FIELDS, Feed
 from themecast.ingest.unused import unused_columns
 from themecast.ingest.watched import unwatched
 from themecast.steps.base import StepResult, step
@@ -24,6 +24,7 @@ from themecast.steps.sources.ingest_load import Load
 from themecast.steps.sources.ingest_log import LoadLog
 from themecast.steps.sources.ingest_mending import load_rejected, to_reload, to_undo
 from themecast.steps.sources.ingest_summary import combined, row_counts, settings_changes, some
+from themecast.steps.sources.loader import Loader
 from themecast.steps.sources.relabel import theme_names
 from themecast.workspace import Workspace
 
@@ -55,17 +56,17 @@ def ingest(
     if workspace.conf.holdings and not (workspace.conf.transactions or undo or reload):
         loaded = holdings.load(workspace, holdings.check_new(workspace))
         return loaded if loaded.changed else StepResult(["No new holdings."], changed=False)
-    conf, log = workspace.conf, LoadLog(workspace, "transactions")
+    conf, log = workspace.conf, Loader(workspace, "transactions")
     feed = Feed(loading.source_of(conf), Labeller.of(conf.themes, conf.not_sensitive))
     exports = listed_exports(log, feed.source)
     if undo:
-        tidied, log = _tidy_up(workspace, log, feed), LoadLog(workspace, "transactions")
+        tidied, log = _tidy_up(workspace, log, feed), Loader(workspace, "transactions")
         load = to_undo(workspace, log, feed, exports, _listed(undo))
         return combined([tidied, loading.write(workspace, load)])
 
     results = []
     if reload:
-        results, log = [_tidy_up(workspace, log, feed)], LoadLog(workspace, "transactions")
+        results, log = [_tidy_up(workspace, log, feed)], Loader(workspace, "transactions")
         load = to_reload(workspace, log, feed, exports, _listed(reload))
     else:
         load = _new_files(workspace, log, feed, exports)
@@ -113,10 +114,10 @@ def _listed(files: bool | Files) -> list[str | Path]:
     return [] if isinstance(files, bool) else [files] if isinstance(files, str | Path) else [*files]
 
 
-def _new_files(workspace: Workspace, log: LoadLog, feed: Feed, exports: Sequence[Export]) -> Load:
+def _new_files(workspace: Workspace, log: Loader, feed: Feed, exports: Sequence[Export]) -> Load:
     """Check every row of the new and changed exports, and stop unless they may be loaded."""
     loading.check_timezone(log.files, workspace.conf)
-    new = log.new_among(exports)
+    new = log.new_exports(feed.source, FIELDS, loading.watched, listed=exports)
     load = loading.profile(workspace, log, feed, new)
     if new:
         load = replace(load, mending=Mending(half_written(log, new)))

@@ -1,6 +1,7 @@
 """Works out what a load of transactions changes, comparing rows only where they could meet."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import reduce
 from itertools import combinations
 from operator import or_
@@ -12,6 +13,7 @@ from pyspark.sql.pandas.types import from_arrow_schema
 
 from themecast.errors import ThemecastError
 from themecast.ingest import ids, replacing
+from themecast.ingest.deletions import NO_DELETIONS, Deletions, find_deletions
 from themecast.ingest.feed_end import TIMES
 from themecast.ingest.overlaps import Spans, may_differ_by_zeros, overlap
 from themecast.ingest.plan import ReadPlan
@@ -27,11 +29,12 @@ from themecast.ingest.repeats import (
 )
 from themecast.ingest.reversals import reverse_by_content, reverse_by_id
 from themecast.ingest.scan import scan, scan_numbered
+from themecast.ingest.table_state import TableRead
 from themecast.ingest.text import mask
 from themecast.ingest.transactions import ACCEPTED, ID_COLUMNS, WEEK, Feed
 from themecast.ingest.zeros import check_zeros
 from themecast.steps.sources.ingest_files import Mending, first_loads
-from themecast.steps.sources.ingest_log import LoadLog
+from themecast.steps.sources.ingest_log import Entry, LoadLog
 from themecast.steps.sources.ingest_writes import Changes
 from themecast.tables.ingest import SUPERSEDED_TRANSACTIONS, TRANSACTIONS
 from themecast.workspace import Workspace
@@ -65,37 +68,78 @@ def find_changes(
             workspace, feed, workspace.scratch(rows), mending, first_loads(files), only_lines
         )
 
-    spans = [facts["spans"] for facts in stored]
+    deletions, compared = NO_DELETIONS, _tables_read_again(profiled, files)
+    rows = workspace.scratch(rows) if compared else rows
+    for name, table in compared.items():
+        held, read = (side.where(F.col("file") == name) for side in (_stored(workspace)[0], rows))
+        deletions += find_deletions(table, held, read, workspace.scratch)
+    changes = _new_rows(workspace, feed, profiled, files, rows, deletions)
+    counts = {**changes.counts, "kept": deletions.kept, "drops_old_days": deletions.drops_old_days}
+    if deletions.groups is not None:
+        counts["deleted"] = counts["taken_back"] - counts["restored"]
+    return replace(changes, counts=counts)
+
+
+def _tables_read_again(
+    profiled: Sequence[ExportProfile], files: Sequence[Entry]
+) -> dict[str, TableRead]:
+    """By name, the tables of which the load reads days that are stored."""
+    names = {entry["file"] for entry in files}
+    exports = (found.plan.export for found in profiled)
+    return {e.name: e.table for e in exports if e.table and e.name in names and e.table.rereads}
+
+
+def _new_rows(
+    workspace: Workspace,
+    feed: Feed,
+    profiled: Sequence[ExportProfile],
+    files: Sequence[Entry],
+    rows: DataFrame,
+    deletions: Deletions,
+) -> Changes:
+    """The changes of a usual load. With nothing to compare, it is a plain append."""
+    exports = (found.plan.export for found in profiled)
+    # An appended row without an id is another purchase, even if the table had an equal one.
+    appended = [e.name for e in exports if e.table and e.table.extent == "appended"]
+    spans = [entry["facts"]["spans"] for entry in files]
+    others = [entry["facts"]["spans"] for entry in files if entry["file"] not in appended]
     lacking_ids = [found for found in profiled if total([found], "without_id")]
-    near = _near(lacking_ids, spans, TIMES)
+    near, near_ids = _near(lacking_ids, others, TIMES), _near(profiled, spans, [ID])
     pairs = combinations((found.stats.spans for found in lacking_ids), 2)
     rows_repeat = near or any(overlap(*pair, TIMES) for pair in pairs)
-    near_ids = _near(profiled, spans, [ID])
     with_id, reverses = total(profiled, "with_id"), bool(total(profiled, "reversals"))
     ids_repeat = with_id and _ids_repeat(workspace, [found.plan for found in profiled], near_ids)
-    if not (rows_repeat or ids_repeat):
+    if not (rows_repeat or ids_repeat or deletions.groups is not None):
         return Changes(rows.where(_IS_COMPLETED))
 
+    rows = deletions.delayed(rows, feed.not_before)
     rows = workspace.scratch(rows) if with_id or reverses else rows
     plain, identified = rows.where(f"{ID} IS NULL"), rows.where(f"{ID} IS NOT NULL")
-    added, changed = [], []
+    current, superseded = _stored(workspace)
+    stored = deletions.remaining(current), deletions.unrelated(superseded)
+    # What takes a deleted row's place is stored in the commit that removes that row.
+    changed: list[DataFrame] = []
+    added = [] if deletions.groups is None else changed
     if rows_repeat:
-        weeks = _in_weeks(merged(profiled, "weeks"))
-        held, earlier = (_within(table, near, TIMES).where(weeks) for table in _stored(workspace))
+        is_near = _in_weeks(merged(profiled, "weeks")) & ~F.col("file").isin(appended)
+        held, earlier = (_within(table, near, TIMES).where(is_near) for table in stored)
         new = _new_without_ids(feed, plain, held, earlier)
-        if reverses:
+        if reverses or deletions.groups is not None:
             changed.append(_reversed_without_ids(feed, new, plain, held, earlier))
         else:
             added.append(new)
     elif lacking_ids:
         added.append(plain.where(_IS_COMPLETED))
     if ids_repeat:
-        current, earlier = (_within(table, near_ids, [ID]) for table in _stored(workspace))
+        current, earlier = (_within(table, near_ids, [ID]) for table in stored)
         changed.append(_with_ids(workspace, feed, identified, current, earlier, reverses))
     elif with_id:
         added.append(identified.where(_IS_COMPLETED))
-    found = workspace.scratch(_union(changed)) if changed else None
-    return _counted(_union(added) if added else None, found)
+    if deletions.groups is None:
+        found = workspace.scratch(_union(changed)) if changed else None
+        return _counted(_union(added) if added else None, found)
+    found = workspace.scratch(_union([rows.limit(0), *changed]))
+    return _counted(None, found.union(deletions.endings(found, feed.not_before)))
 
 
 def _near(

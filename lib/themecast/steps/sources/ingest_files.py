@@ -16,6 +16,7 @@ from themecast.ingest.files import Export, bare
 from themecast.redaction import without_credentials
 from themecast.runtime.files import fsspec_filesystem
 from themecast.steps.sources.ingest_log import Entry, LoadLog
+from themecast.steps.sources.loader import Loader
 from themecast.tables.ingest import TRANSACTIONS
 from themecast.workspace import Workspace
 
@@ -35,9 +36,9 @@ class Mending:
     """Files are read again only for the rows that they share with those taken back."""
 
 
-def listed_exports(log: LoadLog, source: TransactionSource) -> list[Export]:
+def listed_exports(log: Loader, source: TransactionSource) -> list[Export]:
     """The source's exports. A loaded file that was moved, as to an archive, is still that file."""
-    exports = log.exports(source)
+    exports = log.listed(source)
     stamps, latest = {e.name: e.stamp for e in exports}, latest_entries(log.finished)
     missing: dict[int, list[Entry]] = {}
     for entry in reversed(log.finished):
@@ -84,7 +85,7 @@ def undone(log: LoadLog, exports: Sequence[Export]) -> list[Export]:
         export
         for export in exports
         if export.name in latest
-        and export.stamp == latest[export.name]["stamp"]
+        and export.stamp in (None, latest[export.name]["stamp"])
         and standing.get(export.name) is not latest[export.name]
     ]
 
@@ -143,16 +144,18 @@ def first_covered(
     """The first load of a file's name from which on one content of it holds all that was loaded.
 
     A file may have grown or been edited, or been overwritten with other days. Only in the first
-    two cases does its content stand for the earlier loads too.
+    two cases does its content stand for the earlier loads too. A table's loads record the answer.
 
     Args:
         entries: Of that name, in order.
         stamp, span, rows: Of that content.
     """
+    if entries and (since := entries[-1]["facts"].get("table_since")):
+        return int(since)
     first, stamps = None, {stamp} - {None}
     for entry in reversed(entries):
         own = entry["facts"]["spans"].get("timestamp")
-        since = (
+        later = (
             n
             for (file, load), n in stored.items()
             if file == entry["file"] and load >= entry["load"]
@@ -161,7 +164,7 @@ def first_covered(
         # Two parts of one day, without clock times, have the same span by chance.
         is_telling = bool(own) and (own[0] < own[1] or good_rows(entry) == rows)
         is_edited = is_telling and list(own) == list(span or ())
-        if not (entry["stamp"] in stamps or is_edited or (is_within and sum(since) <= rows)):
+        if not (entry["stamp"] in stamps or is_edited or (is_within and sum(later) <= rows)):
             break
         first, stamps = entry["load"], stamps | {entry["stamp"]} - {None}
     return first

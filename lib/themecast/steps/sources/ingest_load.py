@@ -10,18 +10,22 @@ from typing import TYPE_CHECKING, Any
 from themecast.config.settings import Settings
 from themecast.config.transactions import TransactionSource
 from themecast.errors import ThemecastError
+from themecast.ingest.fields import Field
 from themecast.ingest.files import Export
 from themecast.ingest.guards import check_load
 from themecast.ingest.labels import Labeller
 from themecast.ingest.meanings import negative_debits
 from themecast.ingest.overlaps import check_read_alike
+from themecast.ingest.plan import ReadPlan
 from themecast.ingest.profiling import ExportProfile, merged, total
 from themecast.ingest.transactions import FIELDS, Feed
 from themecast.ingest.watched import watched_fields
 from themecast.steps.base import StepResult
 from themecast.steps.sources.ingest_files import Mending
-from themecast.steps.sources.ingest_log import Entry, LoadLog, known_from, latest_night_start
+from themecast.steps.sources.ingest_log import Entry, LoadLog
 from themecast.steps.sources.ingest_summary import facts, summary
+from themecast.steps.sources.known_at import known_from, latest_night_start
+from themecast.steps.sources.loader import Loader
 from themecast.steps.sources.relabel import label_facts, store_themes, theme_names
 from themecast.workspace import Workspace
 
@@ -52,7 +56,11 @@ def source_of(conf: Settings) -> TransactionSource:
     return conf.transactions
 
 
-def profile(workspace: Workspace, log: LoadLog, feed: Feed, exports: Sequence[Export]) -> Load:
+def watched(plan: ReadPlan) -> list[Field]:
+    return watched_fields([plan])
+
+
+def profile(workspace: Workspace, log: Loader, feed: Feed, exports: Sequence[Export]) -> Load:
     """Read every row of these exports."""
     if not exports:
         return Load(feed)
@@ -107,7 +115,7 @@ def write(workspace: Workspace, load: Load) -> StepResult:
     """Store a checked load."""
     from themecast.steps.sources import ingest_writes as writes
 
-    log, mending = LoadLog(workspace, "transactions"), load.mending
+    log, mending = Loader(workspace, "transactions"), load.mending
     logger.info("Loading %s rows", f"{total(load.profiled, 'good'):,}")
     feed, changes = prepare(workspace, log, load)
     profiled, start = () if mending.is_undo else load.profiled, feed.not_before
@@ -115,6 +123,9 @@ def write(workspace: Workspace, load: Load) -> StepResult:
     known: list[dict[str, Any]] = [
         facts(found) | {"first_load": first[found.plan.export.name]} for found in profiled
     ] or [{}]
+    for found, entry in zip(profiled, known, strict=False):
+        if (export := found.plan.export).table:
+            entry["table_since"] = _table_since(log, export.name, mending, changes)
     if mending.taken_back:
         night_start = start and start.isoformat()
         known[0] |= {"taken_back": mending.taken_back, "night_start": night_start}
@@ -134,6 +145,14 @@ def write(workspace: Workspace, load: Load) -> StepResult:
         result.lines.append(known_from(workspace, late, start))
     result.lines.extend(load.notes)
     return result
+
+
+def _table_since(log: LoadLog, name: str, mending: Mending, changes: Changes) -> int:
+    """The first load whose rows the table still stands for, so that --reload replaces them."""
+    earlier = [entry for entry in log.without(mending.taken_back) if entry["file"] == name]
+    if not earlier or mending.taken_back or changes.counts.get("drops_old_days"):
+        return log.next
+    return int(earlier[-1]["facts"].get("table_since", earlier[0]["load"]))
 
 
 def begin(

@@ -4,31 +4,16 @@ from __future__ import annotations
 
 import json
 import logging
-from collections import Counter
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
-from datetime import UTC, date, datetime
-from fnmatch import fnmatch
-from functools import partial
 from itertools import groupby
 from math import inf
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any
-from zoneinfo import ZoneInfo
 
 import pyarrow as pa
 
-from themecast.config.sources import Source
-from themecast.digests import fingerprint
 from themecast.errors import ThemecastError
-from themecast.ingest.damage import NoFileError
-from themecast.ingest.feed_end import feed_end
-from themecast.ingest.fields import Field
-from themecast.ingest.files import Export, bare, find_exports, named
-from themecast.ingest.plan import ReadPlan, plan_for
-from themecast.steps.nights import NIGHT_STEPS, latest_night
-from themecast.steps.sources.forgotten import forgotten_in
 from themecast.tables import Table
 from themecast.tables.ingest import LOADS, REJECTED_ROWS
 from themecast.workspace import Workspace
@@ -36,12 +21,13 @@ from themecast.workspace import Workspace
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
-    from themecast.ingest.profiling import ExportProfile, Inspect
+    from themecast.ingest.profiling import ExportProfile
 
 logger = logging.getLogger(__name__)
 
 Entry = dict[str, Any]
 """A row of `loads`, with its facts parsed."""
+_NO_FILE = dict.fromkeys(column.name for column in LOADS.columns)
 
 
 class LoadLog:
@@ -53,13 +39,12 @@ class LoadLog:
 
     def __init__(self, workspace: Workspace, source: str) -> None:
         self._workspace, self._source = workspace, source
-        rows = workspace.collect(LOADS, source=source).sort_by("load").to_pylist()
-        entries = [row | {"facts": json.loads(row["facts"])} for row in rows]
+        entries = [entry for entry in _entries(workspace) if entry["source"] == source]
         self.finished = [entry for entry in entries if entry["finished"]]
         self.unfinished = [entry for entry in entries if not entry["finished"]]
         self.latest: int = self.finished[-1]["load"] if self.finished else 0
         self.next = self.latest + 1
-        self._begun: list[dict[str, Any]] = []
+        self._begun: list[Entry] = []
 
     def settled(self) -> LoadLog:
         """This log, unless the tables may hold half a load."""
@@ -73,6 +58,9 @@ class LoadLog:
     def files(self) -> list[Entry]:
         """The entries of the files whose rows are stored: those not undone or replaced since."""
         return self.without({})
+
+    def entries_of(self, name: str) -> list[Entry]:
+        return [entry for entry in self.files if entry["file"] == name]
 
     @property
     def last_taken_back(self) -> int:
@@ -97,60 +85,18 @@ class LoadLog:
         spans = (e["facts"].get("spans", {}) for e in self.finished if e["file"] in names)
         return [span["timestamp"] for span in spans if "timestamp" in span]
 
-    def exports(self, source: Source, settings: object = None) -> list[Export]:
-        """The source's exports, stamped with these settings. Loaded ones may all be archived."""
-        try:
-            exports = find_exports(source)
-        except NoFileError:
-            places = tuple(place for place in source.path if not self._is_archived(source, place))
-            exports = find_exports(source.model_copy(update={"path": places}))
-        if source.table:
-            from themecast.ingest.scan import stamped
-
-            exports = [stamped(self._workspace.spark, export) for export in exports]
-        return [replace(e, stamp=e.stamp and fingerprint([e.stamp, settings])) for e in exports]
-
-    def new_exports(self, source: Source, settings: object = None) -> list[Export]:
-        """The exports that are new or have changed; all of them if these settings have."""
-        return self.new_among(self.exports(source, settings))
-
-    def new_among(self, exports: Sequence[Export]) -> list[Export]:
-        loaded = {entry["file"]: entry["stamp"] for entry in self.finished}
-        return [e for e in exports if e.stamp is None or e.stamp != loaded.get(e.name)]
-
-    def first_plans(
-        self, exports: Sequence[Export], source: Source, fields: Sequence[Field]
-    ) -> list[ReadPlan]:
-        """From the exports' heads. A file that lacks a column is refused before Spark starts."""
-        from themecast.ingest.scan import spark_plan
-
-        workspace, zone = self._workspace, self._workspace.conf.timezone
-        files = {e.name: plan_for(e, source, fields, zone) for e in exports if e.paths}
-        return [
-            files.get(export.name) or spark_plan(workspace.spark, export, source, fields, zone)
-            for export in exports
-        ]
-
-    def profile(
+    def begin(
         self,
-        exports: Sequence[Export],
-        source: Source,
-        fields: Sequence[Field],
-        inspect: Inspect | None,
-    ) -> list[ExportProfile]:
-        """Check every row of these exports, in the light of earlier loads."""
-        from themecast.ingest.scan import survey_exports
+        profiled: Sequence[ExportProfile],
+        facts: Sequence[dict[str, Any]],
+        *,
+        finished: bool = False,
+    ) -> None:
+        """Enter the next load, with facts for each file or, if it has no file, for itself.
 
-        plans = self.first_plans(exports, source, fields)
-        logger.info("Checking %s", named(exports))
-        # One day's few long ids may all pass for card numbers by chance.
-        seen = sum((Counter(e["facts"].get("long_ids")) for e in self.finished), Counter[str]())
-        has_long_ids, forgotten = seen["ids"] > seen["cards"], forgotten_in(self._workspace)
-        plans = [replace(plan, has_long_ids=has_long_ids, forgotten=forgotten) for plan in plans]
-        return survey_exports(self._workspace.spark, plans, inspect)
-
-    def begin(self, profiled: Sequence[ExportProfile], facts: Sequence[dict[str, Any]]) -> None:
-        """Enter the next load, with facts for each file or, if it has no file, for itself."""
+        Args:
+            finished: Its rows are written already, and would do no harm if this were cut off.
+        """
         files = [
             {
                 "file": found.plan.export.name,
@@ -163,11 +109,16 @@ class LoadLog:
         ]
         for known, found in zip(facts, profiled, strict=False):
             known["long_ids"] = found.stats.counts["long_ids"]
+            if (table := found.plan.export.table) and table.state:
+                reading = {**table.state.reading, **found.shown_reading()}
+                known["table"] = replace(table.state, reading=reading).changes_from(table.before)
         self._begun = [
-            file | {"source": self._source, "load": self.next, "facts": json.dumps(known)}
+            _NO_FILE
+            | file
+            | {"source": self._source, "load": self.next, "facts": json.loads(json.dumps(known))}
             for file, known in zip(files or [{}], facts, strict=True)
         ]
-        self._write(finished=False)
+        self._write(finished)
 
     def append(self, table: Table, rows: DataFrame) -> int:
         """Append rows and say how many. Delta makes no commit for none."""
@@ -189,63 +140,37 @@ class LoadLog:
         """Add facts to some of the finished entries, in one commit."""
         for entry in entries:
             entry["facts"] |= facts
-        rows = LOADS.rows(e | {"facts": json.dumps(e["facts"])} for e in self.finished)
-        condition = f"source = '{self._source}' AND load <= {self.latest}"
-        self._workspace.replace_where(LOADS, condition, rows)
-
-    def write_rejections(self, profiled: Sequence[ExportProfile], inspect: Inspect | None) -> None:
-        """Replace these files' rows in `rejected_rows`."""
-        from themecast.ingest.scan import scan_rejections
-
-        workspace = self._workspace
-        plans = [found.plan for found in profiled if found.stats.counts["rejected"]]
-        had_some = {entry["file"] for entry in self.finished + self.unfinished if entry["rejected"]}
-        files = {found.plan.export.name for found in profiled} & had_some
-        files |= {plan.export.name for plan in plans}
-        write = partial(workspace.replace_where, REJECTED_ROWS, among("file", sorted(files)))
-        if plans:
-            write(scan_rejections(workspace.spark, plans, inspect, self.next))
-        elif files:
-            write(workspace.read(REJECTED_ROWS).limit(0))
-        elif not workspace.exists(REJECTED_ROWS):
-            workspace.append(REJECTED_ROWS, REJECTED_ROWS.rows([]))
-
-    def _is_archived(self, source: Source, place: str) -> bool:
-        """Whether a place has no file now, though files were loaded from it."""
-        with suppress(NoFileError):
-            return not find_exports(source.model_copy(update={"path": (place,)}))
-        where = bare(place).rstrip("/")
-        return any(
-            name == where or name.startswith(f"{where}/") or fnmatch(name.lower(), pattern.lower())
-            for name in {bare(entry["file"]) for entry in self.finished if entry["file"]}
-            for pattern in [where.replace("**/", "*")]
-        )
+        if loads := {entry["load"] for entry in entries}:
+            self._replace(loads, [entry for entry in self.finished if entry["load"] in loads])
 
     def _write(self, finished: bool) -> None:
-        rows = LOADS.rows(entry | {"finished": finished} for entry in self._begun)
-        self._workspace.replace_where(
-            LOADS, f"source = '{self._source}' AND load = {self.next}", rows
-        )
+        self._replace({self.next}, [entry | {"finished": finished} for entry in self._begun])
+
+    def _replace(self, loads: set[int], new: Sequence[Entry]) -> None:
+        """Swap the source's rows of these loads for `new`."""
+        workspace, source = self._workspace, self._source
+        kept = [e for e in _entries(workspace) if e["source"] != source or e["load"] not in loads]
+        workspace.while_locked.pop(LOADS.name, None)  # in case the write fails
+        rows = LOADS.rows(entry | {"facts": json.dumps(entry["facts"])} for entry in new)
+        condition = f"source = '{source}' AND load IN ({', '.join(map(str, sorted(loads)))})"
+        commit = workspace.replace_where(LOADS, condition, rows)
+        _remember(workspace, commit.version, sorted([*kept, *new], key=itemgetter("load")))
 
 
-def latest_night_start(workspace: Workspace, steps: Sequence[str] = NIGHT_STEPS) -> datetime | None:
-    """When the latest finished night began. Late rows count as known from then on."""
-    day = latest_night(workspace, steps)
-    return workspace.start_of(day) if day else None
+def _entries(workspace: Workspace) -> list[Entry]:
+    """All of `loads`, in order. A run that holds the lock reads it once."""
+    version = workspace.version(LOADS) if workspace.is_locked else None
+    known, entries = workspace.while_locked.get(LOADS.name, (None, None))
+    if entries is None or known != version:
+        rows = workspace.collect(LOADS).sort_by("load").to_pylist()
+        entries = [row | {"facts": json.loads(row["facts"])} for row in rows]
+        _remember(workspace, version, entries)
+    return entries
 
 
-def days_past_feed(workspace: Workspace, as_of: date) -> int:
-    """The whole days from the end of the loaded feed to the start of a day."""
-    files = [entry["facts"] for entry in LoadLog(workspace, "transactions").files]
-    latest = feed_end(files, datetime.now(UTC))
-    return (workspace.start_of(as_of) - latest).days
-
-
-def known_from(workspace: Workspace, rows: int, start: datetime) -> str:
-    """The line that tells how many late rows were given the start of a night."""
-    day = start.astimezone(ZoneInfo(workspace.conf.timezone)).date()
-    counted = "1 row counts" if rows == 1 else f"{rows:,} rows count"
-    return f"{counted} as known from {day}, the latest finished night."
+def _remember(workspace: Workspace, version: int | None, entries: list[Entry]) -> None:
+    if workspace.is_locked:
+        workspace.while_locked[LOADS.name] = version, entries
 
 
 def among(column: str, texts: Sequence[str]) -> str:

@@ -11,7 +11,7 @@ from themecast.ingest.files import Export
 from themecast.ingest.guards import check_load
 from themecast.ingest.overlaps import overlap
 from themecast.ingest.profiling import total
-from themecast.ingest.transactions import Feed
+from themecast.ingest.transactions import FIELDS, Feed
 from themecast.steps.base import StepResult
 from themecast.steps.sources import ingest_load as loading
 from themecast.steps.sources.ingest_files import (
@@ -27,7 +27,8 @@ from themecast.steps.sources.ingest_files import (
 )
 from themecast.steps.sources.ingest_load import Load
 from themecast.steps.sources.ingest_log import Entry, LoadLog, among
-from themecast.steps.sources.ingest_summary import facts, reading_stamp, some
+from themecast.steps.sources.ingest_summary import facts, some
+from themecast.steps.sources.loader import Loader, reading_stamp
 from themecast.tables.ingest import REJECTED_ROWS
 from themecast.workspace import Workspace
 
@@ -35,7 +36,7 @@ Files = Sequence[str | Path]
 
 
 def to_undo(
-    workspace: Workspace, log: LoadLog, feed: Feed, exports: Sequence[Export], files: Files
+    workspace: Workspace, log: Loader, feed: Feed, exports: Sequence[Export], files: Files
 ) -> Load:
     """The load that takes these files back, but for the rows that other files have too."""
     latest, order = latest_entries(log.files), first_loads(log.files)
@@ -45,7 +46,7 @@ def to_undo(
     for name in names:
         last = latest[name]
         span = last["facts"]["spans"].get("timestamp")
-        first = first_covered(_entries(log, name), last["stamp"], span, good_rows(last), stored)
+        first = first_covered(log.entries_of(name), last["stamp"], span, good_rows(last), stored)
         taken_back[name] = first or last["load"]
     kept = log.without(taken_back)
     gone = [e for e in log.files if e["file"] in names and e["load"] >= taken_back[e["file"]]]
@@ -77,7 +78,7 @@ def to_undo(
 
 
 def to_reload(
-    workspace: Workspace, log: LoadLog, feed: Feed, exports: Sequence[Export], files: Files
+    workspace: Workspace, log: Loader, feed: Feed, exports: Sequence[Export], files: Files
 ) -> Load:
     """The load that reads these files again; without any, every file that was not undone."""
     if files:
@@ -88,6 +89,7 @@ def to_reload(
         exports = [export for export in exports if export not in left_out] or left_out
     if not exports:
         raise ThemecastError("None of the loaded files is in place. Put them back to reload them.")
+    exports = [log.whole(export, feed.source, FIELDS, loading.watched) for export in exports]
     latest, order = latest_entries(log.files), first_loads(log.files)
     same = {e.name: order[e.name] for e in exports if e.stamp and e.stamp == _stamp(latest, e.name)}
     workspace.reads_history, taken_back = True, {}
@@ -99,7 +101,9 @@ def to_reload(
         name, stamp = found.plan.export.name, found.plan.export.stamp
         spans = latest[name]["facts"]["spans"] if name in same else found.stats.spans
         rows = max(total([found], "good"), good_rows(latest[name]) if name in same else 0)
-        if first := first_covered(_entries(log, name), stamp, spans.get("timestamp"), rows, stored):
+        if first := first_covered(
+            log.entries_of(name), stamp, spans.get("timestamp"), rows, stored
+        ):
             taken_back[name] = first
     kept, read = log.without(taken_back), [export.name for export in exports]
     notes = _earlier_contents(kept, read)
@@ -112,12 +116,14 @@ def to_reload(
 
 def load_rejected(workspace: Workspace, feed: Feed, exports: Sequence[Export]) -> StepResult:
     """Try the rejected rows of unchanged files once more, if the settings have changed."""
-    log, stamp = LoadLog(workspace, "transactions"), reading_stamp(feed.source)
+    log, stamp = Loader(workspace, "transactions"), reading_stamp(feed.source)
+    tables = {export.name for export in exports if not export.paths}  # these are read again whole
     waiting = {
         name: entry
         for name, entry in latest_entries(log.files).items()
         if (entry["rejected"] or entry["facts"].get("is_retry"))
         and entry["facts"].get("settings") != stamp
+        and name not in tables
     }
     if not waiting:
         return StepResult([], changed=False)
@@ -147,7 +153,7 @@ def load_rejected(workspace: Workspace, feed: Feed, exports: Sequence[Export]) -
     return result
 
 
-def _retry(workspace: Workspace, log: LoadLog, feed: Feed, exports: Sequence[Export]) -> StepResult:
+def _retry(workspace: Workspace, log: Loader, feed: Feed, exports: Sequence[Export]) -> StepResult:
     """Only the rejected lines load: the new settings may read the others differently."""
     from themecast.ingest.scan import scan_rejections
 
@@ -191,10 +197,6 @@ def _retry(workspace: Workspace, log: LoadLog, feed: Feed, exports: Sequence[Exp
     )
     counts = {"files": len(exports), "read": tried, "accepted": accepted, "rejected": left}
     return StepResult([line], counts | {"skipped": cured - accepted})
-
-
-def _entries(log: LoadLog, name: str) -> list[Entry]:
-    return [entry for entry in log.files if entry["file"] == name]
 
 
 def _stamp(latest: dict[str, Entry], name: str) -> str | None:

@@ -5,8 +5,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from themecast.config.settings import Settings
-from themecast.config.sources import Source
-from themecast.digests import fingerprint
 from themecast.ingest import labels
 from themecast.ingest.endings import open_end
 from themecast.ingest.feed_end import last_days
@@ -19,8 +17,7 @@ from themecast.ingest.themes import UNKNOWN
 from themecast.steps.base import StepResult
 from themecast.steps.sources.ingest_files import Mending, identity, short
 from themecast.steps.sources.ingest_log import LoadLog
-
-_NOT_FOR_READING = {"path", "table", "max_rejected", "allow_stale", "zeros_matter"}
+from themecast.steps.sources.loader import reading_stamp
 
 
 def row_counts(
@@ -64,6 +61,14 @@ def summary(
         lines.append(f"Skipped, as they are no purchases: {kinds}.")
     if counts["reversed"]:
         lines.append(f"Purchases that no longer count, as reversed: {counts['reversed']:,}.")
+    if deleted := changed.get("deleted"):
+        counts["taken_back"] = deleted
+        lines.append(f"Taken back, as deleted or changed in the table: {deleted:,}.")
+    if kept := changed.get("kept"):
+        lines.append(
+            f"{kept:,} rows have left the table and stay stored, as they are its oldest or "
+            "a large part of it."
+        )
     faults = [line for found in profiled for line in found.rejections()]
     lines += [f"Rejected: {fault}." for fault in faults[:3]]
     if counts["repeated"] and any(map(_may_repeat_by_chance, profiled)):
@@ -120,11 +125,6 @@ def facts(found: ExportProfile) -> dict[str, Any]:
         "reversals": counts["rows"]["reversals"],
         "open_end": open_end(found),
     }
-
-
-def reading_stamp(source: Source) -> str:
-    """Changes with the settings that could turn a rejected row into a good one."""
-    return fingerprint(source.model_dump(exclude=_NOT_FOR_READING, exclude_defaults=True))
 
 
 def settings_changes(log: LoadLog, conf: Settings) -> list[str]:

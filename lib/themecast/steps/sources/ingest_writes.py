@@ -32,7 +32,7 @@ class Changes:
     versions: DataFrame | None = None
     """The other new rows and the stored ones that end, in the form of `repeats.versions`."""
     counts: Mapping[str, int] = field(default_factory=dict)
-    """Of `versions`."""
+    """Of `versions`, and of what has left a table."""
 
     def write(self, workspace: Workspace, log: LoadLog) -> int:
         """Returns the number of rows accepted, corrections included."""
