@@ -32,6 +32,7 @@ from themecast.steps.contacts.outputs import (
 )
 from themecast.steps.features.outputs import changed_since, standing_purchases
 from themecast.steps.history.outputs import sent_messages
+from themecast.steps.learning.outcome_writes import write_outcomes
 from themecast.steps.learning.records import LearnRecord, Progress
 from themecast.steps.sources.outputs import (
     Loader,
@@ -181,7 +182,7 @@ def update_outcomes(workspace: Workspace, as_of: date) -> Progress:
         log.info("Crediting outcomes")
         calendar = _calendar(workspace, running, since, until)
         rows = _outcomes(workspace, calendar, since, until, now, derives)
-        workspace.replace_where(OUTCOMES, f"day >= '{since}'", workspace.if_few(rows))
+        write_outcomes(workspace, since, rows)
     return now.model_copy(update={"until": until})
 
 
