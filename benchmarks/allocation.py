@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from ortools.graph.python.min_cost_flow import SimpleMinCostFlow
 
 from harness import measure, report
-from themecast.allocation import allocate
+from themecast.allocation.kernel import allocate_with_bound
 
 CAP = 2
 SHAPES = {
@@ -21,31 +21,58 @@ SHAPES = {
     "new_customers": "half of the customers have the same scores",
     "tiny": "the distinct values times 1e-9",
     "loose": "no quota binds",
+    "themes": "six campaigns to a theme, which rank customers alike; half of the pairs are open",
+    "identical": "every campaign has the same values",
+    "tight": "quotas for one customer in fifty",
+    "crowded": "quotas for about as many messages as the caps allow",
+    "minimums": "a third of the campaigns must send exactly their quota",
+    "sparse": "six campaigns to a theme, each open to 2% of the customers",
+    "heavy_tail": "log-normal values, and quotas that differ a thousandfold",
 }
+CASES = [
+    (100_000, 300, "themes"),
+    *((1_000_000, 20, shape) for shape in list(SHAPES)[:5]),
+    *((50_000, 300, shape) for shape in ("tied", "identical", "tight", "crowded", "minimums")),
+    (50_000, 300, "heavy_tail"),
+    (100_000, 1_000, "sparse"),
+    (20_000, 1_000, "themes"),
+]
 
 
-def make_problem(shape: str, customers: int, campaigns: int) -> tuple[np.ndarray, np.ndarray]:
-    """Values, NaN for the 30% who are not eligible, and quotas for about 1.5 messages each."""
+def make_problem(shape: str, customers: int, campaigns: int) -> tuple[np.ndarray, ...]:
+    """Values, NaN for the 30% who are not eligible; quotas for about 1.5 messages each; minimums."""
     random = np.random.default_rng(0)
-    values = random.beta(0.6, 6, (customers, campaigns)) * random.uniform(3, 30, campaigns)
-    quotas = (random.uniform(0.5, 2.5, campaigns) * customers / campaigns).astype(int)
+    per_theme = {"themes": 6, "sparse": 6, "identical": campaigns}.get(shape, 1)
+    scores = random.beta(0.6, 6, (customers, -(-campaigns // per_theme)))
+    values = scores.take(np.arange(campaigns) // per_theme, axis=1)
+    values *= random.uniform(3, 30, 1 if shape == "identical" else campaigns)
+    messages = {"tight": 0.02, "crowded": 2.1, "loose": 3 * campaigns}.get(shape, 1.5)
+    quotas = (random.uniform(1 / 3, 5 / 3, campaigns) * messages * customers / campaigns).astype(
+        int
+    )
     if shape == "tied":
         values = random.integers(1, 4, values.shape).astype(float)
     elif shape == "new_customers":
         values[customers // 2 :] = values.mean(axis=0)
     elif shape == "tiny":
         values *= 1e-9
-    elif shape == "loose":
-        quotas[:] = customers
-    values[random.random(values.shape) < 0.3] = np.nan
-    return values, quotas
+    elif shape == "heavy_tail":
+        values = random.lognormal(0, 2, values.shape)
+        quotas = (np.geomspace(0.01, 10, campaigns) * customers / campaigns).astype(int) + 1
+    closed = {"themes": 0.5, "sparse": 0.98}.get(shape, 0.3)
+    values[random.random(values.shape, np.float32) < closed] = np.nan
+    minimums = quotas * (np.arange(campaigns) % 3 == 0) * (shape == "minimums")
+    return values, quotas * (2 if shape == "minimums" else 1) - minimums, minimums
 
 
-def whole_flow(values: np.ndarray, quotas: np.ndarray, cap: ArrayLike) -> np.ndarray:
+def whole_flow(
+    values: np.ndarray, quotas: np.ndarray, cap: ArrayLike, minimums: ArrayLike = 0
+) -> np.ndarray:
     """The baseline: the quickest of three networks tried, built from arrays, with coarse costs."""
     customers, campaigns = values.shape
     rows, columns = np.nonzero(values > 0)
-    costs = -np.rint(values[rows, columns] * (10**5 / np.nanmax(values))).astype(np.int64)
+    found = values[rows, columns]
+    costs = -np.rint(found * (10**5 / found.max())).astype(np.int64)
     people, offers = np.arange(customers), customers + np.arange(campaigns)
     source, sink, flow = customers + campaigns, customers + campaigns + 1, SimpleMinCostFlow()
 
@@ -53,41 +80,44 @@ def whole_flow(values: np.ndarray, quotas: np.ndarray, cap: ArrayLike) -> np.nda
         return flow.add_arcs_with_capacity_and_unit_cost(*np.broadcast_arrays(*tail_head_room_cost))
 
     arcs = add(rows, offers[columns], 1, costs)
-    room = np.broadcast_to(cap, customers).sum()
+    room, least = np.broadcast_to(cap, customers).sum(), np.broadcast_to(minimums, campaigns)
     add(source, people, cap, 0)
-    add(offers, sink, quotas, 0)
+    add(offers, sink, quotas - least, 0)
     add([source], sink, room, 0)
-    flow.set_nodes_supplies([source, sink], [room, -room])
+    flow.set_nodes_supplies([source, sink, *offers], [room, least.sum() - room, *-least])
     assert flow.solve() == flow.OPTIMAL
     chosen = np.zeros(values.shape, bool)
     chosen[rows, columns] = flow.flows(arcs) > 0
     return chosen
 
 
-def compare_kernels(customers: int, campaigns: int, shapes: list[str]) -> None:
-    allocate([[1.0]], [1], CAP)  # imports
-    results = {}
-    for shape in shapes:
-        values, quotas = make_problem(shape, customers, campaigns)
-        with measure(f"{shape}, ours") as ours:
-            chosen = allocate(values, quotas, CAP)
-        with measure(f"{shape}, min-cost flow") as baseline:
-            exact = whole_flow(values, quotas, CAP)
-        share = values[chosen].sum() / values[exact].sum()
-        assert (chosen.sum(axis=0) <= quotas).all()
-        assert (chosen.sum(axis=1) <= CAP).all()
-        assert abs(share - 1) < 1e-3
-        results[shape] = {
-            "ratio": round(baseline.seconds / ours.seconds, 1),
-            "seconds": ours.seconds,
-            "baseline_seconds": baseline.seconds,
-            "share_of_optimum": round(share, 7),
-            "peak_mb": ours.peak_mb,
-            "baseline_peak_mb": baseline.peak_mb,
-        }
+def compare(customers: int, campaigns: int, shape: str) -> dict[str, float]:
+    values, quotas, minimums = make_problem(shape, customers, campaigns)
+    label = f"{customers:,} x {campaigns:,}, {shape}"
+    with measure(f"{label}, ours") as ours:
+        chosen, bound = allocate_with_bound(values, quotas, CAP, minimums)
+    with measure(f"{label}, min-cost flow") as baseline:
+        exact = whole_flow(values, quotas, CAP, minimums)
+    sent, value, optimum = chosen.sum(axis=0), values[chosen].sum(), values[exact].sum()
+    assert ((minimums <= sent) & (sent <= quotas)).all()
+    assert (chosen.sum(axis=1) <= CAP).all()
+    assert 0.999 * bound <= value <= bound and optimum <= bound
+    return {
+        "ratio": round(baseline.seconds / ours.seconds, 1),
+        "seconds": ours.seconds,
+        "baseline_seconds": baseline.seconds,
+        "share_of_optimum": round(value / optimum, 7),
+        "proven_gap": round(1 - value / bound, 7),
+        "peak_mb": ours.peak_mb,
+        "baseline_peak_mb": baseline.peak_mb,
+    }
+
+
+def compare_kernels(cases: list[tuple[int, int, str]]) -> None:
+    allocate_with_bound([[1.0]], [1], CAP)  # imports
+    results = {"{} x {}, {}".format(*case): compare(*case) for case in cases}
     worst = min(result["ratio"] for result in results.values())
-    peak = max(result["peak_mb"] for result in results.values())
-    report(worst, peak, customers=customers, campaigns=campaigns, shapes=results)
+    report(worst, int(max(result["peak_mb"] for result in results.values())), shapes=results)
 
 
 def main() -> None:

@@ -185,14 +185,16 @@ def _decide(table: pa.Table, day: int, seed: int, plan: str, exploration: float 
     facts = Facts(table, Rulebook(conf, load_campaigns(conf), START + timedelta(day)))
     block = screen(facts, 0).block
     choice = plan_night(InMemory([block]), facts.book).choose(block)
+    bundle = np.zeros((len(facts), len(NAMES)), bool)
+    bundle[block.rows, block.options] = choice.chosen
     columns = {
         "as_of": np.full(CUSTOMERS, np.datetime64(facts.book.as_of)),
         "unit": facts.table["customer_id"].cast(pa.int64()).to_numpy(),
-        "bundle": choice.chosen,
+        "bundle": bundle,
         "propensity": choice.propensities,
         "explored": choice.explored,
         "holdout": facts.holdout,
-        "scores": facts.scores,
+        "scores": facts.scores.reshape(len(NAMES), -1).T,
     }
     return {name: column[np.argsort(columns["unit"])] for name, column in columns.items()}
 

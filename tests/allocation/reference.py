@@ -81,7 +81,8 @@ def _may_get(book, customer, decision, campaign, past, score, value):
     apart |= {name: max(days, apart[name]) for name, days in campaign.not_within.items()}
     apart[campaign.name] = book.conf.caps.cooldown_days if cooldown is None else cooldown
     return not (
-        campaign.name in customer["fails"] + customer["suppressed"] + decision["campaign_holdouts"]
+        campaign.name in customer["suppressed"] + decision["campaign_holdouts"]
+        or (campaign.eligibility and book.names.index(campaign.name) not in customer["meets"])
         or "" in customer["suppressed"]
         or (campaign.stop_after_conversion and campaign.name in customer["converted"])
         or customer["quiet"] == 2**48 - 1

@@ -9,6 +9,7 @@ import pytest
 
 from tests.allocation.world import DAY, bundles, campaign, facts, night, rulebook
 from tests.response.world import SCORE, cohort, together
+from themecast.allocation.choosing import chances
 from themecast.allocation.rules.facts import Facts
 from themecast.response.policy import ResponsePolicy, label_of, learn_response
 
@@ -115,9 +116,8 @@ def test_a_cheap_message_pays_a_toll_where_a_valuable_one_is_coming():
 
     known = Facts(facts(book, [[SCORE, SCORE], [0, SCORE]]), book)
 
-    tolls = dict(
-        zip(known.table["customer_id"].to_pylist(), known.chances.tolls[:, 1], strict=True)
-    )
+    cheap = chances(known).tolls[known.pairs.campaigns == 1]
+    tolls = dict(zip(known.table["customer_id"].to_pylist(), cheap, strict=True))
     assert tolls["c1"] == 0 and tolls["c0"] == pytest.approx(0.3 * 27 * 7 / 8, rel=0.3)
 
 

@@ -10,15 +10,18 @@ from hypothesis import strategies as st
 from tests.allocation.world import by_customer, campaign, night, rulebook
 from themecast import hash_random
 from themecast.allocation.exploration import Lottery, thin
-from themecast.allocation.solver.problem import Block, InMemory, Rules
+from themecast.allocation.partners import Partners
+from themecast.allocation.solver.problem import Block, InMemory
+from themecast.allocation.solver.rules import OptionSets, Rules
 
 # Campaign 0 has two options; options 1 and 2 share a channel that has a cap.
 CAMPAIGN_OF = np.array([0, 0, 1, 2, 3])
-RULES = replace(
-    Rules.of_quotas(np.full(5, 99)),
+SETS = OptionSets(
+    resources=np.eye(5, dtype=bool),
     exclusive=np.array([[1, 1, 0, 0, 0], [0, 0, 0, 1, 1]], bool),
     channels=np.array([[0, 1, 1, 0, 0]], bool),
 )
+RULES = replace(Rules.of_quotas(np.full(5, 99)), sets=SETS)
 LOTTERY = Lottery(RULES, temperature=0.7, prices=np.array([0.5, 0, 1, 0.2, 0]))
 
 
@@ -26,12 +29,36 @@ def customers(seed, count):
     random = np.random.default_rng(seed)
     values = np.where(random.random((count, 5)) < 0.85, random.random((count, 5)) + 0.01, -np.inf)
     caps = random.integers(1, 4, count), random.integers(1, 3, (count, 1))
-    return Block.numbered(0, hash_random.bits(seed, np.arange(count)), values, *caps)
+    return Block.of_matrix(0, hash_random.bits(seed, np.arange(count)), values, *caps)
+
+
+def as_matrix(block, amounts, absent=0):
+    matrix = np.full((len(block), 5), absent, amounts.dtype)
+    matrix[block.rows, block.options] = amounts
+    return matrix
+
+
+@given(st.integers(0, 10**6))
+def test_each_entrys_partners_match_a_list_of_all_pairs_however_the_weights_differ(seed):
+    random, block = np.random.default_rng(seed), customers(seed, 20)
+    sets = replace(SETS, exclusive=random.random((random.integers(4), 5)) < 0.4)
+    weights = np.exp(random.uniform(-5, 5, len(block.values)))
+    weights[block.starts[:-1][block.sizes > 0]] *= 1e15
+
+    found = Partners(block, sets).weight(weights)
+
+    for entry, (row, option) in enumerate(zip(block.rows, block.options, strict=True)):
+        every = np.vstack([sets.exclusive, sets.channels[block.channel_caps[row] < 2]])
+        apart = every[every[:, option]].any(axis=0) | (np.arange(5) == option)
+        expected = weights[(block.rows == row) & ~apart[block.options]].sum()
+        assert found[entry] == pytest.approx(expected * (block.cap[row] > 1), rel=1e-9)
 
 
 def enumerated(block, row, others, quotas):
     """The chance of each set of options, over every draw and every way to thin it."""
-    weights = np.exp(block.values[row] / LOTTERY.temperature - LOTTERY.prices)
+    weights = np.exp(
+        as_matrix(block, block.values, -np.inf)[row] / LOTTERY.temperature - LOTTERY.prices
+    )
     barred = [(0, 1), (3, 4)] + [(1, 2)] * int(block.channel_caps[row, 0] < 2)
     pairs = [
         pair for pair in combinations(range(5), 2) if pair not in barred and block.cap[row] > 1
@@ -53,11 +80,12 @@ def test_propensities_match_enumeration_with_binding_quotas(seed, quotas):
     block, quotas = customers(seed, 8), np.array(quotas)
     draws = thin(InMemory([block]), 1.0, LOTTERY, quotas, hash_random.bits(seed))
 
-    chosen = draws.choose(block)
+    entries = draws.choose(block)
 
+    chosen = as_matrix(block, entries)
     assert (chosen.sum(axis=0) <= quotas).all()
-    others = draws.drawn - LOTTERY.draw(block)
-    for row, logged in enumerate(draws.propensities(block, chosen, CAMPAIGN_OF).T):
+    others = draws.drawn - as_matrix(block, LOTTERY.draw(Partners(block, SETS)))
+    for row, logged in enumerate(draws.propensities(block, entries, CAMPAIGN_OF).T):
         chances = enumerated(block, row, others[row], quotas)
         bundle = sum(
             chance
@@ -71,21 +99,21 @@ def test_propensities_match_enumeration_with_binding_quotas(seed, quotas):
 def test_over_many_nights_inverse_propensities_recover_each_bundle_once():
     """Weighting by 1 / propensity must count each possible bundle once a night, on average."""
     whole, nights = customers(7, 6), 1_500
-    whole = replace(whole, values=np.full((6, 5), 0.4), cap=np.full(6, 2))
+    values, cap = np.full((6, 5), 0.4), np.full(6, 2)
     quotas, weights = np.array([1, 1, 1, 2, 1]), defaultdict(lambda: np.zeros(nights))
     for at in range(nights):
         keys = hash_random.bits(at, np.arange(6))
         blocks = [
-            Block.numbered(
-                n, keys[rows], whole.values[rows], whole.cap[rows], whole.channel_caps[rows]
-            )
+            Block.of_matrix(n, keys[rows], values[rows], cap[rows], whole.channel_caps[rows])
             for n, rows in enumerate([slice(0, 2), slice(2, 6)])
         ]
         draws = thin(InMemory(blocks), 1.0, LOTTERY, quotas, hash_random.bits(at))
         for block in blocks:
             chosen = draws.choose(block)
             for row, chance in zip(
-                chosen, draws.propensities(block, chosen, CAMPAIGN_OF)[0], strict=True
+                as_matrix(block, chosen),
+                draws.propensities(block, chosen, CAMPAIGN_OF)[0],
+                strict=True,
             ):
                 weights[block.number, tuple(CAMPAIGN_OF[row])][at] += 1 / chance / len(block)
 

@@ -8,6 +8,7 @@ from hypothesis.extra.numpy import arrays
 
 from benchmarks.allocation import SHAPES, make_problem, whole_flow
 from themecast.allocation import allocate
+from themecast.allocation.kernel import allocate_with_bound
 from themecast.errors import ThemecastError
 
 
@@ -34,15 +35,14 @@ def test_small_problems_match_brute_force_at_any_scale(values, quotas, caps, sca
 
 @pytest.mark.parametrize("shape", SHAPES)
 def test_past_the_core_it_matches_min_cost_flow_on_the_whole_problem(shape):
-    values, quotas = make_problem(shape, 60_000, 6)
+    values, quotas, minimums = make_problem(shape, 51_000, 7)
 
-    chosen = allocate(values, quotas, 2)
+    chosen, bound = allocate_with_bound(values, quotas, 2, minimums)
 
-    assert (chosen.sum(axis=0) <= quotas).all()
+    best = values[whole_flow(values, quotas, 2, minimums)].sum()
+    assert (minimums <= chosen.sum(axis=0)).all() and (chosen.sum(axis=0) <= quotas).all()
     assert chosen.sum(axis=1).max() <= 2
-    assert values[chosen].sum() == pytest.approx(
-        values[whole_flow(values, quotas, 2)].sum(), rel=3e-5
-    )
+    assert max(best, values[chosen].sum()) <= bound <= values[chosen].sum() * (1 + 3e-5)
 
 
 def test_a_rare_audience_a_quota_of_one_and_a_closed_campaign_are_served_exactly():

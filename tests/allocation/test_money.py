@@ -151,9 +151,11 @@ def test_a_budget_holds_over_many_blocks_and_a_sampled_price():
     table = facts(book, random.random(6_000), consent=dict(enumerate(random.integers(1, 8, 6_000))))
     parts = [Facts(table.slice(start, 500), book) for start in range(0, 6_000, 500)]
 
-    planned = plan_night(InMemory([screen(part, n).block for n, part in enumerate(parts)]), book)
+    screenings = [screen(part, number) for number, part in enumerate(parts)]
 
-    messages = [record(part, n, planned, "test").messages for n, part in enumerate(parts)]
+    planned = plan_night(InMemory([screening.block for screening in screenings]), book)
+
+    messages = [record(*both, planned, "test").messages for both in zip(parts, screenings)]
     assert 36 < sum(map(spend, messages)) <= 40
     assert sum(map(len, messages)) == planned.sent.sum()
 

@@ -96,7 +96,7 @@ def random_night(seed, customers, **settings):
         }
         rules |= sometimes(0.1, stop_after_conversion=False)
         rules |= sometimes(0.1, mandatory=True) or sometimes(0.2, holdout=0.2)
-        campaigns.append(rules)
+        campaigns.append(rules | sometimes(0.6, eligibility="age > 30"))
     policy = {
         "caps": {"per_day": int(random.integers(1, 4)), "per_week": 4},
         "channels": {
@@ -120,7 +120,7 @@ def random_night(seed, customers, **settings):
         scores.round(1) if seed % 2 else scores,
         consent={row: random.integers(8) for row in some(everyone, 0.4)},
         quiet={row: int(random.choice([2**48 - 1, 2**30 - 1])) for row in some(everyone, 0.1)},
-        fails={row: some(names, 0.2) for row in everyone},
+        meets={row: some(range(len(names)), 0.8) for row in everyone},
         suppressed={row: some([*names, ""], 0.05) for row in everyone},
         converted={row: some(names, 0.05) for row in everyone},
         history={row: history() for row in everyone},

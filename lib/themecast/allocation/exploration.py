@@ -11,12 +11,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from themecast import hash_random
-from themecast.allocation.solver.choice import as_matrix
+from themecast.allocation.partners import Partners
+from themecast.allocation.solver.choice import best_entries
 from themecast.allocation.solver.counts import apportion, keep_best
-from themecast.allocation.solver.problem import UNLIMITED, Block, Population, Rules, count_in
+from themecast.allocation.solver.problem import Block, Population
+from themecast.allocation.solver.rules import UNLIMITED, Rules
 from themecast.allocation.solver.sampling import Sample
 
-_SAMPLE = 10_000
+_SAMPLE, _SAMPLE_ENTRIES = 10_000, 500_000
 _STEEPEST = 40.0
 """Values above this many temperatures weigh the same, which keeps every product finite."""
 
@@ -36,35 +38,21 @@ class Lottery:
     """(options,) in temperatures; inf for an option that is never drawn."""
 
     def weights(self, block: Block) -> np.ndarray:
+        """(entries,)"""
         scaled = np.minimum(block.values.astype(float) / self.temperature, _STEEPEST)
-        return np.exp(scaled - self.prices)
+        return np.exp(scaled - self.prices.take(block.options))
 
-    def partners(self, block: Block, weights: np.ndarray) -> np.ndarray:
-        """(customers, options): the total weight of the options that may go with each."""
-        channels, allowed = self.rules.channels, ~self.rules.conflicts
-        same_channel = channels.T @ channels
-        total = weights @ (allowed & ~same_channel)
-        if same_channel.any():
-            takes_two = count_in(block.channel_caps >= 2, channels.T) > 0
-            total += weights @ (allowed & same_channel) * takes_two
-        return total * (block.cap >= 2)[:, None]
-
-    def total(self, block: Block, weights: np.ndarray) -> np.ndarray:
-        """(customers,): the weight of all bundles, the empty one included."""
-        return 1 + (weights * (1 + self.partners(block, weights) / 2)).sum(axis=1)
-
-    def draw(self, block: Block) -> np.ndarray:
-        """(customers, options) Boolean."""
-        weights, options = self.weights(block), self.rules.options
+    def draw(self, partners: Partners) -> np.ndarray:
+        """(entries,) Boolean, for the block of these partners."""
+        block, weights = partners.block, self.weights(partners.block)
         # Each pair is reached through either of its two options, with half of its weight.
-        starts = weights * self.partners(block, weights) / 2
-        shapes = np.hstack([weights, starts, np.ones((len(block), 1))])
-        is_pair, first = np.divmod(_spin(shapes, hash_random.uniform("first", block.keys)), options)
-        drawn = as_matrix(np.where(is_pair == 2, -1, first)[:, None], options)
-        pairs = np.flatnonzero(is_pair == 1)
-        seconds = (weights * self.partners(block, drawn.astype(float)))[pairs]
-        drawn[pairs, _spin(seconds, hash_random.uniform("second", block.keys[pairs]))] = True
-        return drawn
+        starts = weights * partners.weight(weights) / 2
+        singles, pairs = block.row_sum(weights), block.row_sum(starts)
+        draws = hash_random.uniform("size", block.keys) * (1 + singles + pairs)
+        sizes = ((draws > 1).astype(int) + (draws > 1 + singles)).repeat(block.sizes)
+        drawn = _draw_one(block, np.choose(sizes, [0, weights, starts]), "first")
+        seconds = weights * partners.weight(drawn * 1.0) * (sizes == 2)
+        return drawn | _draw_one(block, seconds, "second")
 
 
 @dataclass(frozen=True)
@@ -85,13 +73,12 @@ class Draws:
         return self.allowances.sum(axis=0)
 
     def choose(self, block: Block) -> np.ndarray:
-        rows = np.flatnonzero(in_slice(block, self.share))
-        drawn = self.lottery.draw(block.take(rows))
-        luck = np.zeros(drawn.shape)
-        who, what = np.nonzero(drawn)
-        luck[who, what] = hash_random.uniform("thin", block.keys[rows[who]], what)
-        chosen = np.zeros(block.values.shape, bool, order="F")
-        chosen[rows] = keep_best(drawn, luck, self.allowances[block.number])
+        rows, partners = _slice_of(block, self.share, self.lottery.rules)
+        part, drawn = partners.block, self.lottery.draw(partners)
+        luck = hash_random.uniform("thin", part.keys.repeat(part.sizes), part.options)
+        chosen = np.zeros(len(block.values), bool)
+        kept = keep_best(drawn, part.options, luck, self.allowances[block.number])
+        chosen[block.entries_of(rows)] = kept
         return chosen
 
     def propensities(self, block: Block, chosen: np.ndarray, campaign_of: np.ndarray) -> np.ndarray:
@@ -99,38 +86,45 @@ class Draws:
 
         Each is exact given the other customers' draws, and 1 outside the slice.
         """
-        result, rows = np.ones((2, len(block))), np.flatnonzero(in_slice(block, self.share))
-        block, chosen, lottery = block.take(rows), chosen[rows], self.lottery
-        weights = lottery.weights(block)
-        survives = np.minimum(self.quotas / (self.drawn - lottery.draw(block) + 1), 1)
+        result, lottery = np.ones((2, len(block))), self.lottery
+        rows, partners = _slice_of(block, self.share, lottery.rules)
+        block, chosen = partners.block, chosen[block.entries_of(rows)]
+        weights, others = lottery.weights(block), self.drawn[block.options] - lottery.draw(partners)
+        survives = np.minimum(self.quotas[block.options] / (others + 1), 1)
         kept, lost = weights * survives, weights * (1 - survives)
-        nothing, alone = lottery.total(block, lost), kept * (1 + lottery.partners(block, lost))
+        nothing, alone = partners.total(lost), kept * (1 + partners.weight(lost))
 
-        def weight(label_of: np.ndarray) -> np.ndarray:
-            """Of ending with any options that are labelled as the chosen ones are."""
-            first = label_of[chosen.argmax(axis=1), None] == label_of
-            last = label_of[::-1][chosen[:, ::-1].argmax(axis=1), None] == label_of
-            paired = kept * first * lottery.partners(block, kept * last)
-            by_size = [nothing, (alone * first).sum(axis=1), paired.sum(axis=1)]
-            return np.choose(chosen.sum(axis=1), by_size)
+        def weight(labels: np.ndarray) -> np.ndarray:
+            """Of ending with any entries that are labelled as the chosen ones are."""
+            first = -block.row_max(np.where(chosen, -labels, -np.inf)).repeat(block.sizes) == labels
+            last = block.row_max(np.where(chosen, labels, -np.inf)).repeat(block.sizes) == labels
+            paired = kept * first * partners.weight(kept * last)
+            by_size = [nothing, block.row_sum(alone * first), block.row_sum(paired)]
+            return np.choose(block.row_sum(chosen).astype(int), by_size)
 
-        campaigns, options = weight(campaign_of), weight(np.arange(len(campaign_of)))
-        chances = [campaigns / lottery.total(block, weights), options / campaigns]
-        result[:, rows] = np.minimum(chances, 1)
+        campaigns, options = weight(campaign_of[block.options]), weight(block.options)
+        result[:, rows] = np.minimum([campaigns / partners.total(weights), options / campaigns], 1)
         return result
+
+
+def _slice_of(block: Block, share: float, rules: Rules) -> tuple[np.ndarray, Partners]:
+    rows = np.flatnonzero(in_slice(block, share))
+    return rows, Partners(block.take(rows), rules.sets)
 
 
 def explore(
     population: Population, rules: Rules, share: float, temperature: float, key: np.ndarray
 ) -> Draws:
     """Draw the slice's messages within its share of every limit."""
-    rate = _SAMPLE / (share * population.size)
+    expected = share * population.size
 
-    def census(block: Block) -> tuple[np.ndarray, np.ndarray, Sample]:
+    def count_open(block: Block) -> tuple[np.ndarray, np.ndarray, Sample]:
         part = block.take(np.flatnonzero(in_slice(block, share)))
-        return block.open.sum(axis=0), part.open.sum(axis=0), Sample.draw(part, rate)
+        size = min(_SAMPLE, _SAMPLE_ENTRIES * len(block) / max(len(block.values), 1))
+        everywhere, inside = (b.count(b.open, rules.options) for b in (block, part))
+        return everywhere, inside, Sample.draw(part, size / expected)
 
-    *counts, samples = zip(*population.map(census), strict=True)
+    *counts, samples = zip(*population.map(count_open), strict=True)
     everywhere, inside = np.sum(counts, axis=1)
     fraction = rules.used(inside) / np.maximum(rules.used(everywhere), 1)
     # Rounding at random leaves a small quota to the solver on most days.
@@ -148,7 +142,8 @@ def thin(
     """Count the draws, and share each quota among the blocks as one uniform subset would."""
 
     def count(block: Block) -> np.ndarray:
-        return lottery.draw(block.take(np.flatnonzero(in_slice(block, share)))).sum(axis=0)
+        _, partners = _slice_of(block, share, lottery.rules)
+        return partners.block.count(lottery.draw(partners), len(quotas))
 
     allowances = np.array(population.map(count))
     drawn, random = allowances.sum(axis=0), np.random.default_rng(key)
@@ -162,25 +157,28 @@ def _price(sample: Sample, rules: Rules, temperature: float) -> tuple[Lottery, n
     """The lottery that meets the limits on average, and the limits split among the options."""
     from scipy.optimize import minimize
 
-    block = sample.block
-    closed = np.where(rules.resources[rules.most == 0].any(axis=0), np.inf, 0)
-    priced = rules.limited & (rules.most > 0)
-    members, limits = rules.resources[priced], rules.most[priced]
+    block, partners = sample.block, Partners(sample.block, rules.sets)
+    closed = np.where(rules.by_option(rules.most == 0), np.inf, 0)
+    priced = np.flatnonzero(rules.limited & (rules.most > 0))
+    limits, counts = rules.most[priced], sample.weights.repeat(block.sizes)
+
+    def charges(prices: np.ndarray) -> np.ndarray:
+        return closed + rules.by_option(np.bincount(priced, prices, len(rules.most)))
 
     def demand(prices: np.ndarray) -> tuple[float, np.ndarray]:
-        lottery = Lottery(rules, temperature, closed + prices @ members)
-        weights = lottery.weights(block)
-        total = lottery.total(block, weights)
-        chances = weights * (1 + lottery.partners(block, weights)) / total[:, None]
-        return sample.weights @ np.log(total), sample.weights @ chances
+        weights = Lottery(rules, temperature, charges(prices)).weights(block)
+        paired = weights * partners.weight(weights)
+        total = 1 + block.row_sum(weights + paired / 2)
+        expected = counts * (weights + paired) / total.repeat(block.sizes)
+        return sample.weights @ np.log(total), np.bincount(block.options, expected, rules.options)
 
     def dual(scaled: np.ndarray) -> tuple[float, np.ndarray]:
         prices = scaled / np.sqrt(limits)
         entropy, expected = demand(prices)
-        return entropy + prices @ limits, (limits - members @ expected) / np.sqrt(limits)
+        return entropy + prices @ limits, (limits - rules.used(expected)[priced]) / np.sqrt(limits)
 
     prices = np.zeros(len(limits))
-    if priced.any():
+    if len(priced):
         bounds = [(0, 2 * _STEEPEST * root) for root in np.sqrt(limits)]
         found = minimize(
             dual, prices, jac=True, bounds=bounds, options={"gtol": 0.05, "maxfun": 200}
@@ -188,12 +186,17 @@ def _price(sample: Sample, rules: Rules, temperature: float) -> tuple[Lottery, n
         prices = found.x / np.sqrt(limits)
 
     expected, quotas = demand(prices)[1] + 1e-9, np.where(closed, 0, UNLIMITED)
-    for options, limit in zip(members, limits, strict=True):
-        quotas[options] = np.minimum(quotas[options], apportion(limit, expected[options]))
-    return Lottery(rules, temperature, np.where(quotas, prices @ members, np.inf)), quotas
+    for options, limit in zip(rules.sets.resources[priced], limits, strict=True):
+        if options.any():
+            quotas[options] = np.minimum(quotas[options], apportion(limit, expected[options]))
+    return Lottery(rules, temperature, np.where(quotas, charges(prices), np.inf)), quotas
 
 
-def _spin(weights: np.ndarray, draws: np.ndarray) -> np.ndarray:
-    """One column of each row, in proportion to its weight."""
-    running = weights.cumsum(axis=1)
-    return (running >= draws[:, None] * running[:, -1:]).argmax(axis=1)
+def _draw_one(block: Block, weights: np.ndarray, stream: str) -> np.ndarray:
+    """(entries,) Boolean: one of each customer's, in proportion to its weight, by Gumbel-max."""
+    at, scores = np.flatnonzero(weights > 0), np.zeros(len(weights))
+    draws = hash_random.uniform(stream, block.keys[block.rows[at]], block.options[at])
+    scores[at] = weights[at] / -np.log(draws)
+    drawn = np.zeros(len(weights), bool)
+    drawn[best_entries(block, scores)[1]] = True
+    return drawn

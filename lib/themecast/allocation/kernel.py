@@ -1,14 +1,19 @@
 """The public kernel: the nightly solver on one array."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from themecast import hash_random
-from themecast.allocation.solver.problem import UNLIMITED, Block, InMemory, Rules
+from themecast.allocation.solver.problem import Block, InMemory
+from themecast.allocation.solver.rules import UNLIMITED, Rules
+from themecast.allocation.solver.search import Effort, solve
 from themecast.errors import ThemecastError
 
-_BLOCK_VALUES = 150_000
+_BLOCK_VALUES = 300_000
 """A block of this many values stays in the processor's cache."""
+_BLOCK_CUSTOMERS = 4_000
 
 
 def allocate(values: ArrayLike, quotas: ArrayLike, cap: ArrayLike = 2) -> np.ndarray:
@@ -24,32 +29,45 @@ def allocate(values: ArrayLike, quotas: ArrayLike, cap: ArrayLike = 2) -> np.nda
         (customers, campaigns) Boolean. The plan is optimal for up to a million values and 50,000
         customers; beyond, the search stops once it is proven within 0.002% of the optimum.
     """
-    from themecast.allocation.solver.search import Effort, solve
+    return allocate_with_bound(values, quotas, cap)[0]
 
+
+def allocate_with_bound(
+    values: ArrayLike, quotas: ArrayLike, cap: ArrayLike = 2, minimums: ArrayLike = 0
+) -> tuple[np.ndarray, float]:
+    """As `allocate`, with a proven upper bound on the value of any plan.
+
+    Args:
+        minimums: The fewest messages of each campaign. The plan comes as near to them as any can.
+    """
     values = _numbers(values, "values")
     if values.ndim != 2:
         raise ThemecastError(f"values must be customers × campaigns, not of shape {values.shape}.")
     customers, campaigns = values.shape
     most = _counts(quotas, campaigns, "quotas", "campaign")
+    least = np.minimum(_counts(minimums, campaigns, "minimums", "campaign"), most)
     caps = np.minimum(_counts(cap, customers, "cap", "customer"), campaigns)
+    chosen = np.zeros(values.shape, bool)
     if not values.size:
-        return np.zeros(values.shape, bool)
+        return chosen, 0.0
 
-    step = max(_BLOCK_VALUES // campaigns, 1_000)
-    keys, blocks = hash_random.bits(np.arange(customers)), []
-    for number, start in enumerate(range(0, customers, step)):
-        rows = slice(start, start + step)
-        part = values[rows].copy("F")
-        np.fmax(part, 0, out=part)
-        if part.max() == np.inf:
+    step = max(_BLOCK_VALUES // campaigns, _BLOCK_CUSTOMERS)
+    starts, blocks = range(0, customers, step), []
+    for number, start in enumerate(starts):
+        part, its_caps = values[start : start + step], caps[start : start + step]
+        keys, no_channels = (
+            hash_random.bits(start + np.arange(len(part))),
+            np.zeros((len(part), 0), int),
+        )
+        blocks.append(Block.of_matrix(number, keys, part, its_caps, no_channels))
+        if blocks[-1].values.max(initial=0) == np.inf:
             raise ThemecastError("values holds infinity. Use finite values, or NaN to exclude.")
-        part[caps[rows] == 0] = 0
-        part -= np.array([0, np.inf], part.dtype).take((part == 0).T.view(np.uint8)).T
-        no_channels = np.zeros((len(part), 0), int)
-        blocks.append(Block.numbered(number, keys[rows], part, caps[rows], no_channels))
-    population = InMemory(blocks)
-    plan = solve(population, Rules.of_quotas(most), Effort()).plan
-    return np.concatenate(population.map(plan.choose), out=np.empty(values.shape, bool))
+    solution = solve(InMemory(blocks), replace(Rules.of_quotas(most), least=least), Effort())
+    for start, block in zip(starts, blocks, strict=True):
+        at = np.flatnonzero(solution.plan.choose(block))
+        rows = np.arange(start, start + len(block)).repeat(np.diff(at.searchsorted(block.starts)))
+        chosen[rows, block.options[at]] = True
+    return chosen, solution.bound
 
 
 def _numbers(given: ArrayLike, name: str) -> np.ndarray:

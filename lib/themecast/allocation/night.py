@@ -24,7 +24,8 @@ from themecast.allocation.exploration import Draws, explore, in_slice
 from themecast.allocation.priority import priority_order_value
 from themecast.allocation.rules.rulebook import Rulebook
 from themecast.allocation.solver.plan import Solution
-from themecast.allocation.solver.problem import Block, Population, Rules
+from themecast.allocation.solver.problem import Block, Population
+from themecast.allocation.solver.rules import Rules
 from themecast.allocation.solver.search import Effort, solve
 from themecast.allocation.stages import (
     Solved,
@@ -46,9 +47,9 @@ class Choice:
     """A block's part of the night."""
 
     chosen: np.ndarray
-    """(customers, options) Boolean."""
+    """(entries,) Boolean."""
     drawn: np.ndarray
-    """(customers, options): those of the chosen that were drawn at random."""
+    """(entries,): those of the chosen that were drawn at random."""
     explored: np.ndarray
     """(customers,) Boolean."""
     propensities: np.ndarray
@@ -105,23 +106,27 @@ class Night:
                 propensities = stage.propensities(block, chosen, self.book.campaign_of)
                 choice = Choice(choice.chosen, chosen, in_slice(block, stage.share), *propensities)
             choice = replace(choice, chosen=choice.chosen | chosen)
-            block = block.after(chosen, self.book.rules)
+            if stage is not self.stages[-1]:
+                block = block.after(chosen, self.book.rules.sets)
         if self.trim:
             drops = self.trim.drops(whole, self.budgets, choice.chosen & ~choice.drawn)
             choice = replace(choice, chosen=choice.chosen & ~drops)
         return choice
 
 
-def plan_night(population: Population, book: Rulebook) -> Night:
+def plan_night(
+    population: Population, book: Rulebook, *, with_priority_order: bool = True
+) -> Night:
+    """Without `with_priority_order`, its `priority_order_value` is 0."""
     settings = book.conf.allocation
     effort = Effort(settings.core_size, monotonic() + settings.time_limit_seconds)
     money, budgets = book.day_budgets, Budgets.unpriced(book)
     if not book.priced.any():
-        return _plan_stages(population, budgets, money, effort)
+        return _plan_stages(population, budgets, money, effort, with_priority_order)
 
     tries = np.zeros(len(book.campaigns), int)
     while True:
-        night = _plan_stages(population, budgets, money, effort)
+        night = _plan_stages(population, budgets, money, effort, with_priority_order)
         found = trim(population, night.budgets, partial(_droppable, night))
         if not found.overspend.any():
             return replace(night, trim=found)
@@ -136,12 +141,18 @@ def _droppable(night: Night, block: Block) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _plan_stages(
-    population: Population, budgets: Budgets, money: np.ndarray, effort: Effort
+    population: Population,
+    budgets: Budgets,
+    money: np.ndarray,
+    effort: Effort,
+    with_priority_order: bool,
 ) -> Night:
     """The night before any trimming. Priced budgets aim to spend the (campaigns,) `money`."""
     book, stages = budgets.book, list[Stage]()
     settings, share = book.conf.allocation, book.conf.exploration
-    population, rules = population.transform(budgets.priced), budgets.limit(book.rules)
+    rules = budgets.limit(book.rules)
+    if book.priced.any():
+        population = population.transform(budgets.priced)
 
     def commit(stage: Stage) -> None:
         nonlocal population, rules
@@ -165,7 +176,9 @@ def _plan_stages(
         limits = replace(before, least=best.plan.rules.least)
         bound = upper_bound(unpriced.transform(optimum.narrow), limits, budgets, resource_prices)
     population, rules = population.transform(optimum.narrow), best.plan.rules
-    in_order = priority_order_value(population, rules, book.members, best.value, effort)
+    in_order = (
+        priority_order_value(population, rules, best.value, effort) if with_priority_order else 0
+    )
 
     if not share or not best.value:
         stages.append(optimum)
@@ -178,7 +191,7 @@ def _plan_stages(
         stages.append(draws)
 
         def outside(block: Block) -> Block:
-            return optimum.narrow(block).only(~in_slice(block, share)[:, None])
+            return optimum.narrow(block).only(~in_slice(block, share).repeat(block.sizes))
 
         rest = solve(population.transform(outside), rules.after(draws.sent), effort)
         stages.append(Solved(outside, rest))

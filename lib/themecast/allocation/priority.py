@@ -5,42 +5,47 @@ from dataclasses import replace
 import numpy as np
 
 from themecast import hash_random
-from themecast.allocation.solver.problem import UNLIMITED, Block, InMemory, Population, Rules
+from themecast.allocation.rules.pairs import groups_of
+from themecast.allocation.solver.problem import Block, InMemory, Population
+from themecast.allocation.solver.rules import Rules
 from themecast.allocation.solver.sampling import Sample
 from themecast.allocation.solver.search import Effort, solve
 
+_MOST_ENTRIES = 2_000_000
+
 
 def priority_order_value(
-    population: Population, rules: Rules, members: np.ndarray, optimum: float, effort: Effort
+    population: Population, rules: Rules, optimum: float, effort: Effort
 ) -> float:
-    """Exact for a population that fits the core; otherwise scaled from a sample's loss.
+    """Exact for a population that fits the core; otherwise scaled from a sample's loss."""
+    total = population.size
 
-    Args:
-        members: (campaigns, options) Boolean, in priority order.
-    """
-    rate = 1.0 if population.size <= effort.core_size else effort.core_size / 2 / population.size
-    block = Sample.join(population.map(lambda block: Sample.draw(block, rate))).block
-    if rate == 1:
-        return fill_in_order(block, rules, members)
+    def draw(block: Block) -> Sample:
+        fitting = _MOST_ENTRIES * len(block) / max(len(block.values), 1)
+        size = total if total <= effort.core_size else min(effort.core_size / 2, fitting)
+        return Sample.draw(block, size / total)
+
+    block = Sample.join(population.map(draw)).block
+    if len(block) == total:
+        return fill_in_order(block, rules)
     # New keys, or the solver's own sample of these customers would be biased.
     block = replace(block, ids=np.arange(len(block)), keys=hash_random.bits(block.keys))
-    most = np.where(rules.limited, np.ceil(rules.most * len(block) / population.size), UNLIMITED)
-    rules = replace(rules, most=most.astype(np.int64), least=0 * rules.least)
+    rules = replace(rules.scaled(len(block) / total), least=0 * rules.least)
     best = solve(InMemory([block]), rules, effort).value
-    return optimum * fill_in_order(block, rules, members) / best if best else optimum
+    return optimum * fill_in_order(block, rules) / best if best else optimum
 
 
-def fill_in_order(block: Block, rules: Rules, members: np.ndarray) -> float:
-    """The total value when each campaign in turn takes its best customers who still have room."""
-    total = 0.0
-    for option in (option for campaign in members for option in np.flatnonzero(campaign)):
-        values = block.values[:, option]
-        room = rules.most[rules.resources[:, option]].min()
-        rows = np.flatnonzero(values > 0)
-        rows = rows[np.argsort(-values[rows], kind="stable")[:room]]
-        if rows.size:
-            chosen = np.zeros(block.values.shape, bool)
-            chosen[rows, option] = True
-            total += block.value_of(chosen)
-            block, rules = block.after(chosen, rules), rules.after(chosen.sum(axis=0))
-    return total
+def fill_in_order(block: Block, rules: Rules) -> float:
+    """The total value when each option in turn takes its best customers who still have room."""
+    values, cap, room = block.values.copy(), block.cap.copy(), block.channel_caps.copy()
+    total, left = 0.0, rules.most.copy()
+    for option, entries in groups_of(block.options):
+        resources = np.flatnonzero(rules.sets.resources[:, option])
+        entries = entries[(values[entries] > 0) & (cap[block.rows[entries]] > 0)]
+        if len(entries) > (most := left[resources].min()):
+            entries = entries[np.argsort(-values[entries], kind="stable")[:most]]
+        total += values[entries].sum(dtype=float)
+        left[resources] -= len(entries)
+        cap[block.rows[entries]] -= 1
+        block.rule_out(values, room, block.rows[entries], entries, rules.sets)
+    return float(total)

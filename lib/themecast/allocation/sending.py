@@ -1,13 +1,16 @@
 """Gives each chosen message its offer, channel, time and slot, within the rules and the budget."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from themecast import hash_random
-from themecast.allocation.choosing import Deliveries, deliveries
+from themecast.allocation.choosing import Deliveries, deliveries, net_values
 from themecast.allocation.night import Night
 from themecast.allocation.rules.facts import Facts
+from themecast.allocation.rules.pairs import groups_of
+from themecast.allocation.rules.screening import Screening
 from themecast.allocation.rules.values import expected_rewards
 from themecast.allocation.solver.problem import Block
 
@@ -16,50 +19,56 @@ from themecast.allocation.solver.problem import Block
 class Sends:
     """(messages,) each, by customer and then by option."""
 
+    entries: np.ndarray
+    """Of the block."""
+    pairs: np.ndarray
     rows: np.ndarray
-    options: np.ndarray
+    campaigns: np.ndarray
     drawn: Deliveries
     rewards: np.ndarray
     """Expected, in millionths."""
+    values: np.ndarray
+    """Expected, less the cost and the reward."""
     send_at: np.ndarray
     """Seconds since 1970."""
     expires_at: np.ndarray
 
 
-def choose_sends(facts: Facts, block: Block, chosen: np.ndarray, night: Night) -> Sends:
-    """For the (customers, options) that the night chose in this block."""
-    book, (rows, options) = facts.book, np.nonzero(chosen)
-    campaigns = book.campaign_of[options]
-    counts = np.bincount(book.offer_campaign)
-    offers = np.arange(counts.max()) < counts[campaigns, None]
-    arms = offers[:, :, None] & (book.routes[options] & facts.consent[rows])[:, None, :]
+def choose_sends(facts: Facts, screening: Screening, chosen: np.ndarray, night: Night) -> Sends:
+    """For the (entries,) that the night chose in this block."""
+    book, block, entries = facts.book, screening.block, np.flatnonzero(chosen)
+    pairs, options = screening.pairs[entries], block.options[entries]
+    rows, campaigns = facts.pairs.rows[pairs], book.campaign_of[options]
+    offers = np.arange(book.offer_counts.max()) < book.offer_counts[campaigns, None]
+    arms = offers[:, :, None] & (book.routes[options] & facts.consent.T[rows])[:, None, :]
     windows = facts.days.windows[rows, None, None, :]
-    purses = [
-        _Purse.of(block, night, rows, options, campaign, arms)
-        for campaign in np.flatnonzero(book.priced).tolist()
-    ]
-    for purse in purses:
-        purse.close_dearer(arms, purse.spare)
+    allowances = list(_Allowance.each(block, night, entries, arms)) if book.priced.any() else []
+    for allowance in allowances:
+        allowance.close_dearer(arms, allowance.spare)
     while True:
-        drawn = deliveries(facts, rows, campaigns, arms[..., None] & windows)
-        picks = drawn.offer - book.first_offers[campaigns], drawn.channel
-        if not sum(purse.stop_when_empty(arms, *picks) for purse in purses):
+        drawn = deliveries(facts, pairs, arms[..., None] & windows)
+        offer = drawn.offer - book.first_offers[campaigns]
+        if not sum(
+            allowance.stop_when_empty(arms, offer, drawn.channel) for allowance in allowances
+        ):
             break
 
     # A budget counts on the best window and slot, so rounding must not put a message above them.
-    most = facts.chances.added[rows, drawn.offer, drawn.channel]
-    drawn = replace(
-        drawn, base=facts.chances.base[rows, campaigns], added=np.minimum(drawn.added, most)
-    )
-    rewards = expected_rewards(book, drawn.offer, drawn.base, drawn.added)
-    keys = hash_random.bits(
-        facts.keys[rows], hash_random.text_keys(c.all_names[0] for c in book.campaigns)[campaigns]
-    )
-    return Sends(rows, options, drawn, rewards, *facts.days.times(rows, drawn.window, keys))
+    added, within = drawn.added.copy(), pairs - facts.pairs.starts[campaigns]
+    for at, its in groups_of(campaigns):
+        most = screening.chances.added[at][offer[its], drawn.channel[its], within[its]]
+        added[its] = np.minimum(added[its], most)
+    drawn = replace(drawn, base=screening.chances.base[pairs], added=added)
+    costs = book.offer_costs[drawn.offer, drawn.channel]
+    rewards = expected_rewards(drawn.reward, drawn.base, added)
+    values = net_values(drawn.value, drawn.reward, costs, drawn.base, added)
+    keys = hash_random.bits(facts.keys[rows], book.name_keys[campaigns])
+    times = facts.days.times(rows, drawn.window, keys)
+    return Sends(entries, pairs, rows, campaigns, drawn, rewards, values, *times)
 
 
 @dataclass(frozen=True)
-class _Purse:
+class _Allowance:
     """What a campaign may spend in a block above its planned arms, in millionths.
 
     Its messages draw their arms in turn. Once the money would not cover a message's dearest arm,
@@ -73,26 +82,22 @@ class _Purse:
     spare: float
 
     @classmethod
-    def of(
-        cls,
-        block: Block,
-        night: Night,
-        rows: np.ndarray,
-        options: np.ndarray,
-        campaign: int,
-        arms: np.ndarray,
-    ) -> "_Purse":
-        book = night.book
-        messages = np.flatnonzero(book.campaign_of[options] == campaign)
-        theirs = block.take(rows[messages])
-        at = np.arange(len(messages)), np.searchsorted(book.priced_options, options[messages])
-        _, planned, charges = (part[at] for part in night.budgets.planned(theirs))
-        its = book.campaign_of[book.priced_arms[:, 0]] == campaign
-        _, offers, channels = book.priced_arms[its].T
-        extras = np.zeros((len(messages), *arms.shape[1:]))
-        extras[:, offers - book.first_offers[campaign], channels] = theirs.arms[:, its, 1]
-        spare = night.trim.spare[block.number, campaign] if night.trim else 0
-        return cls(messages, extras - planned[:, None, None], spare + (charges - planned).sum())
+    def each(
+        cls, block: Block, night: Night, entries: np.ndarray, arms: np.ndarray
+    ) -> Iterator["_Allowance"]:
+        """One for each priced campaign that has any of these messages."""
+        book, planned = night.book, night.budgets.planned(block)
+        messages = np.flatnonzero(book.priced[book.campaign_of[block.options[entries]]])
+        at = planned.entries.searchsorted(entries[messages])
+        spends = np.asarray(block.arms)[1][:, at].T.reshape(
+            len(at), book.most_offers, arms.shape[2]
+        )
+        extras = np.zeros((len(at), *arms.shape[1:]))
+        extras[:, : book.most_offers] = spends - planned.spends[at, None, None]
+        reserves = planned.charges[at] - planned.spends[at]
+        for campaign, its in groups_of(planned.campaigns[at]):
+            spare = night.trim.spare[block.number, campaign] if night.trim else 0
+            yield cls(messages[its], extras[its], spare + reserves[its].sum())
 
     def close_dearer(self, arms: np.ndarray, most: float, first: int = 0) -> None:
         arms[self.messages[first:]] &= self.extras[first:] <= most

@@ -12,7 +12,8 @@ from themecast.allocation.exploration import in_slice
 from themecast.allocation.rules.rulebook import Rulebook
 from themecast.allocation.solver.counts import apportion, keep_best
 from themecast.allocation.solver.plan import Solution
-from themecast.allocation.solver.problem import Block, Population, Rules, count_in
+from themecast.allocation.solver.problem import Block, Population
+from themecast.allocation.solver.rules import Rules
 from themecast.allocation.solver.search import Effort, solve
 
 log = logging.getLogger(__name__)
@@ -25,7 +26,7 @@ class Stage(Protocol):
         ...
 
     def choose(self, block: Block) -> np.ndarray:
-        """(customers, options) Boolean."""
+        """(entries,) Boolean."""
         ...
 
 
@@ -60,7 +61,7 @@ class Floor:
     def choose(self, block: Block) -> np.ndarray:
         sides = _by_side(self.optimum.choose(block), block, self.share)
         outside, inside = (
-            keep_best(side, block.values, counts[block.number])
+            keep_best(side, block.options, block.values, counts[block.number])
             for side, counts in zip(sides, self.counts, strict=True)
         )
         return outside | inside
@@ -76,7 +77,11 @@ def left_by(
 
 
 def _block_after(stage: Stage, rules: Rules, block: Block) -> Block:
-    return block.after(stage.choose(block), rules)
+    return block.after(stage.choose(block), rules.sets)
+
+
+def _only(options: np.ndarray, block: Block) -> Block:
+    return block if options.all() else block.only(options.take(block.options))
 
 
 def _solve_for(
@@ -84,7 +89,7 @@ def _solve_for(
 ) -> Solved:
     """The optimum for the `active` (campaigns,) alone."""
     options = active[book.campaign_of]
-    narrow = (lambda block: block) if options.all() else (lambda block: block.only(options))
+    narrow = partial(_only, options)
     kept = np.pad(active, (0, len(rules.most) - len(active)), constant_values=True)
     limits = replace(rules, most=rules.most * kept, least=rules.least * kept)
     return Solved(narrow, solve(population.transform(narrow), limits, effort))
@@ -122,7 +127,7 @@ def solve_or_pause(
     count = len(campaigns)
     least, shortfalls = rules.least[:count] * campaigns, np.zeros(count, int)
     if least.any():
-        reach = sum(population.map(lambda b: (count_in(b.open, book.members) > 0).sum(axis=0)))
+        reach = sum(population.map(partial(_reach, book.campaign_of)))
         shortfalls = np.maximum(least - np.minimum(reach, rules.most[:count]), 0)
 
     def attempt(paused: np.ndarray) -> Solved:
@@ -142,13 +147,21 @@ def solve_or_pause(
     return solved, shortfalls
 
 
+def _reach(campaign_of: np.ndarray, block: Block) -> np.ndarray:
+    """(campaigns,): the customers to whom each is open."""
+    rows, campaigns = block.rows[block.open], campaign_of[block.options[block.open]]
+    is_first = (np.diff(rows, prepend=-1) != 0) | (np.diff(campaigns, prepend=-1) != 0)
+    return np.bincount(campaigns[is_first], None, campaign_of[-1] + 1)
+
+
 def floor_of(population: Population, rules: Rules, optimum: Solved, share: float) -> Floor:
     def count(block: Block) -> np.ndarray:
-        return _by_side(optimum.choose(block), block, share).sum(axis=1)
+        sides = _by_side(optimum.choose(block), block, share)
+        return np.array([block.count(side, rules.options) for side in sides])
 
     available = np.stack(population.map(count), axis=1)
     counts = np.zeros_like(available)
-    for options, needed in zip(rules.resources, rules.least, strict=True):
+    for options, needed in zip(rules.sets.resources, rules.least, strict=True):
         for side in range(2):
             if taken := min(needed, available[side][:, options].sum()):
                 counts[side][:, options] = apportion(taken, available[side][:, options])
@@ -157,5 +170,5 @@ def floor_of(population: Population, rules: Rules, optimum: Solved, share: float
 
 
 def _by_side(chosen: np.ndarray, block: Block, share: float) -> np.ndarray:
-    inside = in_slice(block, share)[:, None]
+    inside = in_slice(block, share).repeat(block.sizes)
     return np.array([chosen & ~inside, chosen & inside])

@@ -46,6 +46,7 @@ MESSAGES = Table(
         ),
         Column("on_trial", "boolean", "Whether it was sent to learn, though not expected to pay"),
         Column("timezone", "string", "The customer's own time zone; null for that of the settings"),
+        Column("merchant", "string", "The campaign's merchants, where it has no theme or product"),
     ),
     partition_by=("as_of",),
 )

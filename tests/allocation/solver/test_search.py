@@ -7,9 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from themecast import hash_random
-from themecast.allocation.solver.choice import as_matrix, best_bundles
+from themecast.allocation.solver.choice import best_bundles
 from themecast.allocation.solver.counts import apportion
-from themecast.allocation.solver.problem import Block, InMemory, Rules
+from themecast.allocation.solver.problem import Block, InMemory
+from themecast.allocation.solver.rules import OptionSets, Rules
 from themecast.allocation.solver.search import Effort, solve
 
 
@@ -17,7 +18,7 @@ def population(values, cap=2, blocks=4):
     parts = np.array_split(np.arange(len(values)), blocks)
     return InMemory(
         [
-            Block.numbered(
+            Block.of_matrix(
                 n,
                 hash_random.bits(rows),
                 values[rows],
@@ -33,24 +34,26 @@ def population(values, cap=2, blocks=4):
 def test_the_best_bundle_under_overlapping_sets_matches_enumeration(seed):
     random = np.random.default_rng(seed)
     exclusive, channels = random.random((4, 8)) < 0.3, random.integers(3, size=8) == [[0], [1]]
-    rules = replace(Rules.of_quotas(np.ones(8, int)), exclusive=exclusive, channels=channels)
+    sets = OptionSets(np.eye(8, dtype=bool), exclusive, channels)
     gains, cap, room = (
         random.normal(0.5, 1, (30, 8)),
         random.integers(1, 5, 30),
         random.integers(1, 3, (30, 2)),
     )
 
-    picks, totals = best_bundles(gains, cap, room, rules)
+    block = Block.of_matrix(0, np.arange(30), np.ones((30, 8)), cap, room)
+
+    bundles = best_bundles(block, gains.ravel(), sets)
 
     every = np.array(list(product([0, 1], repeat=8)))
     every = every[(every @ exclusive.T <= 1).all(axis=1)]
-    for row, chosen in enumerate(as_matrix(picks, 8)):
+    for row, chosen in enumerate(bundles.chosen(block).reshape(30, 8)):
         legal = every[
             (every.sum(axis=1) <= cap[row]) & (every @ channels.T <= room[row]).all(axis=1)
         ]
         assert chosen.tolist() in legal.tolist()
-        assert gains[row] @ chosen == pytest.approx(totals[row])
-        assert totals[row] == pytest.approx((legal @ gains[row]).max())
+        assert gains[row] @ chosen == pytest.approx(bundles.gains[row])
+        assert bundles.gains[row] == pytest.approx((legal @ gains[row]).max())
 
 
 def test_at_the_time_limit_the_plan_is_legal_and_its_gap_is_honest():
@@ -59,7 +62,7 @@ def test_at_the_time_limit_the_plan_is_legal_and_its_gap_is_honest():
 
     hurried = solve(everyone, rules, Effort(core_size=400, deadline=0))
 
-    chosen = np.concatenate(everyone.map(hurried.plan.choose))
+    chosen = np.concatenate(everyone.map(hurried.plan.choose)).reshape(values.shape)
     assert hurried.timed_out
     assert (chosen.sum(axis=0) <= quotas).all()
     assert chosen.sum(axis=1).max() <= 2
@@ -74,7 +77,7 @@ def test_the_driver_holds_no_more_than_the_core_and_still_meets_minimums():
 
     priced = solve(population(values), rules, Effort(core_size=4_000))
 
-    assert len(priced.plan.core_ids) <= 4_000
+    assert len(priced.plan.core) <= 4_000
     assert priced.sent[0] == 12_000
     assert priced.value == pytest.approx(solve(population(values), rules, Effort()).value, rel=3e-5)
     assert priced.gap <= 3e-5

@@ -9,17 +9,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from themecast import hash_random
+from themecast.allocation.budgets.arms import SPREAD, PlannedArms, PricedArms
 from themecast.allocation.rules.rulebook import Rulebook
-from themecast.allocation.solver.choice import as_matrix, best_bundles
-from themecast.allocation.solver.descent import Descent, Point
-from themecast.allocation.solver.problem import UNLIMITED, Block, Population, Rules
+from themecast.allocation.solver.choice import best_bundles, choose_at, usage
+from themecast.allocation.solver.counts import ranks_within
+from themecast.allocation.solver.prices import ExactSolver
+from themecast.allocation.solver.problem import Block, Population
+from themecast.allocation.solver.rules import UNLIMITED, OptionSets, Rules
 from themecast.allocation.solver.sampling import Sample
 
-_SAMPLE = 20_000
-_JITTERS = (0.5, 0.1, 0.02)
-"""Values are spread by these shares in turn, so that a price can split customers who are alike."""
-_DEEPEST_SUBSIDY = 100
+_SAMPLE, _SAMPLE_ENTRIES = 20_000, 1_000_000
+_DEEPEST_SUBSIDY = 200
 """For a minimum, in multiples of the highest value."""
 
 
@@ -40,31 +40,25 @@ class Budgets:
         nothing = np.zeros(len(book.campaigns))
         return cls(book, nothing, nothing, book.affordable)
 
-    def planned(self, block: Block) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """(customers, `Rulebook.priced_options`) each: the best arm's value, spend and charge.
-
-        The charge is the spend and a reserve, from which dearer arms are explored.
-        """
-        return _Arms.of(block, self.book).best(self.prices, _JITTERS[-1])
+    def planned(self, block: Block) -> PlannedArms:
+        return PricedArms.of(block, self.book).best(self.prices, SPREAD)
 
     def priced(self, block: Block) -> Block:
         """The block as the solver sees it."""
-        options = self.book.priced_options
-        if not options.size:
+        if not self.book.priced.any():
             return block
-        campaigns, (nets, _, charges) = self.book.campaign_of[options], self.planned(block)
-        prices = self.prices[campaigns]
-        worth = nets * (1 + _JITTERS[-1] * _spread(block, options) * (prices > 0))
-        worth += self.credits[campaigns] - prices * charges
-        values = block.values.copy("F")
-        worth = np.where(self.book.mandatory[campaigns], values[:, options], worth)
-        values[:, options] = np.where((worth > 0) & np.isfinite(nets), worth, -np.inf)
+        arms = self.planned(block)
+        prices, values = self.prices[arms.campaigns], block.values.copy()
+        worth = arms.values * (1 + SPREAD * arms.spread * (prices > 0))
+        worth += self.credits[arms.campaigns] - prices * arms.charges
+        worth = np.where(self.book.mandatory[arms.campaigns], values[arms.entries], worth)
+        values[arms.entries] = np.where((worth > 0) & np.isfinite(arms.values), worth, -np.inf)
         return replace(block, values=values)
 
     def value_of(self, block: Block, chosen: np.ndarray) -> float:
-        """The net value of these (customers, options) in a block that is not yet priced."""
-        values = block.values.astype(float)
-        values[:, self.book.priced_options] = self.planned(block)[0]
+        """The net value of these (entries,) in a block that is not yet priced."""
+        values, arms = block.values.astype(float), self.planned(block)
+        values[arms.entries] = arms.values
         return float(values[chosen].sum())
 
     def limit(self, rules: Rules) -> Rules:
@@ -78,65 +72,51 @@ def price_budgets(
 ) -> tuple[Budgets, np.ndarray]:
     """The prices at which the optional campaigns spend their (campaigns,) `money` at most.
 
-    They minimise the Lagrangian dual on a sample, together with the prices of the (resources,),
-    which come second.
+    They are the duals of a linear program on a sample, in which each arm is an option of its own.
+    The prices of the (resources,) come second.
     """
-    book, count = budgets.book, len(rules.most)
+    book, count, total = budgets.book, len(rules.most), population.size
     campaigns = np.flatnonzero(book.priced & ~book.mandatory)
     if not campaigns.size:
         return budgets, np.zeros(count)
-    rate = min(_SAMPLE, book.conf.allocation.core_size) / population.size
-    sample = Sample.join(population.map(lambda block: _draw(block, book, rate)))
-    block, weights = sample.block.only(~book.mandatory[book.campaign_of]), sample.weights
-    if not block.open.any():
+    # The options of the program, as places among (options, arms); one that is not priced has one.
+    is_arm = _arms_of_options(book)
+    is_arm[~book.priced[book.campaign_of]] = np.arange(is_arm.shape[1]) == 0
+    sample = Sample.join(population.map(lambda block: _draw(block, book, is_arm, total)))
+    block, option_of = sample.block, np.nonzero(is_arm)[0]
+    if not len(block.values):
         return budgets, np.zeros(count)
 
-    arms, options = _Arms.of(block, book), book.priced_options
-    members = book.members[campaigns][:, options]
-    audience = np.maximum(rules.used(weights @ block.open), 1)
     # A budget is counted in messages of its mean charge, so that all limits have one scale.
-    unpriced = weights @ arms.best(budgets.prices, 0)[2]
-    units = np.maximum(members @ unpriced / audience[campaigns], 1)
-    optional = np.pad(~book.mandatory, (0, count - len(book.campaigns)))
-    least = np.append(rules.least * optional, 0 * campaigns)
-    most = np.append(rules.most, money[campaigns] / units)
-
-    def prices_of(duals: np.ndarray) -> np.ndarray:
-        return np.bincount(campaigns, duals[count:] / units, len(book.campaigns))
-
-    def demand(duals: np.ndarray, jitter: float) -> Point:
-        prices = prices_of(duals)
-        nets, _, charges = arms.best(prices, jitter)
-        gains = block.values.astype(float)
-        gains[:, options] = nets
-        gains *= 1 + jitter * spread
-        gains[:, options] -= prices[book.campaign_of[options]] * charges
-        gains = np.asfortranarray(gains - duals[:count] @ rules.resources)
-        picks, totals = best_bundles(gains, block.cap, block.channel_caps, rules)
-        chosen = as_matrix(picks, rules.options)
-        spent = members @ (weights @ (chosen[:, options] * charges)) / units
-        dual = weights @ totals + duals @ np.where(duals > 0, most, least)
-        return Point(duals, dual, np.append(rules.used(weights @ chosen), spent))
-
-    spread, top = _spread(block, np.arange(rules.options)), 2 * float(block.values.max())
-    depth = top * (1 + _DEEPEST_SUBSIDY * least.any())
-    cheapest = arms.charges.min(initial=units.max(), where=arms.charges > 0)
-    ceiling = np.append(depth * rules.limited, depth * units / cheapest)
-    typical = np.maximum(rules.used(weights @ np.maximum(block.values, 0)) / audience, top / 1e4)
-    of_limit = np.append(np.arange(count), campaigns)
-    curvature = np.maximum(np.minimum(audience[of_limit], most), 1) / typical[of_limit]
-    descent, duals = Descent(least, most, np.diag(curvature)), np.zeros(len(most))
-    for jitter in _JITTERS:
-        duals, _ = descent.minimise(
-            lambda trial, jitter=jitter: demand(trial, jitter),  # type: ignore[misc]
-            duals,
-            (-depth * (least > 0), ceiling),
-            tolerance=0.01 if rate >= 1 else 0.5,
-        )
+    campaign_of = book.campaign_of[option_of]
+    owners, everyone = campaign_of[block.options], len(book.campaigns)
+    means = np.bincount(owners, block.spends, everyone) / np.bincount(owners, None, everyone).clip(
+        1
+    )
+    block = replace(block, spends=block.spends / means.clip(1)[owners])
+    units, sets = means.clip(1)[campaigns], rules.sets
+    is_alone = ~sets.exclusive.any(axis=0)[book.first_options[campaigns]]
+    least = np.append(rules.least * np.pad(~book.mandatory, (0, count - everyone)), 0 * campaigns)
+    with_money = Rules(
+        OptionSets(
+            np.pad(sets.resources[:, option_of], [(0, len(campaigns)), (0, 0)]),
+            np.vstack([sets.exclusive, sets.resources[campaigns[is_alone]]])[:, option_of],
+            sets.channels[:, option_of],
+        ),
+        most=np.append(rules.most, money[campaigns] / units),
+        least=least,
+        budget_of=count + campaigns.searchsorted(campaign_of).clip(max=len(campaigns) - 1),
+    )
+    solver = ExactSolver(_DEEPEST_SUBSIDY * float(block.values.max()))
+    duals = solver.first_prices(Sample(block, sample.weights), with_money, precision=1e-4)
 
     # Just below the price, the marginal message counts towards the mean.
-    used = demand(np.append(duals[:count], duals[count:] * 0.999), _JITTERS[-1]).used
-    prices, limits, credits = prices_of(duals), budgets.limits.copy(), budgets.credits.copy()
+    taken = np.flatnonzero(
+        choose_at(block, np.append(duals[:count], duals[count:] * 0.999), with_money)
+    )
+    used = usage(block, with_money, taken, sample.weights[block.rows[taken]])
+    prices = np.bincount(campaigns, duals[count:] / units, everyone)
+    limits, credits = budgets.limits.copy(), budgets.credits.copy()
     for campaign, spent in zip(campaigns, used[count:] * units, strict=True):
         if prices[campaign] and spent:
             mean = spent / used[campaign]
@@ -150,75 +130,53 @@ def upper_bound(
     population: Population, rules: Rules, budgets: Budgets, resource_prices: np.ndarray
 ) -> float:
     """No plan that keeps the rules and the budgets is worth more. It holds for any prices."""
-    book, options = budgets.book, budgets.book.priced_options
-    prices = budgets.prices[book.campaign_of[options]]
+    book, charges = budgets.book, rules.by_option(resource_prices)
 
     def gain(block: Block) -> float:
-        arms = _Arms.of(block, book)
-        nets, spends, _ = replace(arms, charges=arms.spends).best(budgets.prices, 0)
+        arms = PricedArms.of(block, book)
+        best = replace(arms, charges=arms.spends).best(budgets.prices, 0)
         gains = block.values.astype(float)
-        gains[:, options] = nets - prices * spends
-        gains = np.asfortranarray(gains - resource_prices @ rules.resources)
-        return float(best_bundles(gains, block.cap, block.channel_caps, rules)[1].sum())
+        gains[best.entries] = best.values - budgets.prices[best.campaigns] * best.spends
+        return float(best_bundles(block, gains - charges[block.options], rules.sets).gains.sum())
 
     money = budgets.prices @ book.day_budgets
     return sum(population.map(gain)) + rules.cost_of_limits(resource_prices) + float(money)
 
 
-@dataclass(frozen=True)
-class _Arms:
-    """A block's arms under a priced budget. Arrays are (customers, `Rulebook.priced_arms`)."""
-
-    book: Rulebook
-    values: np.ndarray
-    """-inf where the arm is closed."""
-    spends: np.ndarray
-    charges: np.ndarray
-    spread: np.ndarray
-    """(customers, `Rulebook.priced_options`)"""
-
-    @classmethod
-    def of(cls, block: Block, book: Rulebook) -> "_Arms":
-        options = book.priced_arms[:, 0]
-        campaigns = book.campaign_of[options]
-        values, spends = (np.asfortranarray(block.arms[:, :, part]) for part in range(2))
-        mandatory, money = book.mandatory[campaigns], book.day_budgets[campaigns]
-        is_open = block.open[:, options] & (spends <= money)
-        is_open &= np.where(mandatory, np.isfinite(values), values > 0)
-        values = np.where(is_open, np.where(mandatory, -spends, values), -np.inf)
-        charges = spends.copy("F")
-        for option in book.priced_options[~book.mandatory[book.campaign_of[book.priced_options]]]:
-            its = spends[:, options == option]
-            dearest = (its * is_open[:, options == option]).max(axis=1, keepdims=True)
-            reserve = np.clip(dearest - its, 0, np.floor(its * book.conf.exploration / 2))
-            charges[:, options == option] += reserve
-        return cls(book, values, spends, charges, _spread(block, book.priced_options))
-
-    def best(self, prices: np.ndarray, jitter: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """As `Budgets.planned`. Of arms that gain the same, it takes the cheaper."""
-        options, rows = self.book.priced_arms[:, 0], np.arange(len(self.values))[:, None]
-        picks = np.zeros(self.spread.shape, int)
-        for at, option in enumerate(self.book.priced_options):
-            its = slice(*np.searchsorted(options, [option, option + 1]))
-            price = max(prices[self.book.campaign_of[option]], 1e-15)
-            values = self.values[:, its] * (1 + jitter * self.spread[:, at, None])
-            picks[:, at] = its.start + (values - price * self.charges[:, its]).argmax(axis=1)
-        values = self.values[rows, picks]
-        is_open = np.isfinite(values)
-        return values, self.spends[rows, picks] * is_open, self.charges[rows, picks] * is_open
+def _arms_of_options(book: Rulebook) -> np.ndarray:
+    """(options, offers × channels) Boolean."""
+    offers = np.arange(book.most_offers) < book.offer_counts[book.campaign_of, None]
+    return (offers[:, :, None] & book.routes[:, None]).reshape(len(offers), -1)
 
 
-def _spread(block: Block, options: np.ndarray) -> np.ndarray:
-    """(customers, options) between -0.5 and 0.5."""
-    return hash_random.uniform("budget", block.keys[:, None], options) - 0.5
+def _draw(block: Block, book: Rulebook, is_arm: np.ndarray, total: int) -> Sample:
+    """Some customers, with an entry for each open arm of the optional campaigns.
 
-
-def _draw(block: Block, book: Rulebook, rate: float) -> Sample:
-    """Half of the sample is uniform. Half favours the best buys, which a small budget goes to."""
+    Half of the sample is uniform. Half favours the best buys, which a small budget goes to.
+    """
+    block = block.only(~book.mandatory[book.campaign_of[block.options]])
+    arms, width = PricedArms.of(block, book), is_arm.shape[1]
+    values, charges = (
+        np.full((len(block.values), width), -np.inf),
+        np.zeros((len(block.values), width)),
+    )
+    values[:, 0] = block.values
+    values[arms.entries] = (arms.values * (1 + SPREAD * arms.spread)).T
+    charges[arms.entries] = arms.charges.T
+    entries, which = np.nonzero(values > 0)
+    by_arm = replace(
+        block,
+        sizes=np.bincount(block.rows[entries], None, len(block)),
+        options=(is_arm.cumsum().reshape(is_arm.shape) - 1)[block.options[entries], which],
+        values=values[entries, which],
+        spends=charges[entries, which],
+    )
+    fitting = _SAMPLE_ENTRIES * len(block) / max(len(entries), 1)
+    rate = min(_SAMPLE, book.conf.allocation.core_size, fitting) / total
     if rate >= 1:
-        return Sample.draw(block, 1.0)
-    arms = _Arms.of(block, book)
-    returns = arms.values / np.maximum(arms.charges, 1)
-    ranks = np.argsort(np.argsort(-returns, axis=0), axis=0)
-    favour = np.where(returns > 0, 1 / (1 + ranks), 0).max(axis=1)
-    return Sample.draw(block, rate / 2 * (1 + favour / max(favour.mean(), 1e-9)))
+        return Sample.draw(by_arm, 1.0)
+    returns = (arms.values / np.maximum(arms.charges, 1)).max(axis=0)
+    favour = np.zeros(len(block.values))
+    favour[arms.entries] = (returns > 0) / (1 + ranks_within(arms.campaigns, returns))
+    favour = block.row_max(favour, empty=0)
+    return Sample.draw(by_arm, rate / 2 * (1 + favour / max(favour.mean(), 1e-9)))

@@ -1,18 +1,21 @@
 """Makes a plan keep its priced budgets exactly, by dropping its worst buys."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
+from themecast.allocation.budgets.arms import PlannedArms
 from themecast.allocation.budgets.pricing import Budgets
+from themecast.allocation.rules.pairs import groups_of
+from themecast.allocation.rules.rulebook import Rulebook
 from themecast.allocation.solver.problem import Block, Population
 
 _STEPS = 200
 """A block offers the driver this many single cuts of a campaign, and as many growing ones."""
 
 Choose = Callable[[Block], tuple[np.ndarray, np.ndarray]]
-"""Gives a block's (customers, options) messages, and those of them that may be dropped."""
+"""Gives a block's (entries,) messages, and those of them that may be dropped."""
 
 
 @dataclass(frozen=True)
@@ -29,68 +32,69 @@ class Trim:
     """(options,) messages."""
 
     def drops(self, block: Block, budgets: Budgets, droppable: np.ndarray) -> np.ndarray:
-        """(customers, options) Boolean."""
+        """(entries,) Boolean."""
         drops, cuts = np.zeros_like(droppable), self.cuts[block.number]
-        planned = budgets.planned(block) if cuts.any() else ()
-        for campaign in np.flatnonzero(cuts).tolist():
-            rows, options, *_ = _worst_first(budgets, planned, droppable, campaign)
-            drops[rows[: cuts[campaign]], options[: cuts[campaign]]] = True
+        if cuts.any():
+            for campaign, entries, *_ in _worst_first(
+                budgets.book, budgets.planned(block), droppable
+            ):
+                drops[entries[: cuts[campaign]]] = True
         return drops
 
 
 def trim(population: Population, budgets: Budgets, choose: Choose) -> Trim:
-    book = budgets.book
-    campaigns, members = np.flatnonzero(book.priced).tolist(), book.members[:, book.priced_options]
-    width = len(book.campaign_of)
+    book, count = budgets.book, len(budgets.book.campaigns)
 
-    def measure(block: Block) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:
-        (chosen, droppable), planned = choose(block), budgets.planned(block)
-        chosen = chosen[:, book.priced_options]
-        steps = [
-            _steps(block.number, width, *_worst_first(budgets, planned, droppable, at)[1:])
-            for at in campaigns
-        ]
-        return members @ chosen.sum(axis=0), members @ (chosen * planned[2]).sum(axis=0), steps
+    def measure(block: Block) -> tuple[np.ndarray, np.ndarray, dict[int, np.ndarray]]:
+        (chosen, droppable), planned, steps = choose(block), budgets.planned(block), {}
+        for at, entries, returns, charges in _worst_first(book, planned, droppable):
+            options, width = (
+                block.options[entries] - book.first_options[at],
+                len(book.options_of(at)),
+            )
+            steps[at] = _steps(block.number, width, options, returns, charges)
+        sent = np.flatnonzero(chosen[planned.entries])
+        campaigns, charges = planned.campaigns[sent], planned.charges[sent]
+        return np.bincount(campaigns, None, count), np.bincount(campaigns, charges, count), steps
 
     counts, charges, steps = zip(*population.map(measure), strict=True)
     sent, left = np.array(counts), (book.day_budgets - np.sum(charges, axis=0)) * book.priced
-    cuts, dropped = np.zeros_like(sent), np.zeros(width, int)
-    for at, of_blocks in zip(campaigns, zip(*steps, strict=True), strict=True):
-        if left[at] < 0:
-            its = np.concatenate(of_blocks)
-            its = its[np.argsort(its[:, 0], kind="stable")]
-            its = its[: np.searchsorted(its[:, 1].cumsum(), -left[at]) + 1]
-            messages = its[:, 3:].astype(int)
-            if sent[:, at].sum() - messages.sum() >= book.rules.least[at]:
-                np.add.at(cuts[:, at], its[:, 2].astype(int), messages.sum(axis=1))
-                left[at] += its[:, 1].sum()
-                dropped += messages.sum(axis=0)
+    cuts, dropped = np.zeros_like(sent), np.zeros(len(book.campaign_of), int)
+    for at in np.flatnonzero(left < 0).tolist():
+        if not (of_blocks := [found[at] for found in steps if at in found]):
+            continue
+        its = np.concatenate(of_blocks)
+        its = its[np.argsort(its[:, 0], kind="stable")]
+        its = its[: np.searchsorted(its[:, 1].cumsum(), -left[at]) + 1]
+        messages = its[:, 3:].astype(int)
+        if sent[:, at].sum() - messages.sum() >= book.rules.least[at]:
+            np.add.at(cuts[:, at], its[:, 2].astype(int), messages.sum(axis=1))
+            left[at] += its[:, 1].sum()
+            dropped[book.options_of(at)] += messages.sum(axis=0)
     kept = sent - cuts
     spare = np.floor(np.maximum(left, 0) * (kept / np.maximum(kept.sum(axis=0), 1)))
     return Trim(cuts, spare, np.maximum(-left, 0), dropped)
 
 
 def _worst_first(
-    budgets: Budgets, planned: tuple[np.ndarray, ...], droppable: np.ndarray, campaign: int
-) -> tuple[np.ndarray, ...]:
-    """The rows, options, returns and charges of a campaign's messages that cost something.
+    book: Rulebook, planned: PlannedArms, droppable: np.ndarray
+) -> Iterator[tuple[int, np.ndarray, np.ndarray, np.ndarray]]:
+    """Yields each campaign with the entries, returns and charges of its messages that cost money.
 
     Of a mandatory campaign's the dearest come first, so that the most customers are told.
     """
-    book, (values, _, charges) = budgets.book, planned
-    its = book.campaign_of[book.priced_options] == campaign
-    at = np.nonzero(droppable[:, book.priced_options] & its & (charges > 0))
-    returns = values[at] if book.mandatory[campaign] else values[at] / charges[at]
-    order = np.argsort(returns, kind="stable")
-    return at[0][order], book.priced_options[at[1][order]], returns[order], charges[at][order]
+    costly = np.flatnonzero(droppable[planned.entries] & (planned.charges > 0))
+    for campaign, its in groups_of(planned.campaigns[costly]):
+        at = costly[its]
+        returns = planned.values[at] / (1 if book.mandatory[campaign] else planned.charges[at])
+        order = np.argsort(returns, kind="stable")
+        yield campaign, planned.entries[at[order]], returns[order], planned.charges[at[order]]
 
 
 def _steps(
     block: int, width: int, options: np.ndarray, returns: np.ndarray, charges: np.ndarray
 ) -> np.ndarray:
-    """A row for each run of messages: its best return, its charge, the block, its (options,)."""
-    if not len(options):
-        return np.zeros((0, 3 + width))
+    """A row for each run of messages: its best return, charge, block, and counts by option."""
     growing = np.geomspace(1, len(options), _STEPS).round().astype(int)
     ends = np.union1d(np.arange(min(_STEPS, len(options))) + 1, growing)
     runs = np.searchsorted(ends, np.arange(len(options)), side="right")

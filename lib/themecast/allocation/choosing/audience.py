@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -16,6 +16,7 @@ from themecast.response.model import MODE, ResponsePrediction
 from themecast.response.policy import ResponsePolicy, label_of
 from themecast.response.sample import from_map
 from themecast.response.traits import Traits
+from themecast.subjects.scores import Rows
 
 if TYPE_CHECKING:
     from themecast.allocation.rules.facts import Facts
@@ -26,11 +27,16 @@ class Audience:
     facts: Facts
     rows: np.ndarray
     """Of the facts. They may repeat."""
+    _best_slots: dict[bytes, np.ndarray] = field(default_factory=dict, init=False)
 
     @cached_property
     def policy(self) -> ResponsePolicy:
         book = self.facts.book
         return book.response or ResponsePolicy.assumed(book.conf, book.campaigns, book.as_of)
+
+    @cached_property
+    def tempered(self) -> np.ndarray:
+        return self.policy.model.tempered
 
     @property
     def everyone(self) -> int:
@@ -73,40 +79,34 @@ class Audience:
         model = self.policy.model
         return model.slots(self.encoded, slots, model.values[MODE])[:, 0]
 
-    @cached_property
-    def _best_slots(self) -> dict[bytes, np.ndarray]:
-        patterns = {row.tobytes(): row for rows in self.permitted for row in rows}
-        nothing = np.zeros(len(self.rows), np.float32)
-        return {
-            k: self.by_slot[row].max(axis=0) if row.any() else nothing
-            for k, row in patterns.items()
-        }
+    def best_slots(self, campaign: int, some: Rows = slice(None)) -> np.ndarray:
+        """(channels, some rows): the most of `by_slot` that the campaign may have."""
+        for slots in self.permitted[campaign]:
+            if (pattern := slots.tobytes()) not in self._best_slots:
+                nothing = np.zeros(len(self.rows), np.float32)
+                self._best_slots[pattern] = self.by_slot[slots].max(0) if slots.any() else nothing
+        return np.array([self._best_slots[s.tobytes()][some] for s in self.permitted[campaign]])
 
-    def best_slots(self, campaign: int) -> np.ndarray:
-        """(channels, rows): the most of `by_slot` that the campaign may have."""
-        return np.array([self._best_slots[row.tobytes()] for row in self.permitted[campaign]])
+    def scores(self, campaign: int, some: Rows) -> np.ndarray:
+        """The chances of converting within the campaign's own window."""
+        conf, name = self.facts.book.conf, self.facts.book.names[campaign]
+        span = conf.outcomes.window(name) / conf.models.window_days
+        return in_window(self.facts.scores_of(campaign, self.rows[some]), span)
 
-    @cached_property
-    def _spans(self) -> np.ndarray:
-        """(campaigns,): each one's window, over the scoring window."""
-        book = self.facts.book
-        return (
-            np.array([*map(book.conf.outcomes.window, book.names)]) / book.conf.models.window_days
-        )
-
-    def predict(self, campaign: int, some: np.ndarray | slice = slice(None)) -> ResponsePrediction:
+    def predict(self, campaign: int, some: Rows = slice(None)) -> ResponsePrediction:
         """For some of `rows`, by their positions."""
-        scores = in_window(self.facts.scores[self.rows[some], campaign], self._spans[campaign])
-        return self.policy.model.predict(self.encoded[:, some], scores)
+        encoded = self.encoded[:, some] if isinstance(some, slice) else self.encoded.take(some, 1)
+        return self.policy.model.predict(encoded, self.scores(campaign, some))
 
-    def stated_effects(self) -> np.ndarray | None:
-        """(rows, campaigns), where the settings put something in the response model's place."""
+    def stated_effects(self, campaign: int, some: Rows) -> np.ndarray | None:
+        """(some rows,), where the settings put something in the response model's place."""
         book, learner = self.facts.book, self.policy.learner
         if learner:
-            labels = [label_of(campaign) for campaign in book.campaigns]
-            return learner.effects(
-                labels,
-                in_window(self.facts.scores[self.rows], self._spans),
-                {**self.numbers, **self.texts},
-            )
-        return self.facts.scores[self.rows] if book.conf.uplift.allocate is False else None
+            label, places = label_of(book.campaigns[campaign]), np.arange(len(self.rows))[some]
+            traits = {
+                n: column.take(places) for n, column in {**self.numbers, **self.texts}.items()
+            }
+            return learner.effects([label], self.scores(campaign, some)[:, None], traits)[:, 0]
+        if book.conf.uplift.allocate is False:
+            return self.facts.scores_of(campaign, self.rows[some])
+        return None

@@ -13,6 +13,8 @@ import numpy as np
 
 from themecast import hash_random
 from themecast.allocation.choosing.audience import Audience
+from themecast.allocation.choosing.net import net_values
+from themecast.allocation.rules.pairs import groups_of
 from themecast.bandits import slates
 from themecast.bandits.policies import draw, with_floor
 from themecast.response.model import MODE, added, thompson_shares
@@ -44,37 +46,42 @@ class Deliveries:
     base: np.ndarray
     added: np.ndarray
     """For the message as it goes out."""
+    value: np.ndarray
+    reward: np.ndarray
+    """What a conversion earns, and what is paid for it."""
 
 
-def deliveries(
-    facts: Facts, rows: np.ndarray, campaigns: np.ndarray, allowed: np.ndarray
-) -> Deliveries:
-    """For the messages given by their customers' rows, ascending, and their campaigns.
+def deliveries(facts: Facts, pairs: np.ndarray, allowed: np.ndarray) -> Deliveries:
+    """For the messages given by their places in `Facts.pairs`, in order of customer.
 
     Args:
         allowed: (messages, offers, channels, send windows) Boolean, with the offers counted within
             each campaign.
     """
-    book, audience = facts.book, Audience(facts, rows)
-    names = hash_random.text_keys(campaign.all_names[0] for campaign in book.campaigns)
-    keys, mode = (
-        hash_random.bits(facts.keys[rows], names[campaigns]),
-        audience.policy.model.values[MODE],
-    )
+    book, rows, campaigns = facts.book, facts.pairs.rows[pairs], facts.pairs.campaigns[pairs]
+    audience = Audience(facts, rows)
+    keys = hash_random.bits(facts.keys[rows], book.name_keys[campaigns])
+    mode = audience.policy.model.values[MODE]
     context = {name: values[rows] for name, values in facts.context.items()}
-    context["score"] = facts.scores[rows, campaigns]
+    context["score"] = facts.scores[pairs]
 
     arm, chance = np.zeros(len(rows), int), np.zeros((2, len(rows)))
     lift, unconverted = np.zeros(len(rows), np.float32), np.zeros((2, len(rows)), np.float32)
-    for at in np.unique(campaigns):
-        campaign, its = book.campaigns[at], np.flatnonzero(campaigns == at)
+    (value, reward), stated = np.zeros((2, len(rows))), np.full(len(rows), np.nan, np.float32)
+    for at, its in groups_of(campaigns):
+        campaign = book.campaigns[at]
         theirs = {name: values[its] for name, values in context.items()}
-        spread = _spread(audience, at, its, allowed[its, : len(campaign.all_offers)], theirs)
+        spread = _spread(audience, at, its, allowed[its, : book.offer_counts[at]], theirs)
         arm[its], chance[0, its] = draw(
             spread.reshape(len(its), -1), hash_random.bits("timing", keys[its])
         )
         each, found = np.arange(len(its)), audience.predict(at, its)
-        chance[1, its] = spread.sum(axis=2)[each, arm[its] // spread.shape[2]].clip(max=1)
+        offers = arm[its] // spread.shape[2]
+        chance[1, its] = spread.sum(axis=2)[each, offers].clip(max=1)
+        value[its], rewards = facts.payments(at, rows[its])
+        reward[its] = rewards[offers, each % rewards.shape[1]]
+        if (effects := audience.stated_effects(at, its)) is not None:
+            stated[its] = effects
         lift[its] = found.lift(arms_of(campaign, book.conf), mode)[arm[its], 0, each]
         unconverted[:, its] = found.unconverted(label_of(campaign), mode)[:, 0]
     offer, channel, window = np.unravel_index(arm, allowed.shape[1:])
@@ -91,14 +98,22 @@ def deliveries(
     placed = np.flatnonzero(place != slates.NO_SLOT)
     lift[placed] += audience.by_slot[place[placed], placed]
 
-    is_scored, stated = context["score"] > 0, audience.stated_effects()
-    effects = (
-        added(unconverted, lift) if stated is None else stated[np.arange(len(rows)), campaigns]
-    )
+    is_scored = context["score"] > 0
+    effects = np.where(np.isnan(stated), added(unconverted, lift), stated) * is_scored
     base = (1 - unconverted[0]) * (is_scored & (book.conf.uplift.allocate is not False))
     offer = offer + book.first_offers[campaigns]
     return Deliveries(
-        offer, channel, window, chance[0], chance[1], place, place_chance, base, effects * is_scored
+        offer,
+        channel,
+        window,
+        chance[0],
+        chance[1],
+        place,
+        place_chance,
+        base,
+        effects,
+        value,
+        reward,
     )
 
 
@@ -125,23 +140,25 @@ def _spread(
 
 
 def _arm_shares(audience: Audience, at: int, its: np.ndarray, allowed: np.ndarray) -> np.ndarray:
-    book, values = audience.facts.book, audience.policy.model.tempered
-    campaign, offers = book.campaigns[at], book.offer_campaign == at
-    arms, windows = arms_of(campaign, book.conf), len(book.conf.send_windows)
-    costs = book.offer_costs[offers].repeat(windows).astype(np.float32)[:, None, None]
-    rewards = book.offer_rewards[offers].repeat(len(book.channels) * windows)
-    rewards = rewards.astype(np.float32)[:, None, None]
-    margins = np.float32(campaign.value or _TOKEN_VALUE) - rewards
-    slots = np.tile(audience.best_slots(at)[:, its].repeat(windows, axis=0), (offers.sum(), 1))
+    book, values = audience.facts.book, audience.tempered
+    campaign, costs = book.campaigns[at], book.costs_of(at).astype(np.float32)
+    arms, shape = arms_of(campaign, book.conf), (*costs.shape, len(book.conf.send_windows))
     shares = np.empty(allowed.shape)
     for some in _chunks(len(its), len(arms)):
         found = audience.predict(at, its[some])
-        gains = found.lift(arms, values)
-        gains += slots[:, None, some]
-        if np.ptp(costs) or np.ptp(rewards):  # or else the largest effect earns most
+        gains = found.lift(arms, values).reshape(*shape, len(values), -1)
+        gains += audience.best_slots(at, its[some])[:, None, None]
+        value, rewards = audience.facts.payments(at, audience.rows[its[some]])
+        if np.ptp(costs) or np.ptp(rewards, axis=0).any():  # or else the largest effect earns most
             unconverted = found.unconverted(label_of(campaign), values)
-            gains = added(unconverted, gains) * margins - (1 - unconverted[0]) * rewards - costs
-        shares[some] = thompson_shares(gains, allowed[some])
+            gains = net_values(
+                np.where(value > 0, value, _TOKEN_VALUE).astype(np.float32),
+                rewards.astype(np.float32)[:, None, None, None],
+                costs[:, :, None, None, None],
+                1 - unconverted[0],
+                added(unconverted, gains),
+            )
+        shares[some] = thompson_shares(gains.reshape(len(arms), len(values), -1), allowed[some])
     return shares
 
 
@@ -149,7 +166,7 @@ def _slot_shares(audience: Audience, messages: np.ndarray, free: np.ndarray) -> 
     model, slots = audience.policy.model, slates.slots_of(audience.facts.book.conf.bandits.slate)
     shares = np.empty(free.shape)
     for some in _chunks(*free.shape):
-        gains = model.slots(audience.encoded[:, messages[some]], slots, model.tempered)
+        gains = model.slots(audience.encoded[:, messages[some]], slots, audience.tempered)
         shares[some] = thompson_shares(gains, free[some])
     return shares
 

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from themecast import hash_random
 from themecast.allocation.choosing.audience import Audience
@@ -20,28 +19,28 @@ _OF_MESSAGE = ("message_id", "offer", "channel", "send_window", "placement", "po
 
 
 def evidence(
-    facts: Facts, messages: pa.Table, rows: np.ndarray, controls: np.ndarray, of_all: np.ndarray
+    facts: Facts, messages: pa.Table, pairs: np.ndarray, controls: np.ndarray, of_all: np.ndarray
 ) -> pa.Table:
     """A sample of the messages, and of those that a holdout kept back.
 
     Args:
-        rows: Each message's customer.
-        controls: (customers, campaigns) Boolean: what only a holdout stopped.
+        pairs: Each message's place in `Facts.pairs`.
+        controls: (pairs,) Boolean: what only a holdout stopped.
         of_all: (campaigns,): the day's messages in all blocks.
     """
-    book, everyone = facts.book, Audience(facts, rows).everyone
-    names = hash_random.text_keys(campaign.all_names[0] for campaign in book.campaigns)
+    book, names, everyone = facts.book, facts.book.name_keys, Audience(facts, pairs[:0]).everyone
     # A held-out customer is a trial once in each window, so that no purchase is counted twice.
     periods = np.array([_period(c, book.conf.outcomes.window(c.name)) for c in book.campaigns])
-    held, of_held = np.nonzero(controls)
+    controls = np.flatnonzero(controls)
+    held, of_held = facts.pairs.rows[controls], facts.pairs.campaigns[controls]
     phase = hash_random.bits("phase", names[of_held], facts.table["identity"].to_numpy()[held]) >> 1
     is_due = (phase.astype(int) - book.as_of.toordinal()) % periods[of_held] == 0
     shares = 1 - (1 - book.conf.holdout) * (1 - book.each("holdout"))
-    sizes = np.append(of_all, everyone * shares * book.running / periods)
+    sizes = np.append(of_all, everyone * shares * facts.pairs.sizes / len(facts) / periods)
 
-    of_sent = pc.index_in(messages["campaign"], pa.array(book.names)).to_numpy()
-    stratum = np.append(of_sent, of_held[is_due] + len(names))
-    rows, campaigns = np.append(rows, held[is_due]), stratum % len(names)
+    stratum = np.append(facts.pairs.campaigns[pairs], of_held[is_due] + len(names))
+    pairs = np.append(pairs, controls[is_due])
+    rows, campaigns = facts.pairs.rows[pairs], stratum % len(names)
     draws = draws_of(
         hash_random.uniform("sample", names[campaigns], facts.keys[rows]), stratum, sizes
     )
@@ -49,7 +48,7 @@ def evidence(
     rows, campaigns = rows[kept], campaigns[kept]
 
     audience, message = Audience(facts, rows), pa.array(kept, mask=kept >= len(messages))
-    numbers = {**audience.numbers, "score": pa.array(facts.scores[rows, campaigns])}
+    numbers = {**audience.numbers, "score": pa.array(facts.scores[pairs[kept]])}
     return pa.table(
         {name: messages[name].take(message) for name in _OF_MESSAGE}
         | {

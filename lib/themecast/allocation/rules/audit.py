@@ -17,9 +17,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from themecast.allocation.rules.facts import scorer_of
 from themecast.allocation.rules.rulebook import Rulebook
-from themecast.config.campaigns import Campaign
 from themecast.config.contact import Caps, Channel, Hours
+from themecast.config.spend_shares import PaymentTerms, SpendShare
+from themecast.config.subjects import Subject
 from themecast.ingest.text import key
 
 Check = Iterator[tuple[str, np.ndarray | pd.Series]]
@@ -36,10 +38,12 @@ def check_customers(
             "channel": _codes(messages["channel"]),
         }
     )
+    positions = {_code(name): at for at, name in enumerate(book.names)}
+    sent["position"] = sent.campaign.map(positions)
     past = _unnest(facts["history"], book).query("days != 0")
     checks = [
         _campaign_rules(sent, decisions, facts, book),
-        _money(sent, messages, decisions, book),
+        _money(sent, messages, decisions, facts, book),
         _times(sent, messages, facts, book),
         _caps(sent, past, book),
         _pairs(sent, past, book),
@@ -47,7 +51,7 @@ def check_customers(
     breaches: Counter[str] = Counter()
     for check in checks:
         for rule, broken in check:
-            breaches[rule] += int(broken.sum())
+            breaches[rule] += int(np.sum(broken))
     return +breaches
 
 
@@ -87,7 +91,6 @@ def _campaign_rules(
     sent: pd.DataFrame, decisions: pa.Table, facts: pa.Table, book: Rulebook
 ) -> Check:
     for rule, lists in {
-        "eligibility": facts["fails"],
         "suppression": facts["suppressed"],
         "converted": facts["converted"],
         "campaign holdout": decisions["campaign_holdouts"],
@@ -100,23 +103,34 @@ def _campaign_rules(
 
     bit = sent.channel.map({_code(name): 1 << at for at, name in enumerate(book.conf.channels)})
     yield "consent", (facts["consent"].to_numpy()[sent.row] & bit.to_numpy(int)) == 0
-    scores = pc.list_flatten(facts["probabilities"]).to_numpy().reshape(len(facts), -1)
-    held_out = decisions["holdout"].to_numpy()
-    campaigns, subjects = {_code(c.name): c for c in book.campaigns}, book.subjects
-    rows, channels = sent.row.to_numpy(), sent.channel.to_numpy()
-    for name, its in sent.groupby("campaign").indices.items():
-        campaign = campaigns[name]
+    held_out, scorer = decisions["holdout"].to_numpy(), scorer_of(facts, book)
+    rows, channels, lists = (
+        sent.row.to_numpy(int),
+        sent.channel.to_numpy(),
+        facts["meets"].combine_chunks(),
+    )
+    met = (pc.list_parent_indices(lists).to_numpy() << 16) + pc.list_flatten(lists).to_numpy()
+    is_met = np.isin((rows << 16) + sent.position.to_numpy(int), met)
+    for at, its in sent.groupby("position").indices.items():
+        campaign = book.campaigns[at]
+        if campaign.is_targeted:
+            yield "eligibility", ~is_met[its]
         yield "dates", np.array(not campaign.runs_on(book.as_of))
-        yield "channels", np.array(len(set(channels[its]) - set(map(_code, campaign.channels))))
+        yield (
+            "channels",
+            np.array(len(set(pd.unique(channels[its])) - set(map(_code, campaign.channels)))),
+        )
         if campaign.subject:
-            score = scores[rows[its], subjects.index(campaign.subject)]
+            score = scorer(campaign.subject, rows[its])
             yield "product held", np.isnan(score)
             yield "minimum score", score < np.float32(campaign.min_score)
         if not campaign.mandatory:
             yield "holdout", held_out[rows[its]]
 
 
-def _money(sent: pd.DataFrame, messages: pa.Table, decisions: pa.Table, book: Rulebook) -> Check:
+def _money(
+    sent: pd.DataFrame, messages: pa.Table, decisions: pa.Table, facts: pa.Table, book: Rulebook
+) -> Check:
     """Each message is priced as the settings say, and its campaign could have paid for itself.
 
     The offer and the channel are explored, so the drawn ones need not pay. Nor need a trial.
@@ -127,29 +141,45 @@ def _money(sent: pd.DataFrame, messages: pa.Table, decisions: pa.Table, book: Ru
     )
     base, added = (messages[name].to_numpy().astype(float) for name in ("base_chance", "uplift"))
     yield "reward", np.abs(reward - np.clip(base + added, 0, 1) * payable) > 1e-6 * (1 + payable)
-    best = pc.list_flatten(decisions["uplifts"]).to_numpy().reshape(len(decisions), -1)
+    best, scorer = _best_uplifts(sent, decisions), scorer_of(facts, book)
     on_trial = messages["on_trial"].to_numpy()
     channel_costs = {
         _code(name): float(channel.cost) for name, channel in book.conf.channels.items()
     }
     own_cost = cost - sent.channel.map(channel_costs).to_numpy(float)
     rows, names = sent.row.to_numpy(), _codes(messages["offer"])
-    positions = {_code(name): at for at, name in enumerate(book.names)}
-    for name, its in sent.groupby("campaign").indices.items():
-        campaign = book.campaigns[at := positions[name]]
+    for at, its in sent.groupby("position").indices.items():
+        campaign = book.campaigns[at]
+        payments = campaign.value, *(offer.reward for offer in campaign.all_offers)
+        is_share = any(isinstance(payment, SpendShare) for payment in payments)
+        spends = scorer.mean_spend(campaign.subject, rows[its]) if is_share else 0
+        value = PaymentTerms.of(campaign.value).expected(spends)
         known, most = np.zeros(len(its), bool), np.full(len(its), -np.inf)
         for offer in campaign.all_offers:
-            price, payout = float(offer.cost), float(offer.reward)
-            is_priced = np.isclose(own_cost[its], price, 1e-9, 1e-7) & np.isclose(
-                payable[its], payout, 1e-9, 1e-7
+            price, payout = float(offer.cost), PaymentTerms.of(offer.reward).expected(spends)
+            is_priced = np.abs(own_cost[its] - price) <= 1e-7 + 1e-9 * price
+            is_priced &= (
+                np.abs(payable[its] - payout) <= 6e-7 + 1e-6 * is_share * payout + 1e-9 * payout
             )
             known |= (names[its] == _code(offer.name)) & is_priced
-            earned = best[rows[its], at] * (float(campaign.value or 0) - payout)
+            earned = best[its] * (value - payout)
             most = np.maximum(most, earned + 1e-6 * np.abs(earned) - base[its] * payout - price)
         yield "price", ~known
         if not campaign.mandatory:
             cheapest = min(channel_costs[_code(name)] for name in campaign.channels)
-            yield "cost", (most < cheapest) & ~on_trial[its]
+            yield "cost", (most < cheapest - 1e-6 * is_share) & ~on_trial[its]
+
+
+def _best_uplifts(sent: pd.DataFrame, decisions: pa.Table) -> np.ndarray:
+    """What `decisions` holds for each message's customer and campaign."""
+    rows, positions = sent.row.to_numpy(int), sent.position.to_numpy(int)
+    if not decisions["uplifts"].null_count:
+        uplifts = pc.list_flatten(decisions["uplifts"]).to_numpy()
+        return uplifts.reshape(len(decisions), -1)[rows, positions]
+    maps = decisions["open_campaigns"].combine_chunks()
+    owners = np.arange(len(maps)).repeat(np.diff(maps.offsets.to_numpy()))
+    at = np.searchsorted((owners << 16) + maps.keys.to_numpy(), (rows << 16) + positions)
+    return maps.items.field("uplift").to_numpy()[at]
 
 
 def _times(sent: pd.DataFrame, messages: pa.Table, facts: pa.Table, book: Rulebook) -> Check:
@@ -173,9 +203,9 @@ def _times(sent: pd.DataFrame, messages: pa.Table, facts: pa.Table, book: Rulebo
         yield "quiet hours", during(conf.quiet_hours)
     for name, window in conf.send_windows.items():
         yield "send window", pc.equal(messages["send_window"], name).to_numpy() & ~during(window)
-    for campaign in (campaign for campaign in book.campaigns if campaign.weekdays):
-        its = local[(sent.campaign == _code(campaign.name)).to_numpy()]
-        yield "weekdays", ~its.day_name().isin(campaign.weekdays)
+    if any(campaign.weekdays for campaign in book.campaigns):
+        allowed = np.array([[c.allows_weekday(day) for day in range(7)] for c in book.campaigns])
+        yield "weekdays", ~allowed[sent.position.to_numpy(int), local.dayofweek]
 
 
 def _caps(sent: pd.DataFrame, past: pd.DataFrame, book: Rulebook) -> Check:
@@ -196,30 +226,35 @@ def _caps(sent: pd.DataFrame, past: pd.DataFrame, book: Rulebook) -> Check:
 
 
 def _pairs(sent: pd.DataFrame, past: pd.DataFrame, book: Rulebook) -> Check:
-    """Each message beside each other message of its customer, today's or not."""
+    """Each message beside the other messages of its customer, today's or not."""
+    spacing, labels = [], []
+    for campaign in book.campaigns:
+        name, usual = _code(campaign.name), book.conf.caps.cooldown_days
+        cooldown = usual if campaign.cooldown_days is None else campaign.cooldown_days
+        spacing.append(("cool-down", name, name, cooldown))
+        apart = [("not_within", *rule) for rule in campaign.not_within.items()]
+        for rule, other, days in apart + [
+            ("never_with", other, 0) for other in campaign.never_with
+        ]:
+            spacing += [(rule, name, _code(other), days), (rule, _code(other), name, days)]
+        labels += [("one per theme", name, topic) for topic in Subject.of(vars(campaign)).topics]
+        labels += [
+            ("one per group", name, group) for group in {*map(str.casefold, campaign.groups)}
+        ]
+
     today = sent[["row", "campaign"]].assign(days=0).reset_index()
     others = pd.concat([today, past[["row", "campaign", "days"]].assign(index=-1)])
-    pairs = today.drop(columns="days").merge(others, on="row").query("index_x != index_y")
-    nearest = pairs.days.abs().groupby([pairs.campaign_x, pairs.campaign_y]).min()
-    campaigns = {_code(campaign.name): campaign for campaign in book.campaigns}
-    for (one, other), days in nearest.items():
-        if other in campaigns and (rule := _bar(campaigns[one], campaigns[other], days, book)):
-            yield rule, np.array(1)
+    rules = pd.DataFrame(spacing, columns=["rule", "campaign", "other", "apart"])
+    ruled = today.drop(columns="days").merge(rules.drop(columns="rule").reset_index(names="number"))
+    pairs = ruled.merge(others.rename(columns={"campaign": "other"}), on=["row", "other"])
+    is_close = (pairs.index_x != pairs.index_y) & (pairs.days.abs() <= pairs.apart)
+    yield from rules.rule[pairs.number[is_close]].value_counts().items()
 
-
-def _bar(one: Campaign, other: Campaign, days: int, book: Rulebook) -> str | None:
-    if one is other:
-        cooldown = book.conf.caps.cooldown_days if one.cooldown_days is None else one.cooldown_days
-        return "cool-down" if days <= cooldown else None
-    if days <= max(one.not_within.get(other.name, -1), other.not_within.get(one.name, -1)):
-        return "not_within"
-    if days:
-        return None
-    if one.subject and one.subject == other.subject:
-        return "one per theme"
-    if set(map(str.casefold, one.groups)) & set(map(str.casefold, other.groups)):
-        return "one per group"
-    return "never_with" if other.name in one.never_with else None
+    named = pd.DataFrame(labels, columns=["rule", "campaign", "label"]).astype({"campaign": int})
+    named = named[named.duplicated(["rule", "label"], keep=False)]
+    for rule, its in named.groupby("rule"):
+        numbered = its[["campaign"]].assign(label=its.label.factorize()[0])
+        yield rule, today.merge(numbered).duplicated(["row", "label"])
 
 
 def _unnest(lists: pa.ChunkedArray, book: Rulebook) -> pd.DataFrame:

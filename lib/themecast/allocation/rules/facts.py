@@ -1,4 +1,4 @@
-"""What is known about some customers on the day, as arrays by campaign and channel."""
+"""What is known about some customers on the day, and which campaigns are open to each."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -9,10 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from themecast import hash_random
-from themecast.allocation.choosing import Chances, chances
+from themecast.allocation.rules.pairs import Pairs
 from themecast.allocation.rules.rulebook import Rulebook
 from themecast.allocation.rules.slots import LocalDays, bits_of
 from themecast.ingest.text import flags, key
+from themecast.subjects.scores import MERCHANT_SCORES, Rows, ScoredCustomers, SubjectScores
 
 _SENT = pa.struct([("campaign", pa.string()), ("channel", pa.string()), ("days", pa.int32())])
 
@@ -20,10 +21,15 @@ FACTS = pa.schema(
     [
         ("customer_id", pa.string()),
         ("identity", pa.int64()),  # a hash of the id
-        ("probabilities", pa.list_(pa.float32())),  # by Rulebook.subjects; NaN for a product held
+        ("probabilities", pa.list_(pa.float32())),  # see Rulebook.scoring; NaN for a product held
+        ("merchant_scores", MERCHANT_SCORES),
+        ("expected_spends", pa.list_(pa.float32())),  # like `probabilities`
         ("model_version", pa.string()),
         ("is_fallback", pa.bool_()),
-        ("fails", pa.list_(pa.string())),  # the campaigns whose eligibility condition is not met
+        (
+            "meets",
+            pa.list_(pa.int16()),
+        ),  # positions of the targeted campaigns whose audience it is in
         ("consent", pa.int64()),  # a bit for each of Rulebook.channels
         ("quiet", pa.int64()),  # a bit for each half hour of the customer's own quiet hours
         ("timezone", pa.string()),  # the customer's own; null for that of the settings
@@ -55,56 +61,89 @@ class Facts:
 
     def __init__(self, table: pa.Table, book: Rulebook) -> None:
         keys = hash_random.bits(book.key, table["identity"].to_numpy())
-        order = np.argsort(keys)
-        self.book, self.keys = book, keys[order]
-        self.table = table.take(order).combine_chunks()
+        if (keys[1:] < keys[:-1]).any():
+            order = np.argsort(keys)
+            keys, table = keys[order], table.take(order)
+        self.book, self.keys, self.table = book, keys, table.combine_chunks()
 
     def __len__(self) -> int:
         return len(self.keys)
 
     @cached_property
-    def scores(self) -> np.ndarray:
-        """(customers, campaigns); 0 for a campaign without a subject, and for a product held."""
-        return np.where(self.may_hold, np.float32(0), self._raw_scores)
+    def pairs(self) -> Pairs:
+        """Each running campaign with each customer of its audience."""
+        book, lists = self.book, self.table["meets"].combine_chunks()
+        rows, campaigns = (
+            pc.list_parent_indices(lists).to_numpy(),
+            pc.list_flatten(lists).to_numpy(),
+        )
+        counts = (book.running & book.targeted)[campaigns]
+        return Pairs.of(len(self), book.running & ~book.targeted, rows[counts], campaigns[counts])
 
     @cached_property
+    def scorer(self) -> ScoredCustomers:
+        return scorer_of(self.table, self.book)
+
+    def scores_of(self, campaign: int, rows: Rows = slice(None)) -> np.ndarray:
+        """(rows,): 0 for a campaign without a subject, and for a product held."""
+        return np.fmax(self.scorer(self.book.campaigns[campaign].subject, rows), 0)
+
+    @cached_property
+    def scores(self) -> np.ndarray:
+        """(pairs,): as `scores_of`."""
+        return np.fmax(self._raw_scores, 0)
+
+    @property
     def may_hold(self) -> np.ndarray:
-        """(customers, campaigns) Boolean: they hold its product, or their holdings are unknown."""
+        """(pairs,) Boolean: they hold its product, or their holdings are unknown."""
         return np.isnan(self._raw_scores)
 
     @cached_property
     def _raw_scores(self) -> np.ndarray:
-        subjects = self.book.subjects
-        flat = pc.list_flatten(self.table["probabilities"]).to_numpy()
-        by_subject = np.pad(flat.reshape(len(self), len(subjects)), [(0, 0), (0, 1)])
-        return by_subject.take(
-            [subjects.index(c.subject) if c.subject else -1 for c in self.book.campaigns], axis=1
-        )
+        scores = np.zeros(len(self.pairs), np.float32)
+        for at, its, rows in self.pairs.by_campaign():
+            scores[its] = self.scorer(self.book.campaigns[at].subject, rows)
+        return scores
+
+    def payments(self, campaign: int, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+        """What a conversion earns, (rows,); and each offer's reward for it, (offers, rows).
+
+        Where no amount is a share of spend, one column serves for all rows.
+        """
+        terms = self.book.terms[campaign]
+        if any(payment.share for payment in terms):
+            spends = self.scorer.mean_spend(self.book.campaigns[campaign].subject, rows)
+            amounts = np.array([payment.expected(spends) for payment in terms]).round(6)
+        else:
+            amounts = np.array([[payment.fixed] for payment in terms])
+        return amounts[0], amounts[1:]
 
     @cached_property
     def days(self) -> LocalDays:
         return LocalDays.of(self.table, self.book.conf, self.book.as_of)
 
     @cached_property
-    def chances(self) -> Chances:
-        """What the response model expects with and without a message."""
-        return chances(self, self.days.windows)
-
-    @cached_property
     def consent(self) -> np.ndarray:
-        """(customers, channels) Boolean."""
-        return bits_of(self.table["consent"].to_numpy(), len(self.book.channels))
+        """(channels, customers) Boolean."""
+        return bits_of(self.table["consent"].to_numpy(), len(self.book.channels)).T.copy()
 
     @cached_property
     def holdout(self) -> np.ndarray:
         """(customers,) Boolean."""
-        return self._held_out("", self.book.conf.holdout)
+        return self._held_out("", self.book.conf.holdout, slice(None))
+
+    def held_out_of(self, campaign: int, rows: Rows = slice(None)) -> np.ndarray:
+        """(rows,) Boolean: whether each is in the campaign's own holdout."""
+        settings = self.book.campaigns[campaign]
+        return self._held_out(settings.all_names[0], settings.holdout, rows)
 
     @cached_property
     def campaign_holdouts(self) -> np.ndarray:
-        """(customers, campaigns) Boolean."""
-        campaigns = self.book.campaigns
-        return np.column_stack([self._held_out(c.all_names[0], c.holdout) for c in campaigns])
+        """(pairs,) Boolean."""
+        held = np.zeros(len(self.pairs), bool)
+        for at, its, rows in self.pairs.by_campaign(self.book.each("holdout") > 0):
+            held[its] = self.held_out_of(at, rows)
+        return held
 
     @cached_property
     def history(self) -> ContactHistory:
@@ -127,7 +166,7 @@ class Facts:
     def context(self) -> dict[str, np.ndarray]:
         """What the bandits know of each customer, as (customers,) float32. NaN is missing."""
         columns = {
-            "mean_score": self.scores.mean(axis=1),
+            "mean_score": self.scorer.mean(),
             "messages_last_week": self.messages_last_week,
         }
         for at, name in enumerate(self.book.conf.bandits.context):
@@ -135,21 +174,24 @@ class Facts:
         return {name: values.astype(np.float32) for name, values in columns.items()}
 
     def listed(self, column: str) -> np.ndarray:
-        """(customers, campaigns) Boolean, from a column of campaign names."""
+        """(pairs,) Boolean, from a column of campaign names."""
         lists = self.table[column].combine_chunks()
         rows, names = pc.list_parent_indices(lists).to_numpy(), pc.list_flatten(lists)
-        marked = np.zeros((len(self), len(self.book.campaigns) + 1), bool)
-        marked[rows, _positions(names, self.book.positions)] = True
-        marked[rows[flags(pc.equal(names, ""))]] = True
-        return marked[:, :-1]
+        marked = self.pairs.marked(rows, _positions(names, self.book.positions))
+        for_all = np.bincount(rows[flags(pc.equal(names, ""))], None, len(self)) > 0
+        return marked | self.pairs.of_customers(for_all)
 
-    def _held_out(self, campaign: str, share: float) -> np.ndarray:
+    def _held_out(self, campaign: str, share: float, rows: Rows) -> np.ndarray:
         """The same customers on every day; a larger share keeps those of a smaller one."""
+        identities = self.table["identity"].to_numpy()[rows]
         if not share:
-            return np.zeros(len(self), bool)
-        return (
-            hash_random.uniform("holdout", key(campaign), self.table["identity"].to_numpy()) < share
-        )
+            return np.zeros(len(identities), bool)
+        return hash_random.uniform("holdout", key(campaign), identities) < share
+
+
+def scorer_of(table: pa.Table, book: Rulebook) -> ScoredCustomers:
+    """For rows of `FACTS`."""
+    return (book.scoring or SubjectScores.plain(book.subjects)).of(table)
 
 
 def _positions(texts: pa.Array, known: Mapping[str, int]) -> np.ndarray:

@@ -7,40 +7,36 @@ many stay open as there is room for, so whatever the solver picks is legal besid
 import numpy as np
 
 from themecast.allocation.rules.facts import Facts
+from themecast.allocation.solver.counts import ranks_within
+from themecast.allocation.solver.problem import Block
 
 
-def beside_replaced(
-    facts: Facts, values: np.ndarray, cap: np.ndarray, channel_caps: np.ndarray
-) -> np.ndarray:
-    """The (customers, options) values, with -inf for the options that the old messages close."""
+def beside_replaced(facts: Facts, block: Block, pairs: np.ndarray) -> Block:
+    """The block, less the entries that the old messages close. `pairs` is each entry's pair."""
     book, old = facts.book, facts.history.where(facts.history.days == 0)
+    campaigns = book.campaign_of[block.options]
 
-    def had(messages: np.ndarray) -> np.ndarray:
-        known, marked = (
-            old.where(messages & (old.campaigns >= 0)),
-            np.zeros(facts.scores.shape, bool),
-        )
-        marked[known.customers, known.campaigns] = True
-        return marked
+    def had(messages: np.ndarray | slice) -> np.ndarray:
+        return facts.pairs.marked(old.customers[messages], old.campaigns[messages])[pairs]
 
-    every = np.ones(len(old.days), bool)
-    again = had(every)[:, book.campaign_of]
-    apart = book.clashes | (book.spacing >= 0) | np.eye(len(book.campaigns), dtype=bool)
-    barred = had(every) @ apart | np.isin(book.names, [*(book.replacing or ())])
-    new = np.where(barred[:, book.campaign_of], -np.inf, values)
-    for column, channel in enumerate(book.capped_channels):
-        route, on_it = book.routes[:, channel], old.channels == channel
-        again &= ~route | had(on_it)[:, book.campaign_of]
-        used = np.bincount(old.customers[on_it], None, len(facts))
-        fits = _best(np.where(route, new, -np.inf), channel_caps[:, column], used)
+    known = old.where(old.campaigns >= 0)
+    others = block.entries_of(known.customers)
+    apart = book.excludes[known.campaigns.repeat(block.sizes[known.customers]), campaigns[others]]
+    new = np.where(np.isin(book.names, [*(book.replacing or ())])[campaigns], -np.inf, block.values)
+    new[others[apart]] = -np.inf
+    again = had(slice(None))
+    for channel, caps in zip(book.capped_channels, block.channel_caps.T, strict=True):
+        route, on_it = book.routes[block.options, channel], old.channels == channel
+        again &= ~route | had(on_it)
+        fits = _best(block.rows, np.where(route, new, -np.inf), caps, old.customers[on_it])
         new = np.where(fits | ~route, new, -np.inf)
-    by_campaign = np.column_stack([new[:, options].max(axis=1) for options in book.members])
-    fits = _best(by_campaign, cap, np.bincount(old.customers, None, len(facts)))
-    new = np.where(fits[:, book.campaign_of], new, -np.inf)
-    return np.where(again, values, new).astype(values.dtype)
+    by_pair = np.full(len(facts.pairs), -np.inf)
+    np.maximum.at(by_pair, pairs, new)
+    fits = _best(facts.pairs.rows, by_pair, block.cap, old.customers)
+    return block.only(again | (fits[pairs] & (new > -np.inf)))
 
 
-def _best(values: np.ndarray, cap: np.ndarray, used: np.ndarray) -> np.ndarray:
+def _best(rows: np.ndarray, values: np.ndarray, cap: np.ndarray, sent_to: np.ndarray) -> np.ndarray:
     """Each row's highest values, as many as the cap has room for; all where none of it is used."""
-    ranks = np.argsort(np.argsort(-values, axis=1, kind="stable"), axis=1)
-    return (ranks < (cap - used)[:, None]) | (used == 0)[:, None]
+    used = np.bincount(sent_to, None, len(cap))
+    return (ranks_within(rows, values) < (cap - used)[rows]) | (used == 0)[rows]

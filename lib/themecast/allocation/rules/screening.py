@@ -1,15 +1,19 @@
 """Applies the rules that concern one customer alone, and says which one closed each campaign."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from themecast.allocation.choosing import Chances, chances
 from themecast.allocation.rules.facts import ContactHistory, Facts
+from themecast.allocation.rules.pairs import groups_of, in_order_of
 from themecast.allocation.rules.reasons import Reason
 from themecast.allocation.rules.replaced import beside_replaced
-from themecast.allocation.rules.values import BestArms, budgeted_arms
-from themecast.allocation.solver.problem import UNLIMITED, Block, count_in
+from themecast.allocation.rules.rulebook import MICROS
+from themecast.allocation.rules.values import ArmValues, expected_rewards
+from themecast.allocation.solver.problem import Block, ids_of, ranges
+from themecast.allocation.solver.rules import UNLIMITED
 from themecast.config.contact import Caps, Channel
 
 _WEEK = 7
@@ -17,53 +21,78 @@ _WEEK = 7
 
 @dataclass(frozen=True)
 class Screening:
+    """All that `record` needs beside the facts. Its pairs are those of `Facts.pairs`."""
+
     block: Block
     """The options that are left for the solver."""
-    reasons: np.ndarray
-    """(customers, campaigns) codes; 0 where the campaign is still open."""
-    best: BestArms
-    """By campaign: the best message that the customer could get."""
+    pairs: np.ndarray
+    """(entries,): each one's pair."""
     on_trial: np.ndarray
-    """(customers, options) Boolean: open although it is not expected to pay."""
+    """(entries,) Boolean: open although it is not expected to pay."""
+    reasons: np.ndarray
+    """(pairs,) codes; 0 where the campaign is still open."""
+    best: ArmValues
+    """(pairs,): the best message that the customer could get."""
+    chances: Chances
+
+
+@dataclass(frozen=True)
+class _Routes:
+    """A row for each pair and each option of its campaign, by option."""
+
+    pairs: np.ndarray
+    options: np.ndarray
+    is_usable: np.ndarray
+    """Whether the customer consents to one of its channels, and has room there."""
+    best: ArmValues
 
 
 def screen(facts: Facts, number: int) -> Screening:
     """Turn a block's facts into the solver's block of that number."""
-    book = facts.book
+    book, pairs = facts.book, facts.pairs
     history = facts.history.where(facts.history.days != 0)
     cap = _room(book.conf.caps, history, len(facts))
     channel_caps = np.zeros((len(facts), len(book.capped_channels)), np.int32)
-    usable = facts.consent & (cap > 0)[:, None]
+    usable = facts.consent & (cap > 0)
     for column, at in enumerate(book.capped_channels):
         limits = book.conf.channels[book.channels[at]]
         room = _room(limits, history.where(history.channels == at), len(facts))
         channel_caps[:, column] = np.minimum(room, cap)
-        usable[:, at] &= room > 0
-    routed = count_in(usable, book.routes) > 0
+        usable[at] &= room > 0
 
-    arms = BestArms.of(facts)
-    best, worths = arms.by_campaign(book, routed), arms.worths
-    bars = _bars(facts, history, routed, best.worths)
-    reasons = first_reasons(np.zeros(facts.scores.shape, np.int8), bars)
-    mandatory = book.mandatory[book.campaign_of]
-    is_open = routed & (reasons == 0).take(book.campaign_of, axis=1) & (mandatory | (worths > 0))
+    expected = chances(facts)
+    routes, best, priced = _routes(facts, expected, usable)
+    reasons = first_reasons(np.zeros(len(pairs), np.int8), _bars(facts, history, best.worths))
+    mandatory = book.mandatory[book.campaign_of].take(routes.options)
+    worths = routes.best.worths
+    is_open = routes.is_usable & (reasons == 0).take(routes.pairs) & (mandatory | (worths > 0))
     if mandatory.any():
         # They are placed first and on their own; score picks among the customers.
-        urgency = np.arange(len(book.campaigns), 0, -1) + facts.scores / 2
-        worths = np.where(mandatory, urgency.astype(np.float32)[:, book.campaign_of], worths)
+        urgency = len(book.campaigns) - pairs.campaigns + facts.scores / 2
+        worths = np.where(mandatory, urgency.astype(np.float32)[routes.pairs], worths)
         # They leave limited channels to the others where they can.
-        has_free = count_in(is_open & book.unlimited, book.members) > 0
-        is_open &= book.unlimited | ~(has_free & book.mandatory).take(book.campaign_of, axis=1)
-    values = np.where(is_open, worths, np.float32(-np.inf))
+        is_free = book.unlimited[routes.options]
+        is_open &= is_free | ~(mandatory & pairs.at(routes.pairs[is_open & is_free])[routes.pairs])
+
+    at = np.flatnonzero(is_open)
+    rows = pairs.rows.take(routes.pairs.take(at))
+    at, sizes = at.take(in_order_of(rows)), np.bincount(rows, None, len(facts))
+    options, its_pairs, ids = (
+        routes.options.take(at),
+        routes.pairs.take(at),
+        ids_of(number, len(facts)),
+    )
+    block = Block(ids, facts.keys, cap, channel_caps, sizes, options, worths.take(at))
+    if book.priced.any():
+        block = replace(block, arms=_priced_arms(facts, expected, priced, options, its_pairs))
     if book.replacing is not None:
-        values = beside_replaced(facts, values, cap, channel_caps)
-        closed = count_in(values > -np.inf, book.members) == 0
-        reasons = first_reasons(reasons, iter([(Reason.REPLACED, closed)]))
-    block = Block.numbered(number, facts.keys, values, cap, channel_caps, budgeted_arms(facts))
-    return Screening(block, reasons, best, (arms.values <= 0) & (arms.worths > 0) & ~mandatory)
+        block = beside_replaced(facts, block, its_pairs)
+        reasons = first_reasons(reasons, [(Reason.REPLACED, ~pairs.at(its_pairs[block.open]))])
+    on_trial = ((routes.best.values <= 0) & ~mandatory).take(at)
+    return Screening(block, its_pairs, on_trial, reasons, best, replace(expected, on_trial={}))
 
 
-def first_reasons(reasons: np.ndarray, bars: Iterator[tuple[Reason, np.ndarray]]) -> np.ndarray:
+def first_reasons(reasons: np.ndarray, bars: Iterable[tuple[Reason, np.ndarray]]) -> np.ndarray:
     """Where there is no reason yet, the first bar that applies."""
     for reason, barred in bars:
         if barred.any():
@@ -71,25 +100,94 @@ def first_reasons(reasons: np.ndarray, bars: Iterator[tuple[Reason, np.ndarray]]
     return reasons
 
 
-def _bars(
-    facts: Facts, history: ContactHistory, routed: np.ndarray, worths: np.ndarray
-) -> Iterator[tuple[Reason, np.ndarray]]:
-    """Each rule with whom it stops, in a shape that broadcasts to (customers, campaigns)."""
+def _routes(
+    facts: Facts, expected: Chances, usable: np.ndarray
+) -> tuple[_Routes, ArmValues, dict[int, np.ndarray]]:
+    """Each option's best arm; each pair's best usable one; and the priced campaigns' arms' worths.
+
+    Args:
+        usable: (channels, customers) Boolean.
+    """
+    book, by_option, by_pair, priced = facts.book, [], [], {}
+    for at, its, rows in facts.pairs.by_campaign():
+        arms, size = ArmValues.of(facts, expected, at, its, rows), facts.pairs.sizes[at]
+        consent, has_room, first = facts.consent[:, rows], usable[:, rows], len(by_option)
+        for option in book.options_of(at):
+            channels, offers = np.flatnonzero(book.routes[option]), range(len(arms.worths))
+            candidates = ((arms.arm(o, c), consent[c]) for o in offers for c in channels)
+            by_option.append((ArmValues.best_of(candidates, size), has_room[channels].any(axis=0)))
+        by_pair.append(ArmValues.best_of(by_option[first:], size))
+        if book.priced[at]:
+            priced[at] = np.where(consent, arms.worths, np.float32(-np.inf))
+    sizes = facts.pairs.sizes[book.campaign_of]
+    routes = _Routes(
+        pairs=ranges(facts.pairs.starts[book.campaign_of], sizes),
+        options=np.arange(len(sizes)).repeat(sizes),
+        is_usable=np.concatenate([np.zeros(0, bool), *(flags for _, flags in by_option)]),
+        best=ArmValues.join(best for best, _ in by_option),
+    )
+    return routes, ArmValues.join(by_pair), priced
+
+
+def _priced_arms(
+    facts: Facts,
+    expected: Chances,
+    worths: dict[int, np.ndarray],
+    options: np.ndarray,
+    pairs: np.ndarray,
+) -> np.ndarray:
+    """(2, offers × channels, entries under a priced budget): worths, and spends in millionths.
+
+    The worth is -inf for an arm that is not open.
+    """
     book = facts.book
-    optional = ~book.mandatory
-    yield Reason.NOT_RUNNING, ~(book.running & book.weekdays)[facts.days.weekdays]
-    yield Reason.ELIGIBILITY, facts.listed("fails")
+    is_priced = book.priced[book.campaign_of[options]]
+    options, pairs = options[is_priced], pairs[is_priced]
+    arms = np.zeros((2, book.most_offers, len(book.channels), len(pairs)))
+    arms[0] = -np.inf
+    for at, entries in groups_of(book.campaign_of[options]):
+        its = pairs[entries]
+        within, (_, rewards) = (
+            its - facts.pairs.starts[at],
+            facts.payments(at, facts.pairs.rows[its]),
+        )
+        paid = expected_rewards(
+            rewards[:, None], expected.base[its], expected.added[at][..., within]
+        )
+        spends = np.rint(book.costs_of(at) * MICROS)[:, :, None] + paid
+        is_routed = book.routes[options[entries]].T
+        arms[:, : len(spends), :, entries] = [
+            np.where(is_routed, worths[at][..., within], -np.inf),
+            spends,
+        ]
+    return arms.reshape(2, book.most_offers * len(book.channels), len(pairs))
+
+
+def _bars(
+    facts: Facts, history: ContactHistory, worths: np.ndarray
+) -> Iterator[tuple[Reason, np.ndarray]]:
+    """Each rule, with the (pairs,) that it stops. Those outside an audience are no pairs."""
+    book, pairs = facts.book, facts.pairs
+    optional = pairs.of_campaigns(~book.mandatory)
+    if not book.weekdays.all():
+        yield Reason.NOT_RUNNING, ~book.weekdays[facts.days.weekdays[pairs.rows], pairs.campaigns]
     yield Reason.HOLDS_PRODUCT, facts.may_hold
-    yield Reason.CONSENT, count_in(facts.consent, book.members @ book.routes) == 0
+    if not facts.consent.all():
+        channels = book.campaign_channels @ (1 << np.arange(len(book.channels)))
+        consent = facts.table["consent"].to_numpy()
+        yield Reason.CONSENT, consent.take(pairs.rows) & pairs.of_campaigns(channels) == 0
     yield Reason.SUPPRESSION, facts.listed("suppressed")
-    yield Reason.QUIET_HOURS, facts.days.windows.sum(axis=1, keepdims=True) == 0
-    yield Reason.CONVERTED, facts.listed("converted") & book.each("stop_after_conversion", bool)
-    yield Reason.COOLDOWN, _too_close(history, np.diag(book.cooldowns), len(facts))
-    yield Reason.NOT_WITHIN, _too_close(history, book.spacing, len(facts))
-    yield Reason.EARLIER_MESSAGES, count_in(routed, book.members) == 0
-    yield Reason.MIN_SCORE, facts.scores < book.each("min_score", np.float32)
+    yield Reason.QUIET_HOURS, pairs.of_customers(~facts.days.windows.any(axis=1))
+    stops = pairs.of_campaigns(book.each("stop_after_conversion", bool))
+    yield Reason.CONVERTED, facts.listed("converted") & stops
+    known = history.where(history.campaigns >= 0)
+    recent = known.where(np.abs(known.days) <= book.cooldowns[known.campaigns])
+    yield Reason.COOLDOWN, pairs.marked(recent.customers, recent.campaigns)
+    yield Reason.NOT_WITHIN, pairs.marked(*_kept_apart(known, book.spacing))
+    yield Reason.EARLIER_MESSAGES, worths == -np.inf
+    yield Reason.MIN_SCORE, facts.scores < pairs.of_campaigns(book.each("min_score", np.float32))
     yield Reason.BELOW_COST, ~(worths > 0) & optional
-    yield Reason.HOLDOUT, facts.holdout[:, None] & optional
+    yield Reason.HOLDOUT, pairs.of_customers(facts.holdout) & optional
     yield Reason.CAMPAIGN_HOLDOUT, facts.campaign_holdouts
 
 
@@ -106,11 +204,11 @@ def _room(limits: Caps | Channel, history: ContactHistory, customers: int) -> np
     return np.clip(per_week - busiest, 0, per_day)
 
 
-def _too_close(history: ContactHistory, spacing: np.ndarray, customers: int) -> np.ndarray:
-    """(customers, campaigns): whether a message lies within `spacing[its campaign, campaign]`."""
-    known = history.where(history.campaigns >= 0)
-    known = known.where(np.abs(known.days) <= spacing.max(axis=1)[known.campaigns])
-    messages, campaigns = np.nonzero(np.abs(known.days)[:, None] <= spacing[known.campaigns])
-    barred = np.zeros((customers, len(spacing)), bool)
-    barred[known.customers[messages], campaigns] = True
-    return barred
+def _kept_apart(history: ContactHistory, spacing: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The customers and campaigns that these messages are too close to, by `Rulebook.spacing`."""
+    campaigns, others, days = spacing
+    first = campaigns.searchsorted(history.campaigns)
+    counts = campaigns.searchsorted(history.campaigns, "right") - first
+    rules = ranges(first, counts)
+    is_close = np.abs(history.days).repeat(counts) <= days[rules]
+    return history.customers.repeat(counts)[is_close], others[rules[is_close]]

@@ -1,15 +1,13 @@
-"""Each customer's best legal bundle at given prices. Customers are independent here.
+"""Each customer's best legal bundle at given prices. Customers are independent here."""
 
-Arrays are (customers, options) in Fortran order: NumPy reduces across a few long columns several
-times faster than along many short rows.
-"""
-
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
 
 from themecast import hash_random
-from themecast.allocation.solver.problem import Block, Rules
+from themecast.allocation.solver.problem import Block
+from themecast.allocation.solver.rules import OptionSets, Rules
 
 JITTER = 1e-5
 """Values are raised by up to this share, by key, so that a price can split equal values."""
@@ -20,118 +18,148 @@ def _multipliers(options: int) -> np.ndarray:
     return hash_random.bits("ties", np.arange(options)).astype(np.uint32) | np.uint32(1)
 
 
-def jittered(block: Block, jitter: float = JITTER) -> np.ndarray:
+def jittered(block: Block, rules: Rules, jitter: float = JITTER) -> np.ndarray:
     """The values, each raised by a keyed share below `jitter`."""
-    noise = np.outer(_multipliers(block.values.shape[1]), block.keys.astype(np.uint32))
-    factor = noise.view(np.int32).T * (jitter / 2**32)
+    noise = block.keys.astype(np.uint32).repeat(block.sizes)
+    noise *= _multipliers(rules.options).take(block.options)
+    factor = noise.view(np.int32) * (jitter / 2**32)
     factor += 1 + jitter / 2
     factor *= block.values
     return factor
 
 
-def gains_at(block: Block, prices: np.ndarray, rules: Rules) -> np.ndarray:
-    """(customers, options): each jittered value less the prices of the resources that it uses."""
-    gains = jittered(block)
-    gains -= prices @ rules.resources
+def gains_at(block: Block, prices: np.ndarray, rules: Rules, jitter: float = JITTER) -> np.ndarray:
+    """(entries,): each jittered value less the prices of what it uses."""
+    gains = jittered(block, rules, jitter)
+    if prices.any():
+        gains -= rules.by_option(prices).take(block.options)
+    if rules.budget_of is not None:
+        gains -= prices[rules.budget_of].take(block.options) * block.spends
     return gains
 
 
-def best_bundles(
-    gains: np.ndarray, cap: np.ndarray, channel_caps: np.ndarray, rules: Rules
-) -> tuple[np.ndarray, np.ndarray]:
+@dataclass(frozen=True)
+class Bundles:
+    """The messages that a block's customers take."""
+
+    rows: np.ndarray
+    entries: np.ndarray
+    """(messages,) each, in no order."""
+    gains: np.ndarray
+    """(customers,)"""
+
+    def chosen(self, block: Block) -> np.ndarray:
+        """(entries,) Boolean."""
+        chosen = np.zeros(len(block.values), bool)
+        chosen[self.entries] = True
+        return chosen
+
+
+def best_bundles(block: Block, gains: np.ndarray, sets: OptionSets) -> Bundles:
     """The legal bundle with the highest total gain for each customer, by branch and bound.
 
-    Taking the best option first is optimal unless that option is tangled, so where the sets nest
-    this is plain greedy choice.
-
-    Returns:
-        (customers, slots) options, padded with -1; and (customers,) total gains.
+    Taking the best option first is optimal unless that option is under overlapping rules, so
+    where the sets nest this is plain greedy choice.
     """
-    slots = int(min(cap.max(initial=1), rules.options))
-    first, gain = best_option(gains)
-    takes = (gain > 0) & (cap > 0)
-    first, totals = (first + 1) * takes - 1, np.maximum(gain, 0) * takes
-    picks = np.full((len(gains), slots), -1, order="F")
-    picks[:, 0] = first
-    cap = np.minimum(cap, slots) * takes
-    rows = np.flatnonzero(cap > 1)
-    if not rows.size:
-        return picks, totals
+    if not sets.overlapping.any():
+        return _greedy(block, gains, sets)
+    best, rows = np.zeros(len(block)), np.arange(len(block))
+    found: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
+    block, gains, places = _hopeful(block, gains, block.cap > 0)
+    while len(gains):
+        # Branch on each customer's best entry: take it now, and leave it out in the next round.
+        takers, taken, totals = best_entries(block, gains)
+        left, room = gains.copy(), block.channel_caps.copy()
+        block.rule_out(left, room, takers, taken, sets)
+        rest = best_bundles(replace(block, cap=block.cap - 1, channel_caps=room), left, sets)
+        totals += rest.gains
+        takers_all, entries = np.append(takers, rest.rows), np.append(taken, rest.entries)
+        found.append((takers_all, places[entries], totals))
+        best = np.maximum(best, totals)
 
-    # Picking the rows out pays only when they are few.
-    some = rows if 4 * len(rows) < len(gains) else slice(None)
-    left, room = _rows(gains, some), channel_caps[some].copy()
-    rule_out(left, room, first[some], rules)
-    others, extra = best_bundles(left, cap[some] - 1, room, rules)
-    picks[some, 1 : 1 + others.shape[1]] = others
-    totals[some] += extra
+        goes_on = np.zeros(len(block), bool)
+        goes_on[takers] = sets.overlapping[block.options[taken]] & (block.cap[takers] > 1)
+        gains[taken] = -np.inf
+        block, gains, kept = _hopeful(block, gains, goes_on)
+        ceiling = _greedy(block, gains, sets.relaxed).gains
+        block, gains, again = _hopeful(block, gains, ceiling > best)
+        places = places[kept[again]]
 
-    rows = rows[rules.tangled[first[rows]]] if rules.tangled.any() else rows[:0]
-    if rows.size:
-        left = _rows(gains, rows)
-        left[np.arange(len(rows)), first[rows]] = -np.inf
-        hopeful = np.flatnonzero(_ceiling(left, cap[rows], rules) > totals[rows])
-        rows = rows[hopeful]
-        others, total = best_bundles(_rows(left, hopeful), cap[rows], channel_caps[rows], rules)
-        better = total > totals[rows]
-        picks[rows[better]] = -1
-        picks[rows[better], : others.shape[1]] = others[better]
-        totals[rows[better]] = total[better]
-    return picks, totals
-
-
-def _rows(gains: np.ndarray, rows: np.ndarray | slice) -> np.ndarray:
-    return gains[rows].copy("F") if isinstance(rows, slice) else gains.T.take(rows, axis=1).T
+    is_served, parts = np.zeros(len(rows), bool), [np.zeros((2, 0), int)]
+    for takers, entries, totals in found:
+        wins = (totals == best) & ~is_served
+        parts.append(np.array([takers, entries])[:, wins[takers]])
+        is_served |= wins
+    takers, entries = np.hstack(parts)
+    return Bundles(takers, entries, best)
 
 
-def _ceiling(gains: np.ndarray, cap: np.ndarray, rules: Rules) -> np.ndarray:
-    """No bundle gains more than the best options of the `cap` best exclusive sets."""
-    ungrouped, best = np.ones(rules.options, bool), []
-    for members in rules.exclusive:
-        best.append(gains.T[members & ungrouped].max(axis=0, initial=0))
-        ungrouped &= ~members
-    leaders = np.zeros((cap.max(), len(cap)))
-    for candidate in (*best, *gains.T[ungrouped]):  # an insertion sort of all rows at once
-        for leader in leaders:
-            candidate, leader[:] = np.minimum(leader, candidate), np.maximum(leader, candidate)
-    return (leaders * (np.arange(len(leaders))[:, None] < cap)).sum(axis=0)
+def _hopeful(
+    block: Block, gains: np.ndarray, customers: np.ndarray
+) -> tuple[Block, np.ndarray, np.ndarray]:
+    """These (customers,) entries that gain something: as a block, their gains and their places."""
+    at = np.flatnonzero((gains > 0) & customers.repeat(block.sizes))
+    return block.select(at), gains.take(at), at
 
 
-def best_option(gains: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's highest column, and what it holds."""
-    top, options = gains.max(axis=1), gains.shape[1]
-    columns = np.arange(options, dtype=np.min_scalar_type(options))
-    return ((gains == top[:, None]).view(np.uint8) * columns).max(axis=1).astype(np.intp), top
+def _greedy(block: Block, gains: np.ndarray, sets: OptionSets) -> Bundles:
+    gains, room, totals = gains.copy(), block.channel_caps.copy(), np.zeros(len(block))
+    rows, entries, places = [np.zeros(0, int)], [np.zeros(0, int)], None
+    wanting = block.cap > 0
+    while wanting.any():
+        if 4 * (block.sizes @ wanting) < len(gains):  # leave out those who have finished
+            block, gains, kept = _hopeful(block, gains, wanting)
+            places = kept if places is None else places[kept]
+        takers, taken, top = best_entries(block, gains, wanting)
+        totals += top
+        rows.append(takers)
+        entries.append(taken if places is None else places[taken])
+        wanting = (top > 0) & (block.cap >= len(rows))
+        if wanting.any():
+            block.rule_out(gains, room, takers, taken, sets)
+    return Bundles(np.concatenate(rows), np.concatenate(entries), totals)
 
 
-def rule_out(gains: np.ndarray, room: np.ndarray, taken: np.ndarray, rules: Rules) -> None:
-    """In place: close what each customer's taken option (-1 for none) excludes or fills."""
-
-    def close(rows: np.ndarray, members: np.ndarray) -> None:
-        for option in np.flatnonzero(members):
-            gains[:, option][rows] = -np.inf
-
-    rows = np.flatnonzero(taken >= 0)
-    taken = taken[rows]
-    gains[rows, taken] = -np.inf
-    for members in rules.exclusive:
-        close(rows[members.take(taken)], members)
-    for left, members in zip(room.T, rules.channels, strict=True):
-        users = rows[members.take(taken)]
-        left[users] -= 1
-        close(users[left[users] <= 0], members)
+def best_entries(
+    block: Block, gains: np.ndarray, among: np.ndarray | bool = True, above: float = 0.0
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The customers whose best gain is `above` that, its entry, and (customers,) that gain or 0."""
+    top = block.row_max(gains)
+    takes = (top > above) & among
+    rows = np.flatnonzero(takes)
+    at = np.flatnonzero(gains == np.where(takes, top, np.nan).repeat(block.sizes))
+    if len(at) > len(rows):  # of equal gains, the first
+        at = at[at.searchsorted(block.starts[rows])]
+    return rows, at, np.where(takes, top, 0)
 
 
-def sent_per_option(
-    picks: np.ndarray, options: int, weights: np.ndarray | None = None
-) -> np.ndarray:
-    """(options,) counts of the picks, each customer counting `weights` times."""
-    return np.sum([np.bincount(slot + 1, weights, options + 1)[1:] for slot in picks.T], axis=0)
+def worth_a_look(
+    block: Block, prices: np.ndarray, rules: Rules, reach: np.ndarray | float = 0.0
+) -> tuple[Block, np.ndarray | slice]:
+    """The block without most entries that lose more than their option's `reach`, and their places.
+
+    At binding prices few are left, and all later work is on those.
+    """
+    cutoffs = (rules.by_option(prices) - reach) / (1 + 2 * JITTER)
+    if (cutoffs <= 0).all():
+        return replace(block, options=block.options.astype(np.intp, copy=False)), slice(None)
+    at = np.flatnonzero(block.values > cutoffs.take(block.options))
+    return block.select(at), at
 
 
-def as_matrix(picks: np.ndarray, options: int) -> np.ndarray:
-    """(customers, options) Boolean, from padded picks."""
-    chosen = np.zeros((len(picks), options + 1), bool, order="F")
-    for slot in picks.T:
-        chosen[np.arange(len(picks)), slot] = True
-    return chosen[:, :-1]
+def choose_at(block: Block, prices: np.ndarray, rules: Rules) -> np.ndarray:
+    """(entries,) Boolean: each customer's best bundle."""
+    near, places = worth_a_look(block, prices, rules)
+    taken = best_bundles(near, gains_at(near, prices, rules), rules.sets).entries
+    chosen = np.zeros(len(block.values), bool)
+    chosen[taken if isinstance(places, slice) else places[taken]] = True
+    return chosen
+
+
+def usage(block: Block, rules: Rules, entries: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """(resources,): what these entries use, each counting as often as its (entries,) weight."""
+    options = block.options[entries]
+    used = rules.used(np.bincount(options, weights, rules.options).astype(weights.dtype))
+    if rules.budget_of is None or block.spends is None:
+        return used
+    return used + np.bincount(rules.budget_of[options], weights * block.spends[entries], len(used))

@@ -14,11 +14,18 @@ def apportion(total: int, weights: np.ndarray) -> np.ndarray:
     return np.diff(edges, prepend=0).reshape(weights.shape)
 
 
-def keep_best(chosen: np.ndarray, scores: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """Of the chosen (customers, options), the `counts[option]` with the highest scores."""
-    kept = chosen.copy("F")
-    for option in np.flatnonzero(chosen.sum(axis=0) > counts):
-        rows = np.flatnonzero(chosen[:, option])
-        ranked = rows[np.argsort(-scores[rows, option], kind="stable")]
-        kept[ranked[counts[option] :], option] = False
+def ranks_within(groups: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """Each score's place in its group, from 0 for the highest. Of equals, the first comes first."""
+    order, ranks = np.lexsort([-scores, groups]), np.empty(len(groups), int)
+    ranks[order] = np.arange(len(groups)) - groups[order].searchsorted(groups[order])
+    return ranks
+
+
+def keep_best(
+    chosen: np.ndarray, options: np.ndarray, scores: np.ndarray, counts: np.ndarray
+) -> np.ndarray:
+    """Of the chosen (entries,), the `counts[option]` of each option with the highest scores."""
+    at, kept = np.flatnonzero(chosen), chosen.copy()
+    at = at[(np.bincount(options[at], None, len(counts)) > counts)[options[at]]]
+    kept[at] = ranks_within(options[at], scores[at]) < counts[options[at]]
     return kept

@@ -1,11 +1,11 @@
 """What the two exact solvers share."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from themecast.allocation.solver.problem import Block, Rules
+from themecast.allocation.solver.problem import Block, ranges
+from themecast.allocation.solver.rules import OptionSets
 
 TIE_BREAK = 1e-8
 """Enough jitter for keys, and not a solver's habits, to choose among equal plans."""
@@ -16,30 +16,39 @@ class Exact:
     """An exact solver's plan. It keeps every maximum, and falls short of a minimum if it must."""
 
     chosen: np.ndarray
-    """(customers, options) Boolean."""
-    worth: np.ndarray
-    """(resources,): what raising each maximum by one would gain."""
+    """(entries,) Boolean. Of weighted customers: the entries that any share of one takes."""
+    prices: np.ndarray
+    """(resources,): what raising each maximum by one would gain, or the subsidy of a minimum."""
     bound: float
     """No plan for these customers that meets the minimums is worth more."""
 
 
-def customer_sets(
-    block: Block, rules: Rules, rows: np.ndarray, options: np.ndarray
-) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]]:
-    """For each exclusive set and channel, largest first, the customers whom it can bind.
+@dataclass(frozen=True)
+class CustomerLimits:
+    """Each exclusive set or capped channel that can bind a customer; the largest sets first."""
 
-    Args:
-        rows, options: The open entries of the block, in row order.
+    rows: np.ndarray
+    most: np.ndarray
+    """(limits,) each: the customer, and the messages that the limit allows."""
+    limits: np.ndarray
+    entries: np.ndarray
+    """Each entry under each limit; in order of entry, and then of limit."""
 
-    Yields:
-        Those customers' entries in the set; each entry's customer, numbered from 0; the position
-        of each customer's first entry; and each customer's limit.
-    """
-    sets = np.vstack([rules.exclusive, rules.channels])
-    limits = [np.ones(len(block), int)] * len(rules.exclusive) + list(block.channel_caps.T)
-    for index in np.argsort(-sets.sum(axis=1), kind="stable"):
-        entries = np.flatnonzero(sets[index][options])
-        binds = np.bincount(rows[entries], minlength=len(block)) > limits[index]
-        entries = entries[binds[rows[entries]]]
-        customers, first, which = np.unique(rows[entries], return_index=True, return_inverse=True)
-        yield entries, which, first, limits[index][customers]
+    @classmethod
+    def of(cls, block: Block, sets: OptionSets) -> "CustomerLimits":
+        every = np.vstack([sets.exclusive, sets.channels])
+        order = np.argsort(-every.sum(axis=1), kind="stable")
+        options, of_option = np.nonzero(every[order].T)
+        counts = np.bincount(options, None, every.shape[1])
+        sizes = counts[block.options]
+        entries = np.arange(len(sizes)).repeat(sizes)
+        in_set = of_option[ranges((counts.cumsum() - counts)[block.options], sizes)]
+        codes, limits, members = np.unique(
+            in_set * len(block) + block.rows[entries], return_inverse=True, return_counts=True
+        )
+        which, rows = np.divmod(codes, max(len(block), 1))
+        channels, most = order[which] - len(sets.exclusive), np.ones(len(rows), int)
+        most[channels >= 0] = block.channel_caps[rows[channels >= 0], channels[channels >= 0]]
+        binds = members > most
+        kept = binds[limits]
+        return cls(rows[binds], most[binds], (binds.cumsum() - 1)[limits[kept]], entries[kept])

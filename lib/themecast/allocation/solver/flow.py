@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from ortools.graph.python.min_cost_flow import SimpleMinCostFlow
 
-from themecast.allocation.solver.choice import jittered
-from themecast.allocation.solver.exact import TIE_BREAK, Exact, customer_sets
-from themecast.allocation.solver.problem import Block, Rules
+from themecast.allocation.solver.exact import CustomerLimits, Exact
+from themecast.allocation.solver.problem import Block, ranges
+from themecast.allocation.solver.rules import Rules
 
 _SINK = 0
 _FAR = 2**62
@@ -31,37 +31,46 @@ class _Network:
         return slice(self.size - arcs.shape[1], self.size)
 
 
-def solve_flow(block: Block, rules: Rules, penalty: float) -> Exact:
-    """Messages flow from each customer, through nested sets and resources, to the sink."""
-    rows, options = np.nonzero(block.open)
-    network = _Network()
-    customers = network.add_nodes(len(block))
-    supply = np.minimum(block.cap, block.open.sum(axis=1))
+def solve_flow(
+    block: Block, values: np.ndarray, weights: np.ndarray, rules: Rules, penalty: float
+) -> Exact:
+    """Messages flow from each customer, through nested sets and resources, to the sink.
+
+    Args:
+        values: (entries,) above 0, in place of the block's.
+        weights: (customers,) whole numbers: how many customers each one stands for.
+    """
+    network, rows = _Network(), block.rows
+    own, customers = network.add_nodes(len(rules.most)), network.add_nodes(len(block))
+    supply = np.minimum(block.cap, block.sizes) * weights
     network.add_arcs(customers, _SINK, supply, 0)
 
-    tails = customers[rows]
-    for entries, which, first, limits in customer_sets(block, rules, rows, options):
-        nodes = network.add_nodes(len(limits))
-        network.add_arcs(tails[entries[first]], nodes, limits, 0)
-        tails[entries] = nodes[which]
+    # An entry's limits nest, so each hangs from the one before it, and the first from the customer.
+    tails, nested = customers[rows], CustomerLimits.of(block, rules.sets)
+    nodes, entries = network.add_nodes(len(nested.rows)), nested.entries
+    above, is_inner = customers[nested.rows], np.flatnonzero(entries[1:] == entries[:-1])
+    above[nested.limits[is_inner + 1]] = nodes[nested.limits[is_inner]]
+    network.add_arcs(above, nodes, nested.most * weights[nested.rows], 0)
+    np.maximum.at(tails, entries, nodes[nested.limits])
 
-    own = network.add_nodes(len(rules.most))
     heads, parents = np.full(rules.options, _SINK), np.full(len(own), _SINK)
-    for resource in np.argsort(-rules.resources.sum(axis=1), kind="stable"):
-        members = rules.resources[resource]
-        parents[resource] = heads[members].max(initial=_SINK)
-        heads[members] = own[resource]
+    resources, options = rules.sets.uses
+    edges = resources.searchsorted(np.arange(len(own) + 1))
+    for resource in np.argsort(-np.diff(edges), kind="stable").tolist():
+        members = options[edges[resource] : edges[resource + 1]]
+        if len(members):
+            parents[resource], heads[members] = heads[members[0]], own[resource]
 
     # Costs are whole numbers, and OR-Tools multiplies them by the number of nodes.
-    values = jittered(block, TIE_BREAK)[rows, options]
     largest = values.max()
     dearest = penalty if rules.least.any() else largest
     unit = max(largest / 2**36, dearest / 2**58 * network.nodes)
-    most = np.minimum(rules.most, len(rows) + 1)
+    most = np.minimum(rules.most, supply.sum() + 1)
     least = np.minimum(rules.least, most)
     network.add_arcs(own, parents, least, -round(dearest / unit))
     network.add_arcs(own, parents, most - least, 0)
-    messages = network.add_arcs(tails, heads[options], 1, -np.ceil(values / unit))
+    costs = np.ceil(values / unit)
+    messages = network.add_arcs(tails, heads[block.options], weights[rows], -costs)
 
     tail, head, room, cost = arcs = np.hstack(network.parts)
     solver = SimpleMinCostFlow()
@@ -71,27 +80,26 @@ def solve_flow(block: Block, rules: Rules, penalty: float) -> Exact:
         raise RuntimeError(f"Min-cost flow ended with status {status}.")
     flow = solver.flows(every_arc)
 
-    chosen = np.zeros(block.values.shape, bool)
-    chosen[rows, options] = flow[messages] > 0
-    residual = np.hstack([[tail, head, cost], [head, tail, -cost]])[
-        :, np.append(flow < room, flow > 0)
-    ]
-    distances = {start: _distances(residual, network.nodes, start) for start in {_SINK, *parents}}
+    forward, back = flow < room, flow > 0
+    residual = (
+        np.append(one[forward], other[back])
+        for one, other in ((tail, head), (head, tail), (cost, -cost))
+    )
     # One more unit of a resource lets a message go round the cheapest path back to it.
-    worth = [-distances[parent][node] for parent, node in zip(parents, own, strict=True)]
-    rounding = unit * (np.ceil(values / unit)[flow[messages] > 0]).sum()
-    return Exact(chosen, np.maximum(worth, 0) * unit, float(rounding))
+    distance = _distances(*residual, network.nodes)
+    prices = (distance[parents] - distance[own]) * unit * (distance[parents] < _FAR)
+    prices = np.clip(prices, -penalty * (rules.least > 0), np.where(rules.limited, np.inf, 0))
+    return Exact(flow[messages] > 0, prices, float(unit * (costs @ flow[messages])))
 
 
-def _distances(arcs: np.ndarray, nodes: int, start: int) -> np.ndarray:
-    """Bellman-Ford over (tail, head, cost) arcs. It ends early, as paths are short."""
-    tail, head, cost = arcs
-    distance = np.full(nodes, _FAR)
-    distance[start] = 0
-    moved = distance < _FAR
-    while moved.any():
-        live = np.flatnonzero(moved[tail])
-        before = distance.copy()
-        np.minimum.at(distance, head[live], before[tail[live]] + cost[live])
-        moved = distance < before
+def _distances(tail: np.ndarray, head: np.ndarray, cost: np.ndarray, nodes: int) -> np.ndarray:
+    """From the sink, by Bellman-Ford. Each round follows only the nodes that came nearer."""
+    order, sizes = np.argsort(tail, kind="stable"), np.bincount(tail, None, nodes)
+    head, cost, starts = head[order], cost[order], sizes.cumsum() - sizes
+    distance, moved = np.full(nodes, _FAR), np.array([_SINK])
+    distance[_SINK] = 0
+    while len(moved):
+        arcs, before = ranges(starts[moved], sizes[moved]), distance.copy()
+        np.minimum.at(distance, head[arcs], before[moved].repeat(sizes[moved]) + cost[arcs])
+        moved = np.flatnonzero(distance < before)
     return distance

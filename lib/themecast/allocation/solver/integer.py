@@ -1,4 +1,4 @@
-"""The exact solver for any rules: a linear programme, and CP-SAT for what it leaves in doubt."""
+"""The exact solver for any rules: a linear program, and CP-SAT for what it leaves in doubt."""
 
 from dataclasses import dataclass, replace
 from time import monotonic
@@ -8,9 +8,9 @@ import numpy as np
 from ortools.linear_solver.python import model_builder_helper as ortools
 from scipy import sparse
 
-from themecast.allocation.solver.choice import jittered
-from themecast.allocation.solver.exact import TIE_BREAK, Exact, customer_sets
-from themecast.allocation.solver.problem import Block, Rules
+from themecast.allocation.solver.exact import CustomerLimits, Exact
+from themecast.allocation.solver.problem import Block
+from themecast.allocation.solver.rules import Rules
 
 _FREE_VARIABLES = 1_000
 """CP-SAT gets this many variables beside those of customers with a fractional bundle."""
@@ -26,7 +26,7 @@ _TO_POLISH = "max_deterministic_time:0.5 absolute_gap_limit:1e-3"
 
 
 @dataclass(frozen=True)
-class _Programme:
+class _Program:
     """Maximise `gains @ x` with `low <= matrix @ x <= high` and `0 <= x <= upper`."""
 
     gains: np.ndarray
@@ -51,28 +51,44 @@ class _Programme:
         found = solver.has_solution() if search else solver.status() == ortools.SolveStatus.OPTIMAL
         return solver if found else None
 
-    def given(self, values: np.ndarray, free: np.ndarray) -> "_Programme":
-        """The programme over the free variables, with the others held at these values."""
+    def given(self, values: np.ndarray, free: np.ndarray) -> "_Program":
+        """The program over the free variables, with the others held at these values."""
         matrix, held = self.matrix[:, free], self.matrix @ np.where(free, 0, values)
         live = matrix.getnnz(axis=1) > 0
         low, high = (self.low - held)[live], (self.high - held)[live]
-        return _Programme(self.gains[free], self.upper[free], matrix[live], low, high)
+        return _Program(self.gains[free], self.upper[free], matrix[live], low, high)
 
 
-def solve_integer(block: Block, rules: Rules, penalty: float, deadline: float) -> Exact | None:
-    """None if time ran out before there was any plan."""
-    rows, options = np.nonzero(block.open)
-    values = jittered(block, TIE_BREAK)[rows, options]
-    unit = values.mean()
-    programme = _programme(block, rules, rows, options, values / unit, penalty / unit)
-    nudge = np.where(np.arange(len(programme.high)) < len(rules.most), _NUDGE, 0)
-    relaxed = replace(programme, high=programme.high + nudge).solve(deadline)
+def solve_program(
+    block: Block,
+    values: np.ndarray,
+    weights: np.ndarray | None,
+    rules: Rules,
+    penalty: float,
+    deadline: float,
+) -> Exact | None:
+    """None if time ran out before there was any plan.
+
+    Args:
+        values: (entries,) above 0, in place of the block's.
+        weights: How many customers each one stands for, where only the prices are wanted.
+    """
+    rows, unit, resources = block.rows, values.mean(), len(rules.most)
+    counts = np.ones(len(block)) if weights is None else weights
+    program = _program(block, rules, counts, values / unit, penalty / unit)
+    nudge = np.where(np.arange(len(program.high)) < resources, _NUDGE, 0)
+    relaxed = replace(program, high=program.high + nudge).solve(deadline)
     if relaxed is None:
         return None
-    worth = np.maximum(relaxed.dual_values()[: len(rules.most)], 0)
-    bound = relaxed.objective_value() - _NUDGE * worth.sum()
+    prices = np.array(relaxed.dual_values()[:resources], float)
+    bound = relaxed.objective_value() - _NUDGE * prices.clip(0).sum()
+    prices = np.clip(
+        prices * unit, -penalty * (rules.least > 0), np.where(rules.limited, np.inf, 0)
+    )
 
     found = np.array(relaxed.variable_values(), float)
+    if weights is not None:
+        return Exact(found[: len(rows)] > _ROUNDING, prices, bound * unit)
     whole = np.floor(found + _ROUNDING)
     split = (found - whole > _ROUNDING)[: len(rows)]
     if split.any():
@@ -80,46 +96,45 @@ def solve_integer(block: Block, rules: Rules, penalty: float, deadline: float) -
         loss = np.abs(np.array(relaxed.reduced_costs(), float))[: len(rows)]
         doubt = np.full(len(block), np.inf)
         np.minimum.at(doubt, rows, np.where(loss > 0, loss, np.inf))
-        free = np.append(np.isin(rows, rows[split]), np.ones(len(rules.most), bool))
+        free = np.append(np.isin(rows, rows[split]), np.ones(resources, bool))
         free[np.argsort(doubt[rows], kind="stable")[:_FREE_VARIABLES]] = True
         search = _TO_THE_END if free.all() else _TO_POLISH
-        if exact := programme.given(whole, free).solve(deadline, search):
+        if exact := program.given(whole, free).solve(deadline, search):
             whole[free] = exact.variable_values().round()
             bound = min(bound, exact.best_objective_bound()) if free.all() else bound
-
-    chosen = np.zeros(block.values.shape, bool)
-    chosen[rows, options] = whole[: len(rows)] > 0
-    return Exact(chosen, worth * unit, bound * unit)
+    return Exact(whole[: len(rows)] > 0, prices, bound * unit)
 
 
-def _programme(
-    block: Block,
-    rules: Rules,
-    rows: np.ndarray,
-    options: np.ndarray,
-    values: np.ndarray,
-    penalty: float,
-) -> _Programme:
-    """A variable for each open entry, then one for each resource's shortfall."""
-    resources, entries = len(rules.most), np.arange(len(rows))
+def _program(
+    block: Block, rules: Rules, weights: np.ndarray, values: np.ndarray, penalty: float
+) -> _Program:
+    """A variable for each entry, then one for each resource's shortfall."""
+    resources, entries = len(rules.most), np.arange(len(values))
 
-    def sums(which: np.ndarray, members: np.ndarray, count: int) -> sparse.csr_matrix:
-        shape = (count, len(rows) + resources)
-        return sparse.csr_matrix((np.ones(len(members)), (which, members)), shape)
+    def sums(
+        which: np.ndarray, members: np.ndarray, count: int, amounts: np.ndarray | None = None
+    ) -> sparse.csr_matrix:
+        amounts = np.ones(len(members)) if amounts is None else amounts
+        return sparse.csr_matrix((amounts, (which, members)), (count, len(entries) + resources))
 
-    shared = sparse.csr_matrix(rules.resources, dtype=float)[:, options]
-    parts = [sparse.hstack([shared, sparse.eye(resources)]), sums(rows, entries, len(block))]
-    high = [np.where(rules.limited, rules.most, np.inf), block.cap]
-    for members, which, _, limits in customer_sets(block, rules, rows, options):
-        parts.append(sums(which, members, len(limits)))
-        high.append(limits)
-    matrix = sparse.vstack(parts, format="csr")
-    low = np.full(matrix.shape[0], -np.inf)
+    uses = sparse.csc_matrix(rules.sets.resources, dtype=float)[:, block.options]
+    shared = sparse.hstack([uses, sparse.eye(resources)])
+    if rules.budget_of is not None:
+        shared += sums(rules.budget_of[block.options], entries, resources, block.spends)
+    own = CustomerLimits.of(block, rules.sets)
+    parts = [
+        shared,
+        sums(block.rows, entries, len(block)),
+        sums(own.limits, own.entries, len(own.rows)),
+    ]
+    most = np.where(rules.limited, rules.most, np.inf)
+    high = np.concatenate([most, block.cap * weights, own.most * weights[own.rows]])
+    low = np.full(len(high), -np.inf)
     low[:resources] = np.where(rules.least > 0, rules.least, -np.inf)
-    return _Programme(
+    return _Program(
         gains=np.append(values, np.where(rules.least > 0, -penalty, 0)),
-        upper=np.append(np.ones(len(rows)), rules.least),
-        matrix=matrix,
+        upper=np.append(weights[block.rows], rules.least).astype(float),
+        matrix=sparse.vstack(parts, format="csr"),
         low=low,
-        high=np.concatenate(high).astype(float),
+        high=high,
     )

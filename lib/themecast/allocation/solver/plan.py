@@ -4,9 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from themecast.allocation.solver.choice import as_matrix, best_bundles, gains_at
+from themecast.allocation.solver.choice import choose_at
 from themecast.allocation.solver.counts import apportion, keep_best
-from themecast.allocation.solver.problem import Block, Rules
+from themecast.allocation.solver.problem import Block
+from themecast.allocation.solver.rules import Rules
 
 
 @dataclass(frozen=True)
@@ -16,30 +17,33 @@ class Plan:
     rules: Rules
     prices: np.ndarray | None
     """(resources,); None where everybody is in the core."""
-    core_ids: np.ndarray
-    core_chosen: np.ndarray
-    """(core customers, options) Boolean."""
+    core: Block
+    """The core's customers, with an entry for each of their messages."""
     allowances: np.ndarray | None = None
     """(blocks, options): set where the choices had to be cut back to the limits."""
 
     def choose(self, block: Block) -> np.ndarray:
-        """(customers, options) Boolean: the messages to send."""
+        """(entries,) Boolean: the messages to send."""
         if self.prices is None:
-            chosen = np.zeros(block.values.shape, bool)
+            chosen = np.zeros(len(block.values), bool)
         else:
-            gains = gains_at(block, self.prices, self.rules)
-            picks, _ = best_bundles(gains, block.cap, block.channel_caps, self.rules)
-            chosen = as_matrix(picks, self.rules.options)
-        start, stop = np.searchsorted(self.core_ids, [block.ids[0], block.ids[-1] + 1])
-        chosen[self.core_ids[start:stop] - block.ids[0]] = self.core_chosen[start:stop]
+            chosen = choose_at(block, self.prices, self.rules)
+        start, stop = self.core.ids.searchsorted([block.ids[0], block.ids[-1] + 1])
+        core, width = self.core.take(np.arange(start, stop)), self.rules.options
+        rows = core.ids - block.ids[0]
+        at = block.entries_of(rows)
+        theirs = (np.arange(len(rows)) * width).repeat(block.sizes[rows]) + block.options[at]
+        chosen[at] = False
+        chosen[at[theirs.searchsorted(core.rows * width + core.options)]] = True
         if self.allowances is None:
             return chosen
-        return keep_best(chosen, block.values, self.allowances[block.number])
+        return keep_best(chosen, block.options, block.values, self.allowances[block.number])
 
     def cut_back(self, sent: np.ndarray) -> "Plan":
         """Make the plan legal, given that it sends these (blocks, options) counts."""
-        allowances = sent.copy()
-        for members, most in zip(self.rules.resources, self.rules.most, strict=True):
+        allowances, rules = sent.copy(), self.rules
+        for resource in np.flatnonzero(rules.used(sent.sum(axis=0)) > rules.most):
+            members, most = rules.sets.resources[resource], rules.most[resource]
             if allowances[:, members].sum() > most:
                 allowances[:, members] = apportion(most, allowances[:, members])
         return replace(self, allowances=allowances)

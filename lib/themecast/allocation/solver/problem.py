@@ -1,8 +1,4 @@
-"""The allocation problem: customers in blocks, and the rules that bind them.
-
-An *option* is one way to send one message, such as a campaign by SMS. A *resource* is a set of
-options with a limit over all customers, such as a campaign's quota or a channel's capacity.
-"""
+"""The customers of an allocation problem, in blocks that hold only the options open to each."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -11,112 +7,70 @@ from typing import Protocol, Self, TypeVar
 
 import numpy as np
 
-UNLIMITED = 2**50
+from themecast.allocation.solver.rules import UNLIMITED as UNLIMITED
+from themecast.allocation.solver.rules import OptionSets
 
 T = TypeVar("T")
 
 
-@dataclass(frozen=True)
-class Rules:
-    """The limits that are the same for every customer."""
-
-    resources: np.ndarray
-    """(resources, options) Boolean: the options that draw on each resource."""
-    most: np.ndarray
-    """(resources,) messages; `UNLIMITED` where there is no limit."""
-    least: np.ndarray
-    """(resources,) messages."""
-    exclusive: np.ndarray
-    """(sets, options) Boolean: a customer gets at most one option of each set."""
-    channels: np.ndarray
-    """(channels, options) Boolean: disjoint sets, each with a cap per customer."""
-
-    @classmethod
-    def of_quotas(cls, quotas: np.ndarray) -> Self:
-        """One quota for each option, and no other rule."""
-        none = np.zeros((0, len(quotas)), bool)
-        return cls(np.eye(len(quotas), dtype=bool), quotas, np.zeros_like(quotas), none, none)
-
-    @property
-    def options(self) -> int:
-        return self.resources.shape[1]
-
-    @property
-    def limited(self) -> np.ndarray:
-        return self.most < UNLIMITED
-
-    @cached_property
-    def conflicts(self) -> np.ndarray:
-        """(options, options): which cannot go together. Each conflicts with itself."""
-        return (self.exclusive.T @ self.exclusive) | np.eye(self.options, dtype=bool)
-
-    @cached_property
-    def tangled(self) -> np.ndarray:
-        """(options,): those in two per-customer sets of which neither holds the other."""
-        return _tangled(np.vstack([self.exclusive, self.channels]))
-
-    @cached_property
-    def is_flow(self) -> bool:
-        """Whether the sets nest on both sides, which makes the problem a min-cost flow."""
-        return not (self.tangled.any() or _tangled(self.resources).any())
-
-    def used(self, sent: np.ndarray) -> np.ndarray:
-        """Messages per resource, from messages per option."""
-        return self.resources @ sent
-
-    def after(self, sent: np.ndarray) -> Self:
-        """What is left of the limits once these messages per option are sent."""
-        used = self.used(sent)
-        most = np.where(self.limited, np.maximum(self.most - used, 0), UNLIMITED)
-        return replace(self, most=most, least=np.maximum(self.least - used, 0))
-
-    def cost_of_limits(self, prices: np.ndarray) -> float:
-        """With the customers' best gains at these prices, this bounds any legal plan's value."""
-        return float(prices @ np.where(prices > 0, self.most, self.least))
-
-
-def _tangled(sets: np.ndarray) -> np.ndarray:
-    shared = sets.astype(int) @ sets.T
-    sizes = shared.diagonal()
-    crossing = (shared > 0) & (shared < np.minimum.outer(sizes, sizes))
-    return ((crossing @ sets) & sets).any(axis=0)
+def ranges(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """`arange(start, start + size)` for each start and size, joined."""
+    return (starts - sizes.cumsum() + sizes).repeat(sizes) + np.arange(sizes.sum())
 
 
 @dataclass(frozen=True)
 class Block:
-    """Some customers. An option that a full cap rules out already has the value -inf."""
+    """Some customers. An *entry* is one option of one customer, as in a CSR matrix.
+
+    Entries are in order of customer, and then of option. A choice of messages is a Boolean for
+    each entry. An option that a full cap rules out is absent, or has the value -inf.
+    """
 
     ids: np.ndarray
     """(customers,) ascending: the block's number in the high 32 bits, the row in the low."""
     keys: np.ndarray
     """(customers,) random bits, from which every draw for the customer comes."""
-    values: np.ndarray
-    """(customers, options): above 0, or -inf where the option is not open to the customer."""
     cap: np.ndarray
     """(customers,) messages."""
     channel_caps: np.ndarray
     """(customers, channels) messages."""
-    arms: np.ndarray
-    """(customers, arms, 2): values and spends for `budgets`. The solver only carries them."""
+    sizes: np.ndarray
+    """(customers,) entries."""
+    options: np.ndarray
+    """(entries,)"""
+    values: np.ndarray
+    """(entries,): above 0, or -inf where the entry is closed."""
+    spends: np.ndarray | None = None
+    """(entries,): what each uses of the resource in `Rules.budget_of`."""
+    arms: np.ndarray | None = None
+    """For `budgets`. The solver never reads it, and a part of a block does not have it."""
 
     @classmethod
-    def numbered(
+    def of_matrix(
         cls,
         number: int,
         keys: np.ndarray,
         values: np.ndarray,
         cap: np.ndarray,
         channel_caps: np.ndarray,
-        arms: np.ndarray | None = None,
     ) -> Self:
-        arms = np.zeros((len(keys), 0, 2)) if arms is None else arms
-        ids = (number << 32) + np.arange(len(keys))
-        return cls(ids, keys, np.asfortranarray(values), cap, channel_caps, arms)
+        """From (customers, options) values, of which those above 0 are open."""
+        customers, width = values.shape
+        is_open = values > 0
+        is_open[cap == 0] = False
+        at = np.flatnonzero(is_open)
+        sizes = np.diff(at.searchsorted(np.arange(customers + 1) * width))
+        options = np.tile(np.arange(width, dtype=np.min_scalar_type(width)), customers).take(at)
+        return cls(
+            ids_of(number, customers), keys, cap, channel_caps, sizes, options, values.take(at)
+        )
 
     @classmethod
     def join(cls, blocks: Sequence[Self]) -> Self:
-        parts = zip(*(vars(block).values() for block in blocks), strict=True)
-        return cls(*(np.concatenate(part) for part in parts))
+        names = ["ids", "keys", "cap", "channel_caps", "sizes", "options", "values"]
+        if blocks[0].spends is not None:
+            names.append("spends")
+        return cls(*(np.concatenate([getattr(block, name) for block in blocks]) for name in names))
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -129,28 +83,104 @@ class Block:
     def open(self) -> np.ndarray:
         return self.values > 0
 
+    @cached_property
+    def starts(self) -> np.ndarray:
+        """(customers + 1,): where each one's entries begin."""
+        return np.append(0, self.sizes.cumsum())
+
+    @cached_property
+    def rows(self) -> np.ndarray:
+        """(entries,): each one's customer."""
+        return np.arange(len(self)).repeat(self.sizes)
+
+    def entries_of(self, rows: np.ndarray) -> np.ndarray:
+        return ranges(self.starts[rows], self.sizes[rows])
+
     def take(self, rows: np.ndarray) -> Self:
-        return type(self)(*(part[rows] for part in vars(self).values()))
+        """These customers, with all their entries."""
+        customers = (part[rows] for part in (self.ids, self.keys, self.cap, self.channel_caps))
+        return type(self)(*customers, self.sizes[rows], *self._entries(self.entries_of(rows)))
+
+    def select(self, entries: np.ndarray) -> Self:
+        """All customers, with only the entries at these ascending positions."""
+        sizes = np.diff(entries.searchsorted(self.starts))
+        customers = self.ids, self.keys, self.cap, self.channel_caps
+        return type(self)(*customers, sizes, *self._entries(entries))
+
+    def _entries(self, at: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+        spends = None if self.spends is None else self.spends.take(at)
+        return self.options.take(at).astype(np.intp, copy=False), self.values.take(at), spends
 
     def only(self, keep: np.ndarray) -> Self:
-        """Close the options outside `keep`, which broadcasts to (customers, options)."""
+        """Close the entries outside `keep`. They keep their places."""
         return replace(self, values=np.where(keep, self.values, -np.inf))
 
-    def after(self, chosen: np.ndarray, rules: Rules) -> Self:
-        """What stays open once the chosen (customers, options) are sent."""
-        cap = self.cap - chosen.sum(axis=1)
-        channel_caps = self.channel_caps - count_in(chosen, rules.channels)
-        barred = count_in(chosen, rules.conflicts) + count_in(channel_caps <= 0, rules.channels.T)
-        left = self.only((barred == 0) & (cap > 0)[:, None])
-        return replace(left, cap=cap, channel_caps=channel_caps)
+    def after(self, chosen: np.ndarray, sets: OptionSets) -> Self:
+        """What stays open once the chosen entries are sent."""
+        values, cap, room = self.values.copy(), self.cap.copy(), self.channel_caps.copy()
+        at = np.flatnonzero(chosen)
+        rows = self.rows[at]
+        turns = np.arange(len(at)) - rows.searchsorted(rows)
+        for turn in range(turns.max(initial=-1) + 1):
+            self.rule_out(values, room, rows[turns == turn], at[turns == turn], sets)
+        cap -= np.bincount(rows, None, len(self))
+        values[(cap <= 0).repeat(self.sizes)] = -np.inf
+        return replace(self, values=values, cap=cap, channel_caps=room)
+
+    def rule_out(
+        self,
+        gains: np.ndarray,
+        room: np.ndarray,
+        rows: np.ndarray,
+        taken: np.ndarray,
+        sets: OptionSets,
+    ) -> None:
+        """In place: close the entry that each of these customers took, and all that it excludes.
+
+        Args:
+            gains: (entries,), set to -inf where an entry closes.
+            room: (customers, channels) messages that are left.
+        """
+        gains[taken] = -np.inf
+        options = self.options[taken]
+        if len(sets.exclusive):
+            bound = sets.conflict(options, options)
+            others, sizes = self.entries_of(rows[bound]), self.sizes[rows[bound]]
+            gains[
+                others[sets.conflict(options[bound].repeat(sizes), self.options[others])]
+            ] = -np.inf
+        for channel, members in enumerate(sets.channels):
+            users = rows[members.take(options)]
+            room[users, channel] -= 1
+            others = self.entries_of(users[room[users, channel] <= 0])
+            gains[others[members.take(self.options[others])]] = -np.inf
+
+    def row_max(self, amounts: np.ndarray, empty: float = -np.inf) -> np.ndarray:
+        """(customers,): the highest of each one's (entries,) amounts."""
+        result, (rows, starts) = np.full(len(self), empty, float), self._with_entries
+        result[rows] = np.maximum.reduceat(amounts, starts)
+        return result
+
+    def row_sum(self, amounts: np.ndarray) -> np.ndarray:
+        """(customers,): the sum of each one's (entries,) amounts."""
+        return np.bincount(self.rows, amounts, len(self)).astype(float, copy=False)
+
+    @cached_property
+    def _with_entries(self) -> tuple[np.ndarray | slice, np.ndarray]:
+        rows = slice(None) if self.sizes.all() else np.flatnonzero(self.sizes)
+        return rows, self.starts[:-1][rows]
+
+    def count(self, marked: np.ndarray, options: int) -> np.ndarray:
+        """(options,): how many of each one's entries are marked."""
+        return np.bincount(self.options[marked], None, options)
 
     def value_of(self, chosen: np.ndarray) -> float:
         return float(self.values[chosen].sum(dtype=np.float64))
 
 
-def count_in(marked: np.ndarray, sets: np.ndarray) -> np.ndarray:
-    """(rows, sets): how many of each row's marked columns lie in each set."""
-    return (sets.astype(np.float32) @ marked.T.astype(np.float32)).T.astype(np.int32)
+def ids_of(number: int, customers: int) -> np.ndarray:
+    """`Block.ids` for the block of this number."""
+    return (number << 32) + np.arange(customers)
 
 
 class Population(Protocol):
@@ -164,7 +194,7 @@ class Population(Protocol):
         ...
 
     def transform(self, function: Callable[[Block], Block]) -> "Population":
-        """The same rows with other values or caps."""
+        """The same entries with other values or caps."""
         ...
 
 

@@ -1,40 +1,46 @@
 """Bounded samples of the customers: a uniform one, and one that favours those near a tie.
 
-A customer's *slack* for a move (drop an option, add one, or swap one for a rival) is what the
-move would lose at the present prices. For each option and move, the customers with the least
-slack are all kept, and the k-th is kept with a chance that falls as 1/k. One sample therefore
-serves to correct prices by any amount, and as the core for the exact solver, however densely
-some campaigns' values are tied.
+An entry's *slack* is what its customer would lose, at the present prices, by dropping it if it is
+chosen or else by taking it. For each option and kind of move, the customers with the least slack
+are all kept, and the k-th is kept with a chance that falls as 1/k. One sample therefore serves to
+correct prices by any amount, and as the core for the exact solver, however densely some
+campaigns' values are tied.
 """
 
 from bisect import bisect
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
 from themecast import hash_random
-from themecast.allocation.solver.choice import best_bundles, best_option, gains_at, rule_out
-from themecast.allocation.solver.problem import Block, Rules
+from themecast.allocation.solver.choice import JITTER, Bundles, best_bundles, best_entries, gains_at
+from themecast.allocation.solver.problem import Block
+from themecast.allocation.solver.rules import OptionSets, Rules
 
-FEW = 100
-"""Messages. An option with a limit this low is scarce."""
-_MOVES = 3
-_OCTAVES = 64
+_MOVES = 4
+"""Add, drop, swap in and swap out."""
+_OCTAVES = 48
+_UNIFORM = 0.1
+"""The share of a sample that is drawn without regard to ties."""
 
 
 @dataclass(frozen=True)
 class Sample:
     block: Block
     weights: np.ndarray
-    """(customers,): how many of the population each one stands for."""
+    """(customers,) whole numbers: how many of the population each one stands for."""
 
     @classmethod
-    def draw(cls, block: Block, chances: np.ndarray | float) -> Self:
-        chances = np.broadcast_to(np.minimum(chances, 1.0), len(block))
-        rows = np.flatnonzero(hash_random.uniform("sample", block.keys) < chances)
-        return cls(block.take(rows), 1 / chances[rows])
+    def draw(cls, block: Block, chances: np.ndarray | float, stream: str = "sample") -> Self:
+        """Each chance is rounded down to one in a whole number. Closed entries are left out."""
+        weights = np.ceil(1 / np.broadcast_to(chances, len(block)) - 1e-9).clip(1)
+        rows = np.flatnonzero(hash_random.uniform(stream, block.keys) * weights < 1)
+        part = block.take(rows)
+        if not (is_open := part.open).all():
+            part = part.select(np.flatnonzero(is_open))
+        return cls(part, weights[rows].astype(np.int64))
 
     @classmethod
     def join(cls, samples: Sequence[Self]) -> Self:
@@ -43,28 +49,42 @@ class Sample:
 
 
 def slacks(
-    block: Block, gains: np.ndarray, picks: np.ndarray, rules: Rules
-) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
-    """Yields (move, options, slacks), with a value per customer; inf where there is no move."""
-    rows = np.arange(len(block))
-    left, room = gains.copy("F"), block.channel_caps.copy()
-    for slot in picks.T:
-        rule_out(left, room, slot, rules)
-    runner_up, its_gain = best_option(left)
-    held = [np.where(slot >= 0, gains[rows, slot], np.inf) for slot in picks.T]
-    full = np.sum([slot >= 0 for slot in picks.T], axis=0) >= block.cap
-    to_beat = np.where(full, np.min(held, axis=0), 0)
-    yield 0, runner_up, to_beat - its_gain
-    # A scarce option's price can be so high that it is nobody's runner-up.
-    for option in np.flatnonzero(rules.resources[rules.most <= FEW].any(axis=0)):
-        yield 0, np.full(len(block), option), to_beat - left[:, option]
+    block: Block, gains: np.ndarray, bundles: Bundles, sets: OptionSets
+) -> tuple[np.ndarray, np.ndarray]:
+    """(entries,) each: the slack, and whether its move swaps two options."""
+    rows, taken = bundles.rows, bundles.entries
+    held, to_beat = gains[taken], np.full(len(block), np.inf)
+    np.minimum.at(to_beat, rows, held)
+    to_beat[np.bincount(rows, None, len(block)) < block.cap] = 0
+    to_beat, left = to_beat.repeat(block.sizes), gains.copy()
+    left[taken] = -np.inf
+    stand_in = np.zeros(len(taken))
+    if len(sets.exclusive) or len(sets.channels):
+        # An option that conflicts with a chosen one can only take that one's place.
+        others, sizes = block.entries_of(rows), block.sizes[rows]
+        message = np.arange(len(taken)).repeat(sizes)
+        options, chosen = block.options[others], block.options[taken].repeat(sizes)
+        is_rival = sets.conflict(chosen, options)
+        for members, room in zip(sets.channels, block.channel_caps.T, strict=True):
+            is_full = np.bincount(rows, members[block.options[taken]], len(block)) >= room
+            is_rival |= members[chosen] & members[options] & is_full[rows].repeat(sizes)
+        others, message = others[is_rival], message[is_rival]
+        np.maximum.at(stand_in, message, left[others])
+        to_beat[others] = np.inf
+        np.minimum.at(to_beat, others, held[message])
+        left[others] = -np.inf
+    stand_in = np.maximum(stand_in, block.row_max(left)[rows])
+    to_beat[taken] = stand_in
+    return np.abs(to_beat - gains), to_beat > 0
 
-    rivals = rules.conflicts | (rules.channels.T @ rules.channels)
-    np.fill_diagonal(rivals, False)
-    for slot, gain in zip(picks.T, held, strict=True):
-        yield 1, slot, gain - np.maximum(its_gain, 0)
-        if rivals.any():
-            yield 2, slot, gain - np.where(rivals.take(slot, axis=1).T, gains, -np.inf).max(axis=1)
+
+def _octaves(slack: np.ndarray, largest: float, steps: int = 1) -> np.ndarray:
+    """Bins that double in width, the last of which holds `largest`; each in so many steps."""
+    shift = 53 - steps.bit_length()
+    top = np.float64(largest).view(np.int64) >> shift
+    bins = slack.view(np.int64) >> shift
+    bins -= top - _OCTAVES * steps + 1
+    return bins.clip(0, _OCTAVES * steps - 1, out=bins)
 
 
 @dataclass(frozen=True)
@@ -75,7 +95,7 @@ class TieSampler:
     largest: float
     """No value exceeds this. Slacks are binned by octave below it."""
     chances: np.ndarray
-    """(moves * options * octaves,)"""
+    """(moves, options, octaves)"""
     rate: float
 
     @classmethod
@@ -83,37 +103,84 @@ class TieSampler:
         cls, sample: Sample, prices: np.ndarray, rules: Rules, largest: float, size: int, total: int
     ) -> Self:
         """Set the chances from an earlier sample, for `size` of `total` customers."""
-        block = sample.block
+        block, shape = sample.block, (_MOVES, rules.options, _OCTAVES)
+        if size >= total:
+            return cls(rules, largest, np.zeros(shape, np.float32), 1 / _UNIFORM)
         gains = gains_at(block, prices, rules)
-        picks, _ = best_bundles(gains, block.cap, block.channel_caps, rules)
-        cells = _cells(block, gains, picks, rules, largest)
-        counts = sum(
-            np.bincount(c, sample.weights, _MOVES * rules.options * _OCTAVES) for c in cells
-        )
-        ranks = np.maximum(np.reshape(counts, (-1, _OCTAVES)).cumsum(axis=1), 1.0)
-        ranks[:, -1] = np.inf
-        ranks = ranks.ravel()
-        nearest = ranks[cells].min(axis=0)
-        certain = np.geomspace(1, total, 64)
-        sizes = [sample.weights @ np.minimum(count / nearest, 1) for count in certain]
-        count = certain[max(bisect(sizes, size) - 1, 0)]
-        return cls(rules, largest, np.minimum(count / ranks, 1), size / total)
+        cells = _cells(block, gains, best_bundles(block, gains, rules.sets), rules, largest)
+        counts = np.bincount(cells, sample.weights.repeat(block.sizes), np.prod(shape))
+        ranks = np.maximum(counts.reshape(shape).cumsum(axis=2), 1.0)
+        nearness = block.row_max((1 / ranks).take(cells), empty=0)
+        certain, floor = np.geomspace(0.1, total, 64), _UNIFORM * size / total
 
-    def draw(self, block: Block, gains: np.ndarray, picks: np.ndarray) -> Sample:
-        chances = self.chances[_cells(block, gains, picks, self.rules, self.largest)].max(axis=0)
+        def size_with(count: float) -> float:
+            return float(sample.weights @ np.clip(count * nearness, floor, 1))
+
+        count = certain[max(bisect(certain, size, key=size_with) - 1, 0)]
+        return cls(rules, largest, np.minimum(count / ranks, 1).astype(np.float32), size / total)
+
+    @property
+    def reach(self) -> np.ndarray:
+        """(options,): an entry that loses more than this hardly raises its customer's chance."""
+        octaves = (self.chances[0] > self.rate / 2).sum(axis=1)
+        return self.largest * 2.0 ** (octaves + 1 - _OCTAVES)
+
+    def draw(self, block: Block, near: Block, gains: np.ndarray, bundles: Bundles) -> Sample:
+        """From a block, given the gains and the bundles of those entries that are `near`."""
+        if self.rate >= 1:
+            return Sample.draw(block, 1.0)
+        cells = _cells(near, gains, bundles, self.rules, self.largest)
+        chances = near.row_max(self.chances.take(cells), empty=0)
         # However wrong the aim was, a block gives no more than twice its share.
-        allowed = 2 * self.rate * len(block)
-        return Sample.draw(block, chances * min(1.0, allowed / max(chances.sum(), 1e-9)))
+        chances *= min(1.0, 1.9 * self.rate * len(block) / max(chances.sum(), 1e-9))
+        return Sample.draw(block, chances.clip(_UNIFORM * self.rate), "ties")
 
 
 def _cells(
-    block: Block, gains: np.ndarray, picks: np.ndarray, rules: Rules, largest: float
+    block: Block, gains: np.ndarray, bundles: Bundles, rules: Rules, largest: float
 ) -> np.ndarray:
-    """(moves, customers): where each move falls in the table of chances."""
-    lowest = np.frexp(largest)[1] + 1022 - (_OCTAVES - 2)
-    cells = []
-    for move, options, slack in slacks(block, gains, picks, rules):
-        exponent = np.abs(slack).view(np.int64) >> 52
-        octave = np.clip(exponent - lowest, 0, _OCTAVES - 2) + np.isinf(slack)
-        cells.append((move * rules.options + np.maximum(options, 0)) * _OCTAVES + octave)
-    return np.array(cells)
+    """(entries,): where each one's move falls in the table of chances."""
+    slack, is_swap = slacks(block, gains, bundles, rules.sets)
+    cells = is_swap * (2 * rules.options)
+    cells[bundles.entries] += rules.options
+    cells += block.options
+    cells *= _OCTAVES
+    cells += _octaves(slack, largest)
+    return cells
+
+
+def shortlist(
+    sample: Sample, prices: np.ndarray, rules: Rules, width: float, jitter: float = JITTER
+) -> np.ndarray:
+    """(entries,) Boolean: those chosen at these prices, and about `width` more for each customer.
+
+    A customer keeps their runner-up. An option keeps its nearest customers, which are the same
+    ones however wrong its price is, and more of them if it is short of its limit.
+    """
+    block = sample.block
+    gains = gains_at(block, prices, rules, jitter)
+    bundles = best_bundles(block, gains, rules.sets)
+    if len(gains) <= len(bundles.entries) + width * len(block):
+        return np.ones(len(gains), bool)
+    slack, _ = slacks(block, gains, bundles, rules.sets)
+    slack[bundles.entries] = np.inf
+    _, runners_up, _ = best_entries(block, -slack, above=-np.inf)
+
+    options = block.options[bundles.entries]
+    sent = np.bincount(options, sample.weights[bundles.rows], rules.options)
+    wanted = np.where(prices > 0, rules.most, rules.least)
+    missing = rules.by_option((wanted - rules.used(sent)).clip(0)) / sample.weights.mean()
+    shares = np.bincount(options, None, rules.options) + missing
+    shares += shares.mean() + 1
+    needs = shares * ((width - 1) * len(block) / shares.sum()) + missing
+
+    steps = 4
+    bins = _octaves(slack, 4 * float(np.abs(gains).max()), steps)
+    bins += block.options * (_OCTAVES * steps)
+    counts = np.bincount(bins, None, rules.options * _OCTAVES * steps).reshape(rules.options, -1)
+    chances = ((needs[:, None] - counts.cumsum(axis=1) + counts) / counts.clip(1)).take(bins)
+    at = np.flatnonzero(chances > 0)
+    kept = bundles.chosen(block)
+    kept[at] |= hash_random.uniform("shortlist", at) < chances[at]
+    kept[runners_up] = True
+    return kept

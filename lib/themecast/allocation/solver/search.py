@@ -9,27 +9,30 @@ import numpy as np
 
 from themecast.allocation.solver.choice import (
     JITTER,
-    as_matrix,
     best_bundles,
+    choose_at,
     gains_at,
-    sent_per_option,
+    worth_a_look,
 )
-from themecast.allocation.solver.exact import Exact
 from themecast.allocation.solver.plan import Plan, Solution
-from themecast.allocation.solver.prices import PriceSearch
-from themecast.allocation.solver.problem import Block, Population, Rules
-from themecast.allocation.solver.sampling import FEW, Sample, TieSampler, slacks
+from themecast.allocation.solver.prices import ExactSolver
+from themecast.allocation.solver.problem import Block, Population
+from themecast.allocation.solver.rules import Rules
+from themecast.allocation.solver.sampling import Sample, TieSampler, shortlist
 
 log = logging.getLogger(__name__)
 
 CORE_SIZE = 50_000
 MAX_PASSES = 8
-CLOSE_ENOUGH = 2 * JITTER
-"""The gap at which the search stops."""
 
-# Up to these numbers of customers times options, OR-Tools is quick on the whole problem.
-_WHOLE_FLOW = 1_000_000
-_WHOLE_PROGRAMME = 10_000
+# Up to these numbers of customers times options, the plan is the exact optimum.
+_EXACT_FLOW = 1_000_000
+_EXACT_PROGRAM = 10_000
+_AT_ONCE = 20_000
+"""So few entries go to the exact solver without a shortlist."""
+_SAMPLE_ENTRIES = 1_000_000
+_SAMPLE_WIDTH = 16
+"""A pass keeps about this many entries of each customer in its sample."""
 
 
 @dataclass(frozen=True)
@@ -52,115 +55,141 @@ class _Pass:
     sample: Sample
 
 
+def close_enough(rules: Rules) -> float:
+    """The gap at which the search stops: 0.002% for up to 20 limits, rising to 0.05% for 500."""
+    limits = np.count_nonzero(rules.limited | (rules.least > 0))
+    return 2 * JITTER * float(np.clip(limits / 20, 1, 25))
+
+
 def solve(population: Population, rules: Rules, effort: Effort) -> Solution:
     """The most valuable plan that keeps every maximum and comes closest to the minimums."""
-    entries = _WHOLE_FLOW if rules.is_flow else _WHOLE_PROGRAMME
-    whole = population.size <= min(effort.core_size, entries // rules.options)
-    size = min(effort.core_size // 2, 4_000 + 400 * rules.options if rules.is_flow else 8_000)
-    rate = 1.0 if whole else size / 2 / population.size
-    samples, tops = zip(*population.map(partial(_profile, rate)), strict=True)
-    sample, highest = Sample.join(samples), np.max(tops, axis=0)
-    # Dearer than any chain of swaps that one more message for a minimum could set off.
-    penalty = 4.0 * rules.options * float(highest.max())
+    total, resources = population.size, len(rules.most)
+    pairs = _EXACT_FLOW if rules.is_flow else _EXACT_PROGRAM
+    is_exact = total <= min(effort.core_size, pairs // rules.options)
+    size = 6_000 + 100 * resources if rules.is_flow else 3_000 + 20 * resources
+    size = min(size, effort.core_size // 2)
+    samples, tops = zip(*population.map(partial(_profile, size, total, is_exact)), strict=True)
+    sample, highest = Sample.join(samples), max(tops)
+    # A big-M penalty: more than any chain of swaps for one more message could cost.
+    solver = ExactSolver(4.0 * rules.options * highest, effort.deadline)
+    if (is_exact or not highest) and (found := _solve_whole(sample, rules, solver)):
+        return found
 
-    if whole or not highest.any():
-        core = sample.block
-        if exact := _solve_exactly(core, rules, penalty, effort.deadline):
-            plan = Plan(rules, None, core.ids, exact.chosen)
-            value = core.value_of(exact.chosen)
-            return Solution(plan, exact.chosen.sum(axis=0), value, exact.bound, exact.worth)
+    closed = np.where(rules.most == 0, 2 * (highest + solver.penalty * rules.least.any()), 0)
+    prices, bound, best = solver.first_prices(sample, rules), np.inf, None
 
-    search = PriceSearch(rules, sample, highest, penalty)
-    prices, bound, best = search.first(), np.inf, None
+    def is_proven(solution: Solution) -> bool:
+        missing = solution.shortfall.sum()
+        room = bound - (solution.value - solver.penalty * missing)
+        return room <= (solver.penalty / 2 if missing else close_enough(rules) * bound)
+
     for number in range(1, MAX_PASSES + 1):
-        sampler = TieSampler.aim(sample, prices, rules, highest.max(), size, population.size)
+        prices = np.where(closed, closed, prices)
+        sampler = TieSampler.aim(sample, prices, rules, highest, size, total)
         latest = _make_pass(population, prices, sampler)
         sample, bound = latest.sample, min(bound, latest.bound)
+        if best and is_proven(best):
+            break
         used = rules.used(latest.sent.sum(axis=0))
-        off = search.imbalance(used, prices).sum()
-        log.debug("Pass %d: %d messages off the limits, core of %d", number, off, len(sample.block))
-        late = monotonic() > effort.deadline
-        if late or number > MAX_PASSES / 2 or off <= size / 10:
-            found = _complete(population, latest, rules, penalty, effort.deadline)
+        off = _imbalance(rules, used, prices, solver.penalty).sum()
+        log.debug(
+            "Pass %d: %d messages off the limits, core of %d, bound %.8g",
+            number,
+            off,
+            len(sample.block),
+            latest.bound,
+        )
+        late, tolerance = monotonic() > effort.deadline, close_enough(rules) * abs(bound) / 2
+        if late or number > MAX_PASSES / 2 or off <= size / 5 or size >= total:
+            found = _complete(population, latest, rules, solver, tolerance)
+            log.debug("  completed %.8g gap %.3g", found.value, 1 - found.value / bound)
             best = max(filter(None, [best, found]), key=lambda s: (-s.shortfall.sum(), s.value))
-            missing = best.shortfall.sum()
-            room = bound - (best.value - penalty * missing)
-            if room <= (penalty / 2 if missing else CLOSE_ENOUGH * bound):
+            if is_proven(best):
                 break
-            if late and not missing:  # a few passes late is better than a needless pause
+            if late and not best.shortfall.any():  # a few passes late beats a needless pause
                 return replace(best, bound=bound, timed_out=True)
-        prices = search.refine(sample, prices, used)
+        prices = _better_prices(latest, rules, solver, tolerance)
     assert best is not None
     return replace(best, bound=bound)
 
 
-def _profile(rate: float, block: Block) -> tuple[Sample, np.ndarray]:
-    return Sample.draw(block, rate), block.values.max(axis=0, initial=0).astype(float)
+def _profile(size: int, total: int, is_exact: bool, block: Block) -> tuple[Sample, float]:
+    """The block's part of a uniform sample, and its highest value."""
+    fitting = _SAMPLE_ENTRIES * len(block) / max(len(block.values), 1)
+    rate = 1.0 if is_exact else min(size, fitting) / total
+    return Sample.draw(block, rate), float(block.values.max(initial=0))
+
+
+def _solve_whole(sample: Sample, rules: Rules, solver: ExactSolver) -> Solution | None:
+    block = sample.block
+    if len(block.values) <= _AT_ONCE or not rules.is_flow:
+        exact = solver.solve(block, rules, None)
+    else:
+        prices = solver.first_prices(sample, rules)
+        exact = solver.sift(block, rules, None, prices, tolerance=0, rounds=len(block.values))
+    if not exact:
+        return None
+    messages = block.select(np.flatnonzero(exact.chosen))
+    sent, value = block.count(exact.chosen, rules.options), block.value_of(exact.chosen)
+    return Solution(Plan(rules, None, messages), sent, value, exact.bound, exact.prices.clip(0))
+
+
+def _imbalance(rules: Rules, used: np.ndarray, prices: np.ndarray, penalty: float) -> np.ndarray:
+    """(resources,): messages over a limit, or short of one that has a price."""
+    high = np.where(prices < 0, rules.least, rules.most)
+    low = np.where(prices > 0, rules.most, np.where(prices > -0.99 * penalty, rules.least, 0))
+    return np.maximum(np.maximum(used - high, low - used), 0)
 
 
 def _make_pass(population: Population, prices: np.ndarray, sampler: TieSampler) -> _Pass:
-    rules = sampler.rules
+    rules, reach = sampler.rules, sampler.reach
 
     def visit(block: Block) -> tuple[np.ndarray, float, float, Sample]:
-        gains = gains_at(block, prices, rules)
-        picks, totals = best_bundles(gains, block.cap, block.channel_caps, rules)
-        value = np.take_along_axis(block.values, picks, axis=1)[picks >= 0].sum(dtype=float)
-        sample = sampler.draw(block, gains, picks)
-        return sent_per_option(picks, rules.options), value, totals.sum(), sample
+        near, _ = worth_a_look(block, prices, rules, reach)
+        gains = gains_at(near, prices, rules)
+        bundles = best_bundles(near, gains, rules.sets)
+        sample = sampler.draw(block, near, gains, bundles)
+        if len(sample.block.values) > 2 * _SAMPLE_WIDTH * len(sample.block):
+            limits = rules.scaled(len(block) / total)
+            kept = np.flatnonzero(shortlist(sample, prices, limits, _SAMPLE_WIDTH))
+            sample = replace(sample, block=sample.block.select(kept))
+        sent = near.count(bundles.entries, rules.options)
+        return sent, near.value_of(bundles.entries), bundles.gains.sum(), sample
 
+    total = population.size
     sent, values, gains, samples = zip(*population.map(visit), strict=True)
     # Jitter only raises values, so the bound holds for the true ones too.
     bound = sum(gains) + rules.cost_of_limits(prices)
     return _Pass(prices, np.array(sent), sum(values), bound, Sample.join(samples))
 
 
+def _better_prices(
+    latest: _Pass, rules: Rules, solver: ExactSolver, tolerance: float
+) -> np.ndarray:
+    """The sample need only predict how the use changes, as the pass has measured its level."""
+    block, weights = latest.sample.block, latest.sample.weights
+    chosen = choose_at(block, latest.prices, rules)
+    estimate = np.bincount(block.options[chosen], weights[block.rows[chosen]], rules.options)
+    limits = rules.after(latest.sent.sum(axis=0) - estimate.astype(np.int64))
+    found = solver.sift(block, limits, weights, latest.prices, tolerance, rounds=2)
+    return found.prices if found else latest.prices
+
+
 def _complete(
-    population: Population, latest: _Pass, rules: Rules, penalty: float, deadline: float
+    population: Population, latest: _Pass, rules: Rules, solver: ExactSolver, tolerance: float
 ) -> Solution:
     """Keep what the others chose at the prices, and solve the sample exactly on what is left."""
     core = latest.sample.block
-    gains = gains_at(core, latest.prices, rules)
-    picks, _ = best_bundles(gains, core.cap, core.channel_caps, rules)
-    before = as_matrix(picks, rules.options)
-    left = rules.after(latest.sent.sum(axis=0) - before.sum(axis=0))
-    likely = core.only(before | _next_best(core, gains, picks, before, rules))
-    exact = _solve_exactly(likely, left, penalty, deadline)
-    chosen, worth = (exact.chosen, exact.worth) if exact else (before, latest.prices.clip(0))
+    before = choose_at(core, latest.prices, rules)
+    left = rules.after(latest.sent.sum(axis=0) - core.count(before, rules.options))
+    exact = solver.sift(core, left, None, latest.prices, tolerance, rounds=1)
+    chosen, prices = (exact.chosen, exact.prices) if exact else (before, latest.prices)
 
-    plan, sent = Plan(rules, latest.prices, core.ids, chosen), latest.sent.copy()
-    np.add.at(sent, core.ids >> 32, chosen.astype(int) - before)
+    plan, sent = Plan(rules, latest.prices, core.select(np.flatnonzero(chosen))), latest.sent.copy()
+    np.add.at(sent, (core.ids[core.rows] >> 32, core.options), chosen.astype(int) - before)
     value = latest.value - core.value_of(before) + core.value_of(chosen)
     if (rules.used(sent.sum(axis=0)) > rules.most).any():
         plan = plan.cut_back(sent)
-        sent, worth = np.asarray(plan.allowances), latest.prices.clip(0)
+        sent, prices = np.asarray(plan.allowances), latest.prices
         value = sum(population.map(lambda block: block.value_of(plan.choose(block))))
-    return Solution(plan, sent.sum(axis=0), value, latest.bound, worth)
-
-
-def _next_best(
-    core: Block, gains: np.ndarray, picks: np.ndarray, chosen: np.ndarray, rules: Rules
-) -> np.ndarray:
-    """The options that the exact solver may still add: about three for each customer."""
-    if not len(core):
-        return chosen
-    weakest = np.where(chosen, gains, np.inf).min(axis=1)
-    loss = np.where(chosen.sum(axis=1) >= core.cap, weakest, 0)[:, None] - gains
-    keep = min(2 * len(core) + int(chosen.sum()), loss.size - 1)
-    likely = loss <= np.partition(loss, keep, axis=None)[keep]
-    nearest = min(FEW, len(core) - 1)
-    likely |= loss <= np.partition(np.where(chosen, np.inf, loss), nearest, axis=0)[nearest]
-    _, runner_up, _ = next(slacks(core, gains, picks, rules))
-    likely[np.arange(len(core)), runner_up] = True
-    return likely
-
-
-def _solve_exactly(block: Block, rules: Rules, penalty: float, deadline: float) -> Exact | None:
-    if not block.open.any():
-        return Exact(block.open, np.zeros(len(rules.most)), 0.0)
-    if rules.is_flow:
-        from themecast.allocation.solver.flow import solve_flow
-
-        return solve_flow(block, rules, penalty)
-    from themecast.allocation.solver.integer import solve_integer
-
-    return solve_integer(block, rules, penalty, deadline)
+    return Solution(plan, sent.sum(axis=0), value, latest.bound, prices.clip(0))

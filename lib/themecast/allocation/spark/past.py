@@ -23,6 +23,6 @@ def past(
     known = F.greatest("timestamp", "known_at") < F.lit(start)
     converted = outcomes.where((F.col("kind") == "conversion") & known & counts)
     converted = converted.where(~F.col("campaign").isin(*over, ""))
-    return messages.select(identity, "campaign", "channel", days).unionByName(
-        converted.select(identity, "campaign"), allowMissingColumns=True
+    return messages.select("customer_id", identity, "campaign", "channel", days).unionByName(
+        converted.select("customer_id", identity, "campaign"), allowMissingColumns=True
     )

@@ -4,13 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import reduce
-from operator import add
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from themecast.allocation.night import Night, plan_night
 from themecast.allocation.records import PlanTotals, record
@@ -18,14 +14,19 @@ from themecast.allocation.rules.audit import check_totals
 from themecast.allocation.rules.facts import Facts
 from themecast.allocation.rules.past import with_past
 from themecast.allocation.rules.rulebook import Rulebook
-from themecast.allocation.rules.screening import screen
+from themecast.allocation.rules.screening import Screening, screen
 from themecast.allocation.solver.problem import InMemory
-from themecast.allocation.spark.population import InSpark
-from themecast.atomic import atomic_write
+from themecast.allocation.spark.population import BLOCK_SIZE, InSpark
 from themecast.errors import ThemecastError
+from themecast.runtime.files import StoragePath
+from themecast.runtime.tasks import bucket_of, total
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
+
+_BLOCK_PAIRS = 2_500_000
+"""About the most pairs of a customer and a campaign in a block."""
+_MEASURED_CUSTOMERS = 2_000
 
 
 @dataclass(frozen=True)
@@ -34,9 +35,9 @@ class Planned:
 
     night: Night
     totals: PlanTotals
-    decisions: Path | pa.Table
-    """The rows, or a folder of Parquet files; as are the messages."""
-    messages: Path | pa.Table
+    decisions: list[StoragePath] | pa.Table
+    """The rows, or Parquet files; as are the messages."""
+    messages: list[StoragePath] | pa.Table
 
     def __post_init__(self) -> None:
         book, totals = self.night.book, self.totals
@@ -60,30 +61,46 @@ def plan(
     size: int,
     book: Rulebook,
     policy_version: str,
-    scratch: Callable[[], Path],
+    scratch: Callable[[], StoragePath],
 ) -> Planned:
     """Plan the night for `size` customers. `scratch` gives a folder that the workers share."""
-    if size <= book.conf.allocation.core_size:
+    core, width = book.conf.allocation.core_size, _pairs_each(facts, size, book)
+    if size <= core and size * width <= 2 * _BLOCK_PAIRS:
         return plan_here(with_past(facts.toArrow(), past.toArrow()), book, policy_version)
 
-    population = InSpark.lay_out(facts, past, size, book, scratch())
-    night = plan_night(population, book)
-    folders = {name: scratch() for name in ("decisions", "messages")}
+    blocks = -(-size // min(BLOCK_SIZE, core, _BLOCK_PAIRS // width))
+    population = InSpark.lay_out(facts, past, blocks, book, scratch())
+    night, folder = plan_night(population, book), scratch()
 
-    def conclude(table: pa.Table, number: int) -> PlanTotals:
-        records = record(Facts(table, book), number, night, policy_version)
-        for name, folder in folders.items():
-            with atomic_write(folder / f"{number}.parquet") as draft:
-                pq.write_table(getattr(records, name), draft, write_statistics=False)
+    def conclude(table: pa.Table, screening: Screening) -> PlanTotals:
+        records = record(Facts(table, book), screening, night, policy_version)
+        for name in ("decisions", "messages"):
+            file = folder / f"{name}-{screening.block.number}.parquet"
+            file.write_table(getattr(records, name), write_statistics=False)
         return records.totals
 
-    totals = reduce(add, population.map_facts(conclude))
-    return Planned(night, totals, **folders)
+    totals = total(population.map_screened(conclude))
+    decisions, messages = (
+        [folder / f"{name}-{number}.parquet" for number in range(blocks)]
+        for name in ("decisions", "messages")
+    )
+    return Planned(night, totals, decisions, messages)
+
+
+def _pairs_each(facts: DataFrame, size: int, book: Rulebook) -> int:
+    """At most how many campaigns are open to a customer; or, where that matters, about how many."""
+    running, targeted = int(book.running.sum()), int((book.running & book.targeted).sum())
+    if running * min(size, BLOCK_SIZE) <= _BLOCK_PAIRS or not targeted:
+        return max(running, 1)
+    some = facts.where(bucket_of(max(size // _MEASURED_CUSTOMERS, 1)) == 0)
+    [(met,)] = some.selectExpr("avg(size(meets))").collect()
+    return running - targeted + int(met or 0) + 1
 
 
 def plan_here(table: pa.Table, book: Rulebook, policy_version: str) -> Planned:
     """Plan the night for rows of `FACTS`, without Spark."""
     facts = Facts(table, book)
-    night = plan_night(InMemory([screen(facts, 0).block]), book)
-    records = record(facts, 0, night, policy_version)
+    screening = screen(facts, 0)
+    night = plan_night(InMemory([screening.block]), book)
+    records = record(facts, screening, night, policy_version)
     return Planned(night, records.totals, records.decisions, records.messages)

@@ -7,19 +7,19 @@ Workers read the files themselves: the values never cross the JVM again.
 from __future__ import annotations
 
 import pickle
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
 from themecast.allocation.rules.facts import Facts
-from themecast.allocation.rules.past import with_past
+from themecast.allocation.rules.past import PAST, with_past
 from themecast.allocation.rules.rulebook import Rulebook
-from themecast.allocation.rules.screening import screen
+from themecast.allocation.rules.screening import Screening, screen
 from themecast.allocation.solver.problem import Block, T
-from themecast.atomic import atomic_write
+from themecast.runtime.files import StoragePath
+from themecast.runtime.tasks import map_buckets, map_numbers
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
@@ -31,35 +31,26 @@ _BLOCKS_PER_TASK = 10
 @dataclass(frozen=True)
 class InSpark:
     spark: SparkSession
-    folder: Path
+    folder: StoragePath
     blocks: int
     size: int
     changes: tuple[Callable[[Block], Block], ...] = ()
 
     @classmethod
     def lay_out(
-        cls, facts: DataFrame, past: DataFrame, size: int, book: Rulebook, folder: Path
+        cls, facts: DataFrame, past: DataFrame, blocks: int, book: Rulebook, folder: StoragePath
     ) -> InSpark:
         """Screen the customers, and keep each block's facts and values in the folder."""
-        from pyspark.sql import functions as F
 
-        blocks = -(-size // min(BLOCK_SIZE, book.conf.allocation.core_size))
+        def keep(number: int, rows: dict[str, pa.Table]) -> int:
+            known = Facts(with_past(rows["facts"], rows.get("past", PAST.empty_table())), book)
+            screening = screen(known, number)
+            _save(folder / f"{number}.block", replace(screening.block))
+            _save(folder / f"{number}.facts", (known.table, vars(screening) | {"block": None}))
+            return len(known)
 
-        def keep(group: Any, rows: Any, earlier: Any) -> Any:  # PySpark reads the hints
-            if len(rows):
-                number, table = group[0].as_py(), with_past(rows, earlier)
-                _save(folder / f"{number}.block", screen(Facts(table, book), number).block)
-                _save(folder / f"{number}.facts", table)
-            return pa.table({"customers": [len(rows)]})
-
-        now, then = (
-            rows.withColumn("block", F.pmod("identity", F.lit(blocks)))
-            .repartition(_tasks(blocks), "block")
-            .groupBy("block")
-            for rows in (facts, past)
-        )
-        counts = now.cogroup(then).applyInArrow(keep, "customers long").collect()
-        return cls(facts.sparkSession, folder, blocks, sum(row.customers for row in counts))
+        sizes = map_buckets(facts.sparkSession, {"facts": facts, "past": past}, blocks, keep)
+        return cls(facts.sparkSession, folder, blocks, sum(sizes))
 
     def map(self, function: Callable[[Block], T]) -> list[T]:
         folder, changes = self.folder, self.changes
@@ -75,31 +66,26 @@ class InSpark:
     def transform(self, function: Callable[[Block], Block]) -> InSpark:
         return replace(self, changes=(*self.changes, function))
 
-    def map_facts(self, function: Callable[[pa.Table, int], T]) -> list[T]:
-        """A small result from each block's facts and number."""
+    def map_screened(self, function: Callable[[pa.Table, Screening], T]) -> list[T]:
+        """A small result from each block's facts and their screening."""
         folder = self.folder
-        return self._run(lambda number: function(_load(folder / f"{number}.facts"), number))
+
+        def visit(number: int) -> T:
+            table, parts = _load(folder / f"{number}.facts")
+            return function(
+                table, Screening(**parts | {"block": _load(folder / f"{number}.block")})
+            )
+
+        return self._run(visit)
 
     def _run(self, visit: Callable[[int], T]) -> list[T]:
-        def task(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-            for batch in batches:
-                for number in batch["id"].to_pylist():
-                    yield pa.record_batch({"id": [number], "result": [pickle.dumps(visit(number))]})
-
-        numbers = self.spark.range(0, self.blocks, 1, _tasks(self.blocks))
-        rows = numbers.mapInArrow(task, "id long, result binary").collect()
-        return [pickle.loads(row.result) for row in sorted(rows, key=lambda row: row.id)]
+        tasks = max(4, self.blocks // _BLOCKS_PER_TASK)
+        return map_numbers(self.spark, self.blocks, visit, tasks=tasks)
 
 
-def _tasks(blocks: int) -> int:
-    return max(min(blocks, 4), blocks // _BLOCKS_PER_TASK)
+def _save(path: StoragePath, content: object) -> None:
+    path.write_bytes(pickle.dumps(content, protocol=5))
 
 
-def _save(path: Path, content: object) -> None:
-    with atomic_write(path) as draft:
-        draft.write_bytes(pickle.dumps(content, protocol=5))
-
-
-def _load(path: Path) -> Any:
-    with path.open("rb") as stream:
-        return pickle.load(stream)
+def _load(path: StoragePath) -> Any:
+    return pickle.loads(path.read_bytes())

@@ -114,10 +114,18 @@ def check_flags(*, replace: bool, unsent: bool) -> None:
 
 
 def rulebook(
-    workspace: Workspace, as_of: date, campaigns: Sequence[Campaign], before: date = date.max
+    workspace: Workspace,
+    as_of: date,
+    campaigns: Sequence[Campaign],
+    before: date = date.max,
+    scored: date | None = None,
 ) -> tuple[Rulebook, list[str]]:
-    """The day's rules, with what the other days `before` that one have spent; and any notes."""
-    named = with_former_names(workspace, as_of, with_themes(workspace, as_of, campaigns))
+    """The day's rules, with what the other days `before` that one have spent; and any notes.
+
+    Args:
+        scored: The day whose model spells the themes, where `as_of` has none yet.
+    """
+    named = with_former_names(workspace, as_of, with_themes(workspace, scored or as_of, campaigns))
     book = Rulebook(workspace.conf, named.campaigns, as_of)
     return changed(book, spent=spent(workspace, book, before)), named.notes
 

@@ -66,7 +66,7 @@ def plan_day(
     facts = gather.gather(scores.rows, scores.subjects, parts, book)
     past = past_of(workspace, book, before, replaced)
     try:
-        planned = plan(facts, past, scores.customers, book, version, workspace.scratch_dir)
+        planned = plan(facts, past, scores.customers, book, version, workspace.scratch_folder)
         return planned, notes, lists.checks
     except Exception:
         if view is not None:

@@ -7,7 +7,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import date
 from decimal import Decimal
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -86,9 +85,9 @@ def beside(
 
 def messages_of(workspace: Workspace, planned: Planned) -> DataFrame:
     """The plan's rows of `messages`, without `as_of`."""
-    if not isinstance(planned.messages, Path):
+    if not isinstance(planned.messages, list):
         return frame_of(workspace.spark, planned.messages)
-    return workspace.spark.read.parquet(str(planned.messages))
+    return workspace.read_files(planned.messages)
 
 
 def is_as_published(workspace: Workspace, as_of: date, planned: Planned) -> bool:
