@@ -29,6 +29,7 @@ from themecast.ingest.profiling import (
 from themecast.ingest.records import Records, from_batches
 from themecast.ingest.rows import TYPES, Rows
 from themecast.ingest.table_state import TableRead
+from themecast.ingest.tables import open_table as open_table
 from themecast.ingest.tables import opened, pinned
 from themecast.quoting import quoted
 from themecast.runtime.s3 import with_access
@@ -75,12 +76,6 @@ def profile_exports(
 
 
 survey_exports = profile_exports
-
-
-def open_table(spark: SparkSession, export: Export) -> DataFrame:
-    table = opened(spark, export).table
-    assert table
-    return table.rows
 
 
 def typed_frame(frame: DataFrame, plan: ReadPlan) -> DataFrame:

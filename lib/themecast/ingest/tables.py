@@ -49,6 +49,12 @@ def opened(spark: SparkSession, export: Export) -> Export:
         ) from None
 
 
+def open_table(spark: SparkSession, export: Export) -> DataFrame:
+    table = opened(spark, export).table
+    assert table
+    return table.rows
+
+
 def pinned(plan: ReadPlan, copy: Callable[[DataFrame], DataFrame]) -> ReadPlan:
     """The plan, with a copy of the columns that it reads if its table has no versions."""
     if not (table := plan.export.table) or table.is_pinned:
