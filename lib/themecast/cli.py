@@ -28,6 +28,8 @@ AsOf = Annotated[str | None, Option(metavar="DAY", help="As 2025-03-31. The defa
 Customer = Annotated[str, Option(help="The customer's id.")]
 Customers = Annotated[list[str], Option(help="The customer's id. May be repeated.")]
 Out = Annotated[str | None, Option(metavar="FILE", help="CSV if it ends in .csv, or else Parquet.")]
+Html = Annotated[str | None, Option(metavar="FILE", help="The HTML file to write.")]
+Json = Annotated[bool, Option("--json", help="Print the figures as JSON.")]
 Replace = Annotated[bool, Option("--replace", help="Decide again a day that is published.")]
 Unsent = Annotated[bool, Option("--unsent", help="With --replace: no sender has read the day.")]
 Stale = Annotated[bool, Option("--allow-stale", help="Run on a silent feed.")]
@@ -100,7 +102,9 @@ def init(
 def nightly(
     conf: Conf,
     as_of: AsOf = None,
-    replace: Replace = False,
+    replace: Html = Annotated[str | None, Option(metavar="FILE", help="The HTML file to write.")]
+Json = Annotated[bool, Option("--json", help="Print the figures as JSON.")]
+Replace = False,
     unsent: Unsent = False,
     allow_stale: Stale = False,
     allow_shorter_lists: Shorter = False,
@@ -123,6 +127,33 @@ def nightly(
         allow_stale=allow_stale,
         allow_shorter_lists=allow_shorter_lists,
     )
+
+
+@command
+def check(
+    conf: Conf,
+    as_of: Annotated[
+        str | None, Option(metavar="DAY", help="The default is the latest day with data.")
+    ] = None,
+) -> object:
+    """List every mistake, and each campaign's audience. Nothing is written."""
+    return themecast.Themecast.check_file(conf, as_of)
+
+
+@command
+def plan(
+    conf: Conf,
+    as_of: AsOf = None,
+    days: Annotated[int, Option(help="How many days to forecast, from --as-of on.")] = 30,
+    budget: Annotated[
+        float | None, Option(help="A total for cost and rewards in those days, to split best.")
+    ] = None,
+    out: Html = None,
+    as_json: Json = False,
+) -> object:
+    """Forecast each campaign's messages, cost and value. It writes one page, and sends nothing."""
+    result = themecast.Themecast(conf).plan(as_of, days=days, budget=budget, out=out)
+    return json.dumps(result.details) if as_json else result
 
 
 @command
@@ -213,7 +244,9 @@ def learn(conf: Conf, as_of: AsOf = None) -> object:
 def decide(
     conf: Conf,
     as_of: AsOf = None,
-    replace: Replace = False,
+    replace: Html = Annotated[str | None, Option(metavar="FILE", help="The HTML file to write.")]
+Json = Annotated[bool, Option("--json", help="Print the figures as JSON.")]
+Replace = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Show what would change.")] = False,
     unsent: Unsent = False,
     allow_stale: Stale = False,
@@ -256,7 +289,7 @@ def explain(conf: Conf, customer: Customer, as_of: AsOf = None) -> object:
 def report(
     conf: Conf,
     as_of: AsOf = None,
-    out: Annotated[str | None, Option(metavar="FILE", help="The HTML file to write.")] = None,
+    out: Html = None,
     customer: Annotated[
         str | None, Option(help="Show this real customer's purchases in the attention lab.")
     ] = None,
@@ -283,7 +316,7 @@ def evaluate_policy(
     clip: Annotated[float | None, Option(help="The largest weight in clipped IPS.")] = None,
     encoding: Annotated[str, Option(help="Of the log.")] = "utf-8",
     decimal: Annotated[str | None, Option(help="Where the log's decimal mark is unclear.")] = None,
-    as_json: Annotated[bool, Option("--json", help="Print the figures as JSON.")] = False,
+    as_json: Json = False,
 ) -> object:
     """Estimate what another policy would have earned: from any log, or from our decisions."""
     if log and not (conf or candidate):

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
     from themecast.steps.base import StepResult
 
+Conf = str | Path | dict[str, Any] | Settings
 Day = date | str | None
 """A date, its ISO spelling, or None for today in the configured time zone."""
 
@@ -27,10 +28,8 @@ class Themecast:
         spark: A session with Delta. Left out, the running one is used, or a local one starts.
     """
 
-    def __init__(
-        self, conf: str | Path | dict[str, Any] | Settings, spark: SparkSession | None = None
-    ) -> None:
-        self.conf = load_settings(conf)
+    def __init__(self, conf: Conf, spark: SparkSession | None = None) -> None:
+        self.conf, self._spark = load_settings(conf), spark
         from themecast.workspace import Workspace
 
         self._workspace = Workspace(self.conf, spark)
@@ -99,6 +98,30 @@ class Themecast:
         from themecast.steps.backfill import backfill
 
         return backfill(self._workspace, self._day(first), self._day(last), allow_stale=allow_stale)
+
+    def check(self, as_of: Day = None) -> StepResult:
+        """Each campaign's audience and overlaps. One error lists every mistake."""
+        return self.check_file(self.conf, as_of, self._spark)
+
+    @staticmethod
+    def check_file(conf: Conf, as_of: Day = None, spark: SparkSession | None = None) -> StepResult:
+        """As `check`, also for settings that do not load. Nothing is written."""
+        from themecast.steps.checks.check import check
+
+        return check(conf, None if as_of is None else _parsed_day(as_of), spark)
+
+    def plan(
+        self,
+        as_of: Day = None,
+        *,
+        days: int = 30,
+        budget: float | None = None,
+        out: str | Path | None = None,
+    ) -> StepResult:
+        """Forecast the days from `as_of` on, and write a page. `to_pandas` gives its tables."""
+        from themecast.steps.planning.plan import plan
+
+        return plan(self._workspace, self._day(as_of), days=days, budget=budget, out=out)
 
     def ingest(
         self,
@@ -323,13 +346,17 @@ class Themecast:
             from themecast.steps.nights import today
 
             return today(self._workspace)
-        try:
-            found = date.fromisoformat(str(day).strip().removesuffix(" 00:00:00"))
-        except ValueError:
-            raise ThemecastError(f"{str(day)!r} is no day. Write one as 2025-03-31.") from None
-        if not 1971 <= found.year <= 2105:
-            raise ThemecastError(f"{found} is out of range. Give a day from 1971 to 2105.")
-        return found
+        return _parsed_day(day)
+
+
+def _parsed_day(day: date | str) -> date:
+    try:
+        found = date.fromisoformat(str(day).strip().removesuffix(" 00:00:00"))
+    except ValueError:
+        raise ThemecastError(f"{str(day)!r} is no day. Write one as 2025-03-31.") from None
+    if not 1971 <= found.year <= 2105:
+        raise ThemecastError(f"{found} is out of range. Give a day from 1971 to 2105.")
+    return found
 
 
 def _listed(given: Any) -> list[Any]:
