@@ -51,13 +51,13 @@ class PurchaseTest:
     """The fewest days with a purchase."""
 
     def __str__(self) -> str:
-        what = self.what or "it"
+        what, days = self.what or "it", f"{self.days} day{'s' if self.days > 1 else ''}"
         if self.kind in ("new", "loyal"):
             return f"{self.kind} to {what}" if self.what else self.kind
         if self.kind == "lapsed":
-            return f"lapsed {f'from {what} ' if self.what else ''}for {self.days} days"
+            return f"lapsed {f'from {what} ' if self.what else ''}for {days}"
         times = f" on {self.times} days" if self.times > 1 else ""
-        return f"{self.kind} {what}{times} in the last {self.days} days"
+        return f"{self.kind} {what}{times} in the last {days}"
 
 
 @dataclass(frozen=True)

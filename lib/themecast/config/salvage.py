@@ -13,6 +13,10 @@ from themecast.config.settings import Settings, load_settings
 from themecast.errors import ThemecastError
 
 
+class SalvagedCampaign(Campaign):
+    """What is left of a faulty campaign. It may be checked further, and must never be run."""
+
+
 class SalvagedSettings(NamedTuple):
     conf: Settings | None
     """None where nothing could be read."""
@@ -58,7 +62,12 @@ def salvage_campaigns(
 
 
 def salvage_campaign(
-    given: Mapping[str, Any], place: str, folder: Path, faults: list[str]
+    given: Mapping[str, Any],
+    place: str,
+    folder: Path,
+    faults: list[str],
+    *,
+    is_faulty: bool = False,
 ) -> Campaign | None:
     """The campaign with those of its settings that are valid together; None without a valid name.
 
@@ -72,21 +81,27 @@ def salvage_campaign(
         except ValidationError as error:
             return error
 
-    if isinstance(whole := validated(given), Campaign):
-        return whole
+    whole = validated(given)
+    if isinstance(whole, Campaign):
+        return SalvagedCampaign.model_construct(**dict(whole)) if is_faulty else whole
     faulty = _faulty_keys(whole)
     rest = {name: value for name, value in given.items() if name not in faulty}
-    if any(fault["loc"] for fault in whole.errors()) and "name" in rest:
-        if isinstance(between := validated(rest), ValidationError):
-            words = between.errors()[0]["msg"].removeprefix("Value error, ")
-            if not any(f"`{name}`" in words for name in faulty):
-                faults.append(f"{place}: {words}")
+    was_compared = not any(fault["loc"] for fault in whole.errors())
+    if (
+        not was_compared
+        and "name" in rest
+        and isinstance(error := validated(rest), ValidationError)
+    ):
+        words = error.errors()[0]["msg"].removeprefix("Value error, ")
+        if not any(f"`{name}`" in words for name in faulty):
+            faults.append(f"{place}: {words}")
     kept = {"name": rest.get("name"), "value": 0}
     for name in rest:
         # A budget would be refused for want of a cost that was left out.
         if name != "budget" and isinstance(validated(kept | {name: rest[name]}), Campaign):
             kept[name] = rest[name]
-    return campaign if isinstance(campaign := validated(kept), Campaign) else None
+    left = validated(kept)
+    return SalvagedCampaign.model_construct(**dict(left)) if isinstance(left, Campaign) else None
 
 
 def _faulty_keys(error: ValidationError) -> set[str]:

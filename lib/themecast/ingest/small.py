@@ -15,6 +15,7 @@ from themecast.errors import ThemecastError, did_you_mean
 from themecast.ingest.blocks import read_all
 from themecast.ingest.fields import Field
 from themecast.ingest.files import Export, find_exports
+from themecast.ingest.percentages import formatted_percentages, without_percentages
 from themecast.ingest.plan import plan_for
 from themecast.ingest.profiling import profile, run_here
 from themecast.ingest.rows import Rows
@@ -42,19 +43,21 @@ def read_small_table(
     *,
     others: Literal["ignore", "refuse"] = "ignore",
     faults: list[str] | None = None,
+    percent_as_text: Sequence[str] = (),
 ) -> list[Row]:
     """The rows of CSV, Excel, JSON Lines or Parquet files. One error names every bad cell.
 
     Args:
         others: What to do about a column that has values and is none of the fields.
         faults: Takes a line for each fault, in place of the error. The other rows are returned.
+        percent_as_text: Fields of numbers whose cells with a percent sign are given as text.
     """
     if not isinstance(source, Source):
         source = Source.model_validate(source)
     table, found = [], [] if faults is None else faults
     for export in find_exports(source):
         try:
-            table += _read(export, source, fields, others, found)
+            table += _read(export, source, fields, others, found, percent_as_text)
         except ThemecastError as error:
             found.append(str(error))
     if found and faults is None:
@@ -64,7 +67,12 @@ def read_small_table(
 
 
 def _read(
-    export: Export, source: Source, fields: Sequence[Field], others: str, faults: list[str]
+    export: Export,
+    source: Source,
+    fields: Sequence[Field],
+    others: str,
+    faults: list[str],
+    percent_as_text: Sequence[str],
 ) -> list[Row]:
     if not export.paths:
         raise ThemecastError(f"{export.name} is a table. Give a CSV, Excel or Parquet file.")
@@ -89,12 +97,14 @@ def _read(
         for note in passed_over_in([plan]):
             logger.info(note)
     table, used = [], set[str]()
-    for records in read_all(plan):
+    percentages = formatted_percentages(plan, percent_as_text)
+    for records in (without_percentages(r, percent_as_text, percentages) for r in read_all(plan)):
         rows = Rows(records, plan)
         _reject_dashes(rows)
         for at in np.flatnonzero(rows.good | rows.rejected).tolist():
             cells = {name: column[at].as_py() for name, column in rows.values.items()}
             values = {name: value for name, value in cells.items() if value is not None}
+            values |= percentages.get(int(records.lines[at]), {})
             place = plan.place(int(records.lines[at]))
             if at not in records.malformed:
                 used.update(values)

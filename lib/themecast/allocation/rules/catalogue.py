@@ -52,6 +52,10 @@ class Catalogue(NamedTuple):
         return _NAMED.sub(with_place, fault)
 
 
+def is_about_campaign(fault: str) -> bool:
+    return bool(_NAMED.match(fault))
+
+
 def load_campaigns(conf: Settings) -> tuple[Campaign, ...]:
     """The campaigns of `read_catalogue`. One error lists every fault."""
     catalogue = read_catalogue(conf)

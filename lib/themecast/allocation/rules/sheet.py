@@ -51,13 +51,15 @@ _FIELDS = (
 
 
 def read_sheet(source: CampaignFile, faults: list[str]) -> Iterator[tuple[str, Campaign]]:
-    """Each row's place and campaign; of a faulty row, the valid part. Faults are added to `faults`."""
+    """Each row's place and campaign; of a faulty row, the valid part. Faults go to `faults`."""
     folder = Path() if is_uri(source.path[0]) else Path(source.path[0]).parent
     earlier = len(faults)
-    rows = read_small_table(source, _FIELDS, others="refuse", faults=faults)
-    if len(faults) > earlier:
-        rows = _with_faulty(source, rows)
-    for row in rows:
+    rows = read_small_table(
+        source, _FIELDS, others="refuse", faults=faults, percent_as_text=("value", "reward")
+    )
+    readable = {row.place for row in rows}
+    for row in _with_faulty(source, rows) if len(faults) > earlier else rows:
+        earlier = len(faults)
         cells = {}
         for name, cell in row.values.items():
             try:
@@ -66,11 +68,13 @@ def read_sheet(source: CampaignFile, faults: list[str]) -> Iterator[tuple[str, C
                 faults.append(f"{row.place}: write {name} like {error}.")
         cells.pop("notes", None)
         try:
-            yield row.place, validate(Campaign, cells, source=row.place, folder=folder)
+            campaign: Campaign | None = validate(Campaign, cells, source=row.place, folder=folder)
         except ThemecastError as error:
             faults.append(str(error))
-            if campaign := salvage_campaign(cells, row.place, folder, faults):
-                yield row.place, campaign
+        if len(faults) > earlier or row.place not in readable:
+            campaign = salvage_campaign(cells, row.place, folder, faults, is_faulty=True)
+        if campaign:
+            yield row.place, campaign
 
 
 def _with_faulty(source: CampaignFile, valid: list[Row]) -> list[Row]:
