@@ -12,7 +12,7 @@ from themecast.allocation.night import Night
 from themecast.allocation.records import PlanTotals
 from themecast.allocation.rules.reasons import Reason
 from themecast.allocation.rules.rulebook import MICROS
-from themecast.allocation.solver.problem import UNLIMITED
+from themecast.allocation.solver.rules import UNLIMITED
 
 Row = Mapping[str, Any]
 

@@ -1,7 +1,7 @@
 """Checks consent and suppression lists against themselves, and against the last night's."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -11,7 +11,7 @@ from themecast.errors import ThemecastError, TryLaterError
 from themecast.ingest.damage import DamagedFileError, NoFileError
 from themecast.ingest.files import Export, find_exports
 from themecast.ingest.list_reader import ListReader, short_name
-from themecast.ingest.plan import plan_for
+from themecast.ingest.plan import ReadPlan, plan_for
 from themecast.ingest.profiling import ExportProfile, profile, run_here, total
 from themecast.tables.lists import CONTACT_LISTS
 from themecast.workspace import Workspace
@@ -54,7 +54,10 @@ class CheckedList:
     def refuse_change(self) -> None:
         """A list that was written to since its check may have been read in part."""
         with damage_is_passing():
-            if find_exports(self.reader.source) != self.exports:
+            has_files = any(
+                export.paths for export in self.exports
+            )  # a table is read as of a version
+            if has_files and find_exports(self.reader.source) != self.exports:
                 raise TryLaterError(f"{self.reader.name} changed while it was read. Run again.")
 
 
@@ -82,7 +85,9 @@ def check_list(
     """Check every row. Raises TryLaterError for a list that is damaged, gone or much shorter."""
     exports = _exports(reader, before)
     with damage_is_passing():
-        checked = CheckedList(reader, exports, _profile(workspace, reader, reader.choose(exports)))
+        checked = CheckedList(
+            reader, exports, profile_list(workspace, reader, reader.choose(exports))
+        )
         if not allow_shorter and (loss := loss_of(checked.row(), before)):
             raise TryLaterError(f"{loss} Nothing is sent until it is whole again. {_OVERRIDE}")
         for found in checked.profiled:
@@ -154,16 +159,20 @@ def _is_small(exports: Sequence[Export]) -> bool:
     return all(e.paths for e in exports) and sum(e.size for e in exports) <= _SMALL_BYTES
 
 
-def _profile(
-    workspace: Workspace, reader: ListReader, exports: Sequence[Export]
+def profile_list(
+    workspace: Workspace,
+    reader: ListReader,
+    exports: Sequence[Export],
+    widened: Callable[[ReadPlan], ReadPlan] = lambda plan: plan,
 ) -> list[ExportProfile]:
+    """Check every row: a small list on the driver, and any other in one job."""
     source, fields = reader.source, reader.fields
     if _is_small(exports):
-        plans = [plan_for(export, source, fields) for export in exports]
+        plans = [widened(plan_for(export, source, fields)) for export in exports]
         reader.check(plans)
         return profile(plans, partial(run_here, inspect=reader.inspect))
-    from themecast.ingest.scan import spark_plan, survey_exports
+    from themecast.ingest.scan import profile_exports, spark_plan
 
-    plans = [spark_plan(workspace.spark, export, source, fields, "UTC") for export in exports]
+    plans = [widened(spark_plan(workspace.spark, e, source, fields, "UTC")) for e in exports]
     reader.check(plans)
-    return survey_exports(workspace.spark, plans, reader.inspect)
+    return profile_exports(workspace.spark, plans, reader.inspect, workspace.scratch)

@@ -68,10 +68,57 @@ class _List:
     notes: Sequence[str] = ()
 
 
+@dataclass(frozen=True)
+class ReadLists:
+    """Lists that have passed their checks."""
+
+    workspace: Workspace
+    checked: list[CheckedList]
+    lists: list[_List]
+    alerts: list[Row]
+
+    @property
+    def consenting(self) -> DataFrame | None:
+        """The `customer_id` of each yes; None under `consent: everyone`."""
+        if not isinstance(self.workspace.conf.consent, ConsentSource):
+            return None
+        return self.lists[0].statements.where("agreed <> 0").select("customer_id")
+
+    def matched(self, customers: DataFrame, *, subset: bool = False) -> ContactLists:
+        workspace, conf = self.workspace, self.workspace.conf
+        unspoken = (forgotten_among(workspace, customers), _addresses(workspace))
+        lists = [*self.lists, *(_List(rows) for rows in unspoken if rows is not None)]
+        parts, checks = [], self.alerts
+        if lists:
+            from themecast.ingest.statements import by_customer
+
+            by_default = channel_bits(list(conf.channels))["all"] * (conf.consent == "everyone")
+            rows = by_customer(customers, [one.statements for one in lists], by_default)
+            rows = workspace.scratch(rows)
+            for one in self.checked:
+                one.refuse_change()
+            checks = [*_matches(rows, lists, None if subset else customers), *checks]
+            parts = [rows.select([name for name in rows.columns if name in _FACTS])]
+        notes = [*_lines(checks), *(note for one in lists for note in one.notes)]
+        return ContactLists(parts, notes, checks)
+
+
 def check_lists(conf: Settings) -> None:
     """Refuse a missing file, or columns that leave any doubt, without Spark."""
     for reader in _readers(conf, ()):
         check_columns(reader)
+
+
+def list_faults(workspace: Workspace) -> list[str]:
+    """All that a night would refuse in the lists, whatever their size."""
+    conf, faults = workspace.conf, []
+    readers = _readers(conf, _campaign_names(workspace, load_campaigns(conf)))
+    for reader, before in zip(readers, last_night(workspace, readers)[0], strict=True):
+        try:
+            check_list(workspace, reader, before, allow_shorter=False)
+        except ThemecastError as error:
+            faults.append(str(error))
+    return faults
 
 
 def check_list_sizes(workspace: Workspace, *, allow_shorter: bool = False) -> None:
@@ -96,6 +143,12 @@ def contact_lists(
         allow_shorter: Accept a list that has lost many rows since the last night.
         subset: These are only some of the customers, so few rows may match.
     """
+    lists = read_lists(workspace, book, allow_shorter=allow_shorter)
+    return lists.matched(customers, subset=subset)
+
+
+def read_lists(workspace: Workspace, book: Rulebook, *, allow_shorter: bool = False) -> ReadLists:
+    """The first half of `contact_lists`, which needs no customers."""
     readers = _readers(workspace.conf, _campaign_names(workspace, book.campaigns))
     befores, removed = last_night(workspace, readers)
     checked = [
@@ -104,20 +157,8 @@ def contact_lists(
     ]
     lists = [_read(workspace, one, before) for one, before in zip(checked, befores, strict=True)]
     lists += _from_outcomes(workspace, book.as_of)
-    unspoken = (forgotten_among(workspace, customers), _addresses(workspace))
-    lists += [_List(rows) for rows in unspoken if rows is not None]
-    parts, checks = [], [*map(_removed, removed), *_unread_outcomes(workspace, book.as_of)]
-    if lists:
-        from themecast.ingest.statements import by_customer
-
-        by_default = channel_bits(book.channels)["all"] * (workspace.conf.consent == "everyone")
-        rows = by_customer(customers, [one.statements for one in lists], by_default)
-        rows = workspace.scratch(rows)
-        for one in checked:
-            one.refuse_change()
-        checks = [*_matches(rows, lists, None if subset else customers), *checks]
-        parts = [rows.select([name for name in rows.columns if name in _FACTS])]
-    return ContactLists(parts, [*_lines(checks), *(n for one in lists for n in one.notes)], checks)
+    alerts = [*map(_removed, removed), *_unread_outcomes(workspace, book.as_of)]
+    return ReadLists(workspace, checked, lists, alerts)
 
 
 def record_lists(workspace: Workspace, as_of: date, checks: Sequence[Row]) -> None:
@@ -250,6 +291,10 @@ def _zones_in_doubt(count: int, customers: int) -> Row:
     return {"list": "time zones", "name": "customers", "alert": alert}
 
 
+def alert_lines(checks: Sequence[Row]) -> list[str]:
+    return [f"ALERT: {row['alert']}" for row in checks if "alert" in row]
+
+
 def _lines(checks: Sequence[Row]) -> list[str]:
     sizes = [
         f"{row['list'].capitalize()} ({row['name']}): {row['rows']:,} rows, of which "
@@ -257,4 +302,4 @@ def _lines(checks: Sequence[Row]) -> list[str]:
         for row in checks
         if "rows" in row
     ]
-    return sizes + [f"ALERT: {row['alert']}" for row in checks if "alert" in row]
+    return sizes + alert_lines(checks)

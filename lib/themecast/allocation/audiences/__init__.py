@@ -1,0 +1,1 @@
+"""Who may get each campaign: audience lists, rules on purchases, and SQL conditions."""
