@@ -1,0 +1,1 @@
+"""`themecast check`: mistakes and audiences, with nothing written."""
