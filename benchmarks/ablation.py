@@ -1,4 +1,4 @@
-"""What each part of the transformer is worth, beside the baselines, on eight held-out weeks.
+"""What each part of the transformer is worth, beside the baselines, on held-out weeks.
 
 Without --data it runs on the simulated bank in which order matters.
 """
@@ -35,7 +35,9 @@ def no_encoding(self: Encoder, events: Any, columns: Any, reads: Any = None) -> 
     return torch.zeros(len(reads.values if reads else events.lengths), self.embeddings.shape[1])
 
 
-def no_intervals(self: IntervalAttention, inputs: Any, series: Any, pairs: Any) -> torch.Tensor:
+def no_intervals(
+    self: IntervalAttention, inputs: Any, series: Any, pairs: Any, more: Any
+) -> torch.Tensor:
     return torch.zeros(len(pairs.keys), len(self.fading))
 
 
@@ -75,13 +77,14 @@ def shuffled(purchases: pd.DataFrame) -> pd.DataFrame:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("variants", nargs="*", help=f"all, if left out: {', '.join(VARIANTS)}")
-    parser.add_argument("--data", type=Path, help="real purchases: see timelines.real")
+    parser.add_argument("--data", type=Path, help="real purchases: see event_shards.real")
     parser.add_argument(
         "--shuffle",
         choices=("openings", "histories"),
         help="the order of each episode's opening alone, or of all of a customer's purchases",
     )
     parser.add_argument("--epochs", type=int, default=TransformerSettings().epochs)
+    parser.add_argument("--weeks", type=int, default=8, help="how many are held out")
     given = parser.parse_args()
     if unknown := set(given.variants).difference(VARIANTS):
         parser.error(f"no such variant: {', '.join(sorted(unknown))}")
@@ -95,10 +98,10 @@ def main() -> None:
     for variant in given.variants or VARIANTS:
         rows = purchases.assign(merchant="") if variant == "no-merchants" else purchases
         with tempfile.TemporaryDirectory() as folder, PATCHES.get(variant, nullcontext)():
-            trial = Trial.of(rows, Path(folder), weeks=8)
+            trial = Trial.of(rows, Path(folder), given.weeks)
             name, started = variant if variant in BUILT_IN else "transformer", process_time()
             model = fit(name, trial.shards, trial.split, conf, Features().definitions())
-            seconds, metric_sums = process_time() - started, trial.judge(model)
+            seconds, metric_sums = process_time() - started, trial.judge(model, updated=True)
         figures = (f"{metric_sums.estimate(figure).value:.5f}" for figure in FIGURES)
         print(variant, *figures, f"{seconds:.0f}", sep="\t", flush=True)
 

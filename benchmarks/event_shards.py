@@ -15,10 +15,13 @@ from themecast.features.events import DAY, MILLS
 from themecast.features.point_in_time import NEVER, PointInTimeEvents
 from themecast.ingest.merchants import clean_merchants
 from themecast.models.base import ThemeModel
+from themecast.models.files import to_files
+from themecast.models.updating.update import ModelUpdate
 from themecast.simulation import Bank, transactions
 from themecast.training.replay import compare
 from themecast.training.shards import Shards
 from themecast.training.splits import WEEK, Split, fitting_split
+from themecast.training.updates import updates_at
 
 _RESERVED_WEEKS = 8
 _MONDAY = 4
@@ -82,8 +85,12 @@ class Trial:
         shards = Shards((str(path),), names, timeline.retention, end)
         return cls(shards, split, timeline, range(end, stop, WEEK))
 
-    def judge(self, model: ThemeModel) -> MetricSums:
-        return compare(self.timeline, [model], self.cutoffs)[0]
+    def updates(self, model: ThemeModel) -> dict[int, ModelUpdate]:
+        return updates_at(lambda work: work(self.timeline, 0), to_files(model), self.cutoffs)
+
+    def judge(self, model: ThemeModel, *, updated: bool = False) -> MetricSums:
+        updates = [self.updates(model)] if updated else []
+        return compare(self.timeline, [model], self.cutoffs, updates)[0]
 
 
 def _seconds(times: pd.Series) -> np.ndarray:

@@ -1,6 +1,6 @@
 """torch.compile, ONNX Runtime and int8, each on the encoder's inner layers, beside our kernel.
 
-Those layers are most of the time of scoring afresh, so a candidate that does not win here cannot
+Those layers are what these runtimes speed up, so a candidate that does not win here cannot
 win table to table. ONNX Runtime is measured where `onnxruntime` and `onnxscript` are installed.
 """
 
@@ -11,11 +11,11 @@ from importlib.util import find_spec
 from time import perf_counter, process_time
 from unittest.mock import patch
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from themecast.config.models import Models
-from themecast.models.transformer import linear
 from themecast.models.transformer.encoder import Encoder
 
 Run = Callable[[Tensor], Tensor]
@@ -55,12 +55,12 @@ def int8(layers: InnerLayers, x: Tensor) -> Run:
     weights = {id(w): quantised(w) for w in layers.parameters() if w.ndim == 2}
 
     def in_int8(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-        (left, by_token), (right, by_row) = quantised(x), weights[id(weight)]
+        (left, by_token), (right, by_row) = quantised(x.flatten(0, 1)), weights[id(weight)]
         product = torch._int_mm(left, right.T) * by_token
-        return torch.addcmul(bias, product, by_row.T)
+        return torch.addcmul(bias, product, by_row.T).unflatten(0, x.shape[:2])
 
     def run(x: Tensor) -> Tensor:
-        with patch.object(linear.F, "linear", in_int8):
+        with patch.object(nn.functional, "linear", in_int8):
             return layers(x)
 
     return run
@@ -80,20 +80,19 @@ def nanoseconds_per_purchase(run: Run, batches: list[Tensor]) -> int:
 def main() -> None:
     torch.set_num_threads(1)
     sizes = Models().transformer.model_dump()
-    layers = InnerLayers(Encoder(89, 100, sizes)).eval().requires_grad_(False)
-    batches = [torch.randn(4096 // n, n, sizes["width"]) for n in (100, 100, 60, 25)]
+    layers = InnerLayers(Encoder(89, 33, sizes, np.zeros(0))).eval().requires_grad_(False)
+    batches = [torch.randn(4096 // n, n, sizes["width"]) for n in (33, 33, 20, 10)]
     expected = layers(batches[0])
     figures = {"ours": {"ns_per_purchase": nanoseconds_per_purchase(layers, batches)}}
     for make in (int8, compiled, *([onnx_runtime] if find_spec("onnxruntime") else [])):
-        with patch.object(linear, "_HAS_ONEDNN", False):
-            started = perf_counter()
-            run = make(deepcopy(layers), batches[0])
-            error = float((run(batches[0]) - expected).abs().max())
-            figures[make.__name__] = {
-                "setup_seconds": round(perf_counter() - started),
-                "ns_per_purchase": nanoseconds_per_purchase(run, batches),
-                "largest_error": error,
-            }
+        started = perf_counter()
+        run = make(deepcopy(layers), batches[0])
+        error = float((run(batches[0]) - expected).abs().max())
+        figures[make.__name__] = {
+            "setup_seconds": round(perf_counter() - started),
+            "ns_per_purchase": nanoseconds_per_purchase(run, batches),
+            "largest_error": error,
+        }
     times = [each["ns_per_purchase"] for each in figures.values()]
     print(json.dumps({"ratio": round(min(times[1:]) / times[0], 2), **figures}))
 

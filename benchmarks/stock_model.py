@@ -23,7 +23,8 @@ def predict(model: Transformer, histories: Histories, top: int) -> tuple[Tensor,
 
 
 def encode(model: Transformer, inputs: Inputs) -> Tensor:
-    encoder, events, length = model.network.encoder, inputs.events, model.card.retention.length
+    encoder, length = model.network.encoder, model.card.encoded_length
+    events = inputs.events.last(length)
     steps, lengths = torch.arange(length, device=model.device), events.offsets.diff()
     last = (lengths - 1).clamp(min=0)
     at = (events.offsets[:-1, None] + steps.minimum(last[:, None])).clamp(max=len(events) - 1)

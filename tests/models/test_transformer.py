@@ -12,7 +12,7 @@ from benchmarks import stock_model
 from tests.models import bank
 from themecast.features.events import EVENT
 from themecast.features.ragged import Ragged
-from themecast.models.files import from_files, to_files
+from themecast.models.files import CARD, WEIGHTS, from_files, to_files
 from themecast.models.transformer.inputs import RaggedTensors, doublings, mover
 from themecast.models.transformer.intervals import Series
 from themecast.training.fit import fit
@@ -60,6 +60,7 @@ def test_attention_is_a_distribution_over_the_purchases_for_each_head(model):
 
 
 def test_customers_and_themes_share_an_embedding_space(model):
+    model = from_files({name: to_files(model)[name] for name in (CARD, WEIGHTS)})  # no season
     customers, themes = model.customer_embeddings(bank.histories()), model.theme_embeddings()
     history = bank.histories().take(slice(1))
     seen = model.card.vocabulary.columns(history.theme_names)[history.themes.values["theme"]]

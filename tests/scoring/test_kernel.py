@@ -45,7 +45,7 @@ def model_files(seed):
         parameters=parameters_of(Models(), "transformer"),
     )
     torch.manual_seed(seed)
-    weights = Network(card, np.arange(1, 500)).state_dict()
+    weights = Network(card, np.arange(1, 500), np.arange(1, 50)).state_dict()
     return to_files(Transformer(card, {name: w.numpy() for name, w in weights.items()}))
 
 

@@ -27,7 +27,7 @@ class Fitting(Section):
     learning_rate: float = Field(0.006, gt=0, le=1)
     """The optimiser's largest step."""
     weight_decay: float = Field(0.03, ge=0, le=10)
-    """How strongly weights are pulled toward 0."""
+    """How strongly weights are pulled toward 0: the transformer's layers, ten times as much."""
 
 
 class TransformerSettings(Fitting):
@@ -89,6 +89,9 @@ class Models(Section):
     """`probability_in_window` is that of spending in the theme within this many days."""
     max_themes: int = Field(1200, ge=1, le=5000)
     """Rarer themes share the column OTHER."""
+    holidays: str = "auto"
+    """Whose public holidays count: a code such as `US` or `GB-SCT`, `none`, or `auto` for the
+    country whose holidays are quiet days in your purchases."""
     seed: int = Field(0, ge=0, lt=2**32)
     """Changes the first weights and the examples that are drawn."""
     transformer: TransformerSettings = TransformerSettings()
@@ -101,6 +104,20 @@ class Models(Section):
     """Above 1, training runs as that many Spark tasks at once."""
     device: Literal["auto", "cpu", "gpu"] = "auto"
     """`auto` takes a GPU where the worker has one."""
+
+    @field_validator("holidays")
+    @classmethod
+    def _calendar_exists(cls, given: str) -> str:
+        if given.lower() in ("auto", "none"):
+            return given.lower()
+        from holidays import list_supported_countries
+
+        country, _, region = given.upper().partition("-")
+        regions = list_supported_countries().get(country)
+        if regions is None or (region and region not in regions):
+            hint = f" The regions of {country} are {', '.join(regions)}." if regions else ""
+            raise ValueError(f"{given!r} is no ISO 3166 code such as US or GB-SCT.{hint}")
+        return given.upper()
 
     @field_validator("own")
     @classmethod
@@ -126,8 +143,9 @@ class Models(Section):
 
     def recipe(self, name: str) -> dict[str, Any]:
         """The settings that decide one model, as plain values."""
-        return self.model_dump(include={"window_days", "max_themes", "seed", name})
+        chosen = {"holidays"} if self.holidays != "auto" else set()
+        return self.model_dump(include={"window_days", "max_themes", "seed", name, *chosen})
 
     def with_recipe(self, recipe: dict[str, Any]) -> "Models":
         """These settings, but with an earlier model's recipe."""
-        return Models.model_validate(self.model_dump() | recipe)
+        return Models.model_validate(self.model_dump(exclude={"holidays"}) | recipe)

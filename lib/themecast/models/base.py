@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -12,6 +12,7 @@ from themecast.errors import ThemecastError
 from themecast.features.definitions import Definition, HistoryLimits
 from themecast.features.histories import Histories
 from themecast.models.attributes import Attribute
+from themecast.models.population import SIGNALS, Population
 from themecast.models.vocabulary import Vocabulary
 
 FORMAT = 1
@@ -38,9 +39,31 @@ class Card:
     """The settings that it was fitted with."""
     figures: dict[str, float] = field(default_factory=dict)
     """What the fit found, such as its epochs and validation loss."""
+    population: Population | None = field(default=None, compare=False, repr=False)
+    """What everyone bought. It has a file of its own, which the oldest models lack."""
+    season: tuple[float, ...] = ()
+    """The weight of each of the population's SIGNALS for the next theme, and then for the window.
+    The transformer has its own."""
+    levels: np.ndarray | None = field(default=None, compare=False, repr=False)
+    """(2, vocabulary) factors of the next theme's weights and of the window's odds. They are set
+    each night, and never saved."""
+
+    @property
+    def encoded_length(self) -> int:
+        """How many of the last purchases the encoder reads."""
+        return self.parameters.get("encoded_length", self.retention.length)
+
+    def signals(self, as_of: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """`Population.signals` for these cutoffs; all 0 without a population."""
+        if self.population:
+            return self.population.signals(as_of, self.window_days)
+        nothing = np.zeros((1, len(self.vocabulary), len(SIGNALS)), np.float32)
+        return nothing, np.zeros(len(as_of), np.int64)
 
     def to_json(self) -> bytes:
-        plain = asdict(self) | {"vocabulary": self.vocabulary.names, "format": FORMAT}
+        plain = asdict(replace(self, population=None, levels=None))
+        del plain["population"], plain["levels"]
+        plain |= {"vocabulary": self.vocabulary.names, "format": FORMAT}
         return json.dumps(plain, indent=1).encode()
 
     @classmethod
@@ -104,10 +127,18 @@ def is_fallback(histories: Histories) -> np.ndarray:
     return histories.themes.lengths == 0
 
 
-def with_fallback(
+def finished(
     card: Card, histories: Histories, next_theme: np.ndarray, in_window: np.ndarray
 ) -> Prediction:
-    """A model's probabilities, with those of new customers replaced."""
+    """A model's probabilities, with the card's season and levels, and new customers' replaced."""
+    if card.season or card.levels is not None:
+        signals, places = card.signals(histories.as_of)
+        weights = np.reshape(card.season or np.zeros(2 * len(SIGNALS)), (2, -1))
+        factors = np.exp(weights @ signals.transpose(0, 2, 1))
+        factors *= 1 if card.levels is None else card.levels
+        next_theme, raised = next_theme * factors[places, 0], in_window * factors[places, 1]
+        next_theme /= next_theme.sum(axis=1, keepdims=True)
+        in_window = raised / (1 - in_window + raised)
     prediction = Prediction(next_theme.astype(np.float32), in_window.astype(np.float32))
     new = is_fallback(histories)
     prediction.next_theme[new], prediction.in_window[new] = card.popularity, card.base_rates

@@ -9,7 +9,7 @@ import numpy as np
 from themecast.features.definitions import MODEL_HALF_LIVES
 from themecast.features.histories import Histories
 from themecast.features.summary import fading
-from themecast.models.base import Card, Prediction, with_fallback
+from themecast.models.base import Card, Prediction, finished
 
 _FLOOR = 0.05
 
@@ -36,7 +36,7 @@ class Frequency:
             self.window[0] * np.log(shares)
             + activity(histories, counts).dot(self.window[1:])[:, None]
         )
-        return with_fallback(self.card, histories, shares, 1 / (1 + np.exp(-logits)))
+        return finished(self.card, histories, shares, 1 / (1 + np.exp(-logits)))
 
     def shares(self, histories: Histories, counts: np.ndarray) -> np.ndarray:
         """(rows, vocabulary), from `decayed_counts`."""

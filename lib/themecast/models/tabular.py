@@ -10,7 +10,7 @@ from themecast.features.aggregates import evaluate
 from themecast.features.definitions import Definition
 from themecast.features.histories import Histories
 from themecast.models import attributes
-from themecast.models.base import Card, Prediction, with_fallback
+from themecast.models.base import Card, Prediction, finished
 from themecast.models.frequency import by_column
 
 TARGETS = ("next_theme", "in_window")
@@ -50,7 +50,7 @@ class Tabular(ABC):
         stays_away = np.exp(by_column(card, histories, np.log1p(-within[:seen].clip(max=_SURE))))
         tries = spread(within[seen:] * unseen.sum(axis=1), card.base_rates).clip(max=_SURE)
         next_theme = weights / weights.sum(axis=1, keepdims=True)
-        return with_fallback(card, histories, next_theme, 1 - stays_away * (1 - tries))
+        return finished(card, histories, next_theme, 1 - stays_away * (1 - tries))
 
 
 def unseen_columns(card: Card, histories: Histories) -> np.ndarray:

@@ -2,12 +2,17 @@
 
 import sys
 from collections.abc import Mapping
+from hashlib import sha256
 
 from themecast.errors import ThemecastError
 from themecast.models.files import from_files
 from themecast.scoring.runners import HostRunner, Runner
 
 _loaded: dict[tuple[str, str, int], Runner] = {}
+
+
+def key_of(files: Mapping[str, bytes]) -> str:
+    return sha256(b"".join(files[name] for name in sorted(files))).hexdigest()
 
 
 def runner_for(key: str, files: Mapping[str, bytes], device: str) -> Runner:

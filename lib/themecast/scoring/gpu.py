@@ -24,8 +24,8 @@ class DeviceRunner:
     reuses = False
 
     def __init__(self, model: Transformer, device: torch.device) -> None:
-        self._model, self._device, self._is_cuda = model.to(device), device, device.type == "cuda"
-        self.model: ThemeModel = model
+        self._device, self._is_cuda = device, device.type == "cuda"
+        self.model: ThemeModel = model.to(device)
         self.device = torch.cuda.get_device_name(device) if self._is_cuda else "CPU"
         self.batch_size = int(np.clip(6_000_000 // len(model.card.vocabulary), 1024, 65_536))
         self._copies = torch.cuda.Stream(device) if self._is_cuda else None
@@ -52,7 +52,8 @@ class DeviceRunner:
 
     @torch.inference_mode()
     def _queue(self, histories: Histories, top: int, wanted: list[int]) -> Callable[[], Scores]:
-        network, inputs = self._model.network, self._model.inputs(histories, self._move)
+        assert isinstance(self.model, Transformer)
+        network, inputs = self.model.network, self.model.inputs(histories, self._move)
         with torch.autocast(self._device.type, torch.float16, enabled=self._is_cuda):
             encodings = network.encode(inputs)
         next_theme, in_window = network.probabilities(inputs, encodings)

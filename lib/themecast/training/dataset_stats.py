@@ -16,6 +16,7 @@ from themecast.models import attributes
 from themecast.models.base import Card
 from themecast.models.vocabulary import Vocabulary
 from themecast.training.examples import Examples
+from themecast.training.fit_population import fit_population
 from themecast.training.shards import Shards
 from themecast.training.splits import Split
 from themecast.training.workers import Worker
@@ -114,6 +115,9 @@ class DatasetStats:
             base_rates=tuple(((windows + 0.5) / (total + 1)).tolist()),
             attributes=() if name == "frequency" else self.attributes,
             parameters=parameters,
+            population=fit_population(
+                examples.shards, vocabulary, parameters.get("holidays", "auto")
+            ),
         )
 
 

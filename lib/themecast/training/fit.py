@@ -11,14 +11,19 @@ from typing import TYPE_CHECKING, Any
 from themecast.config.models import Models
 from themecast.features.definitions import Definition
 from themecast.models.base import Card, ThemeModel
+from themecast.runtime.files import StoragePath
 from themecast.training.dataset_stats import DatasetStats
 from themecast.training.distributed import check_slots, train_on_workers
 from themecast.training.examples import Examples
+from themecast.training.fit_season import fit_season
 from themecast.training.shards import Shards
 from themecast.training.splits import Split
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
+
+_LEAST_ENCODED = 32
+"""The encoder reads the latest third of the purchases that the head reads, or else this many."""
 
 
 def fit(
@@ -30,7 +35,7 @@ def fit(
     *,
     own: Mapping[str, Any] | None = None,
     spark: SparkSession | None = None,
-    checkpoints: Path | None = None,
+    checkpoints: StoragePath | Path | None = None,
 ) -> ThemeModel:
     """The same rows before `split.end`, shards and settings always give the same model.
 
@@ -45,21 +50,24 @@ def fit(
     stats = DatasetStats.of(shards)
     examples = stats.examples(shards, split, conf.window_days, conf.seed)
     card = stats.card(name, examples, parameters_of(conf, name) | dict(own or {}))
+    model: ThemeModel
     if own:
         from themecast.training.fit_own import fit_own
 
-        return fit_own(replace(card, definitions=tuple(definitions)), examples)
-    if name == "frequency":
+        model = fit_own(replace(card, definitions=tuple(definitions)), examples)
+    elif name == "frequency":
         from themecast.training.fit_frequency import fit_frequency
 
-        return fit_frequency(card, examples)
-    if name == "xgboost":
+        model = fit_frequency(card, examples)
+    elif name == "xgboost":
         from themecast.training.fit_boosted import fit_boosted
 
-        return fit_boosted(
-            replace(card, definitions=tuple(definitions)), examples, conf.workers, spark
-        )
-    return _fit_transformer(card, stats, examples, conf, spark, checkpoints)
+        card = replace(card, definitions=tuple(definitions))
+        model = fit_boosted(card, examples, conf.workers, spark)
+    else:
+        return _fit_transformer(card, stats, examples, conf, spark, checkpoints)
+    model.card = replace(model.card, season=fit_season(model, examples))
+    return model
 
 
 def parameters_of(conf: Models, name: str) -> dict[str, Any]:
@@ -75,12 +83,15 @@ def _fit_transformer(
     examples: Examples,
     conf: Models,
     spark: SparkSession | None,
-    checkpoints: Path | None,
+    checkpoints: StoragePath | Path | None,
 ) -> ThemeModel:
     from themecast.models.transformer.model import Transformer
     from themecast.training.loop import Schedule
     from themecast.training.sequences import NextThemeTask
 
+    length = card.retention.length
+    encoded = {"encoded_length": min(length, max(_LEAST_ENCODED, length // 3))}
+    card = replace(card, parameters=card.parameters | encoded)
     days = examples.training_days, examples.validation_days
     identity = hashlib.sha256(card.to_json() + repr((stats.digest, days, conf.workers)).encode())
     checkpoint = (

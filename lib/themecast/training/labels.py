@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from themecast.features.events import MILLS
 from themecast.features.point_in_time import NEVER, PointInTimeEvents
 from themecast.features.ragged import Ragged, pack, spans
 
@@ -30,6 +31,11 @@ class WindowPurchases(NamedTuple):
         bought = np.zeros((self.size, width), bool)
         bought.put(cells, True)
         return targets, bought
+
+    def spent(self, columns: np.ndarray, width: int) -> np.ndarray:
+        """(cutoffs, width) amounts."""
+        cells, amounts = self.rows * width + columns[self.events["theme"]], self.events["mills"]
+        return np.bincount(cells, amounts / MILLS, self.size * width).reshape(self.size, width)
 
 
 class Labels:

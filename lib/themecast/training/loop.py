@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 _WARM_UP_STEPS = 30
 _AVERAGED_STEPS = 100
 _MAX_GRADIENT = 2.0
-_USEFUL_PER_CLOSING = 8
+_USEFUL_PER_CLOSING = 4
 """There is a closing epoch for each this many that it took to reach the best loss."""
 _LEAST_GAIN = 2e-4
 """The share by which the validation loss must fall to count as better."""
@@ -161,8 +161,12 @@ class _Run:
     def _optimisers(self) -> list[torch.optim.Optimizer]:
         matrices, decay = dense_matrices(self.network), self.schedule.weight_decay
         others = [each for each in self.parameters if all(each is not m for m in matrices)]
-        adam = torch.optim.AdamW(others, betas=(0.9, 0.99), weight_decay=decay, fused=True)
-        return [Muon(matrices, decay), adam]
+        # A network may name the parameters that could memorise customers, to decay them faster.
+        factor, tables = getattr(self.network, "memorising", lambda: (1, []))()
+        rest = [each for each in others if all(each is not table for table in tables)]
+        groups = [{"params": rest}, {"params": tables, "weight_decay": factor * decay}]
+        adam = torch.optim.AdamW(groups, betas=(0.9, 0.99), weight_decay=decay, fused=True)
+        return [Muon(matrices, factor * decay), adam]
 
     def epoch(self, number: int, closing: range | None = None) -> None:
         """`closing` holds the steps over which the learning rate falls to nothing."""
@@ -185,7 +189,8 @@ class _Run:
         gradient = self.gradient[:-1].div_(self.gradient[-1].clone())
         gradient.mul_((_MAX_GRADIENT / gradient.norm()).clamp(max=1))
         for optimiser in self.optimisers:
-            optimiser.param_groups[0]["lr"] = pace * self.schedule.learning_rate
+            for group in optimiser.param_groups:
+                group["lr"] = pace * self.schedule.learning_rate
             optimiser.step()
         share = max(1 / _AVERAGED_STEPS, 4 / (self.steps + 3))
         for mean, parameter in zip(self.average.parameters(), self.parameters, strict=True):

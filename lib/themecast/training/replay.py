@@ -1,6 +1,6 @@
 """Runs models at past cutoffs, as the nights then would have, and judges what they predicted."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -10,6 +10,7 @@ from themecast.features.events import day_date
 from themecast.features.histories import Histories
 from themecast.features.point_in_time import PointInTimeEvents
 from themecast.models.base import Prediction, ThemeModel
+from themecast.models.updating.update import ModelUpdate
 from themecast.models.vocabulary import Vocabulary
 from themecast.training.labels import Labels
 from themecast.training.splits import WEEK
@@ -26,6 +27,7 @@ PREDICTIONS = pa.schema(
         "probability_in_window": pa.float32(),
     }
 )
+WITH_SPEND = PREDICTIONS.append(pa.field("expected_spend", pa.float32()))
 
 
 def batches(
@@ -79,22 +81,33 @@ class Judge:
             bought,
         )
 
+    def spent(self, customers: np.ndarray, as_of: int) -> np.ndarray:
+        """(customers, vocabulary) amounts within the window."""
+        return self._labels[1].at(customers, as_of).spent(self._columns, self._width)
+
 
 def compare(
-    timeline: PointInTimeEvents, models: Sequence[ThemeModel], cutoffs: Sequence[int]
+    timeline: PointInTimeEvents,
+    models: Sequence[ThemeModel],
+    cutoffs: Sequence[int],
+    updates: Sequence[Mapping[int, ModelUpdate]] = (),
 ) -> list[MetricSums]:
-    """A metric sums per model, on the same customers, cutoffs and themes.
+    """Each model's metric sums, on the same customers, cutoffs and themes.
 
     Themes that some model lacks are pooled into OTHER for all of them.
+
+    Args:
+        updates: Each model's, by cutoff. Left out, the models are judged as they were trained.
     """
     own = [model.card.vocabulary for model in models]
     shared = Vocabulary(tuple(n for n in own[0].names if all(n in v.column_of for v in own)))
     judge = Judge(timeline, shared, models[0].card.window_days)
     all_sums = [MetricSums()] * len(models)
     for as_of in cutoffs:
+        updated = [its[as_of].applied(m) for its, m in zip(updates, models, strict=False)]
         for customers, histories in with_history(timeline, as_of, max(map(len, own))):
             cases = judge.cases(customers, histories)
-            for at, model in enumerate(models):
+            for at, model in enumerate(updated or models):
                 all_sums[at] += MetricSums.of(
                     cases, *pooled(model.predict(histories), own[at], shared)
                 )
@@ -111,9 +124,16 @@ def pooled(prediction: Prediction, own: Vocabulary, shared: Vocabulary) -> Predi
 
 
 def prediction_rows(
-    as_of: int, customer_ids: pa.Array, themes: Sequence[str], prediction: Prediction
+    as_of: int,
+    customer_ids: pa.Array,
+    themes: Sequence[str],
+    prediction: Prediction,
+    spend: np.ndarray | None = None,
 ) -> pa.Table:
-    """A row of PREDICTIONS per customer and theme. Themes past the prediction's width get 0."""
+    """A row of PREDICTIONS, or WITH_SPEND, per customer and theme.
+
+    Themes past the prediction's width get 0.
+    """
     customers, width = len(customer_ids), len(themes)
     padding = ((0, 0), (0, width - prediction.next_theme.shape[1]))
     columns = [
@@ -122,4 +142,6 @@ def prediction_rows(
         pa.array(themes).take(np.tile(np.arange(width), customers)),
         *(np.pad(probabilities, padding).ravel() for probabilities in prediction),
     ]
-    return pa.table(columns, schema=PREDICTIONS)
+    if spend is None:
+        return pa.table(columns, schema=PREDICTIONS)
+    return pa.table([*columns, np.pad(spend, padding).ravel()], schema=WITH_SPEND)

@@ -18,6 +18,7 @@ from torch import Tensor
 from themecast.features.histories import Histories
 from themecast.features.ragged import Ragged, offsets_of, pack, run_starts, spans
 from themecast.models.base import Card
+from themecast.models.population import CLOSED
 from themecast.models.transformer.inputs import Inputs, RaggedTensors, mover
 from themecast.models.transformer.model import Network
 from themecast.training.dataset_stats import DatasetStats
@@ -29,6 +30,8 @@ _WINDOW_LOSS = 0.25
 """The weight of the window's loss, summed over themes, beside the next theme's."""
 _LEAST_CUSTOMERS = 3
 """Of a merchant with an embedding. With fewer, it would only memorise them."""
+_MOST_COMMON, _COMMON_CUSTOMERS = 1000, 25
+"""The encoder overfits sooner, so it embeds only merchants with this many customers."""
 _LEAST_BATCHES = 40
 _VALIDATION_SHARE = 0.125
 
@@ -49,16 +52,18 @@ class NextThemeTask:
 
     card: Card
     merchants: np.ndarray
+    common_merchants: np.ndarray
     examples: Examples
     _validation: list[SequenceBatch] = field(default_factory=list, init=False, repr=False)
 
     @classmethod
     def of(cls, card: Card, stats: DatasetStats, examples: Examples) -> NextThemeTask:
         merchants = stats.commonest_merchants(card.parameters["merchants"], _LEAST_CUSTOMERS)
-        return cls(card, merchants, examples)
+        common = stats.commonest_merchants(min(len(merchants), _MOST_COMMON), _COMMON_CUSTOMERS)
+        return cls(card, merchants, common, examples)
 
     def network(self) -> Network:
-        return Network(self.card, self.merchants)
+        return Network(self.card, self.merchants, self.common_merchants)
 
     def training(self, worker: Worker, epoch: int, everything: bool) -> Iterator[SequenceBatch]:
         days = self.examples.all_days if everything else self.examples.training_days
@@ -85,9 +90,12 @@ class NextThemeTask:
         targets, bought = map(move, batch.outcomes.dense(columns, len(self.card.vocabulary)))
         surprise = weights.sum(1, keepdim=True).log() - weights.log()
         in_window = ((odds + 1).log() - odds.log() * bought).sum(1)
-        loss = (surprise * targets.float()).sum() + _WINDOW_LOSS * (
-            in_window * move(batch.weights)
-        ).sum()
+        counts = batch.weights
+        if population := self.card.population:
+            counts = counts * ~population.is_disrupted(
+                batch.histories.as_of, self.card.window_days, CLOSED
+            )
+        loss = (surprise * targets.float()).sum() + _WINDOW_LOSS * (in_window * move(counts)).sum()
         return loss, len(inputs)
 
     def _batches(
@@ -98,7 +106,7 @@ class NextThemeTask:
             size = min(
                 self.card.parameters["batch_size"], len(cutoffs.as_of) // _LEAST_BATCHES + 32
             )
-            for batch in batches(labels, cutoffs, self.card.retention.length, size, rng):
+            for batch in batches(labels, cutoffs, self.card.encoded_length, size, rng):
                 yield batch
                 most -= len(batch.weights)
                 if most <= 0:
@@ -136,7 +144,7 @@ def batches(
             Ragged(
                 offsets_of(counts[group]), stops[at] - 1 - np.repeat(starts[group], counts[group])
             ),
-            replace(histories, events=histories.events.last(length)),
+            replace(histories, events=histories.events.last(timeline.retention.length)),
             labels.at(chosen.customers, chosen.as_of),
             chosen.weights,
         )

@@ -32,6 +32,14 @@ def test_the_figures_are_those_of_the_independent_tool(trained, tmp_path, shared
     expected = tool["score"](rows, predictions)
     assert result.counts == {"cases": expected.pop("cases"), "predictions": len(predictions)}
     assert {name: overall(result)[name] for name in expected} == pytest.approx(expected, abs=1e-4)
+    monkeypatch.syspath_prepend(shared_data.parent / "tools")
+    window = runpy.run_path(shared_data.parent / "tools" / "score_window.py")
+    expected, totals = window["score"](rows, predictions), result.details["totals"][-1]
+    for name in ("theme_gap", "skill"):
+        assert totals[name] == pytest.approx(expected[name], abs=0.01)
+    assert predictions.expected_spend.sum() * totals["spend_observed_over_expected"] == (
+        pytest.approx(rows[rows.date.dt.date >= LAST_EIGHT_WEEKS[0]].amount.astype(float).sum())
+    )
 
 
 def test_deleting_the_rows_from_a_cutoff_on_changes_no_prediction(spark, trained, tmp_path):

@@ -17,13 +17,15 @@ from themecast.models.transformer.inputs import (
     RaggedTensors,
     amount_buckets,
     doublings,
+    merchant_rows,
     pick,
 )
-from themecast.models.transformer.linear import linear, rounded_up
 
 _GAP_BUCKETS = 20
 _GAP_UNIT = 169
 """Seconds. Its doublings then fall just past half a day, a day, two days, four and so on."""
+_HOUR = 3600
+_BASKET_BUCKETS = 6
 _TOKENS = {"cpu": 2048, "cuda": 1 << 19}
 """Per bucket: few enough to stay in a core's cache, or enough to fill a GPU."""
 _MAX_SEQUENCES = 32_768
@@ -48,13 +50,19 @@ class Encoder(nn.Module):
     where it is read, and takes `time_bias` as its attention mask.
     """
 
-    def __init__(self, themes: int, length: int, sizes: dict[str, Any]) -> None:
+    def __init__(
+        self, themes: int, length: int, sizes: dict[str, Any], merchants: np.ndarray
+    ) -> None:
+        """`merchants` are the sorted ids of those that get an embedding."""
         super().__init__()
         width, self.heads = sizes["width"], sizes["heads"]
         tables = [themes, AMOUNT_BUCKETS, _GAP_BUCKETS + 1, length]
-        self._firsts = np.cumsum([0, *tables[:-1]]).tolist()
+        context = [len(merchants) + 1, DAY // _HOUR, 7, _BASKET_BUCKETS]
+        self._firsts = np.cumsum([0, *tables, *context[:-1]]).tolist()
         self.embeddings = nn.Parameter(torch.randn(sum(tables), width) * 0.3)
         self.embeddings.data[self._firsts[3] :] *= 0.1
+        self.merchants = nn.Buffer(torch.tensor(merchants, dtype=torch.int64))
+        self.context = nn.Parameter(torch.randn(sum(context), width) * 0.03)
         layer = nn.TransformerEncoderLayer(
             width, self.heads, 2 * width, dropout=0.0, batch_first=True, norm_first=True
         )
@@ -84,7 +92,7 @@ class Encoder(nn.Module):
             done += bucket.slots.size
         outputs = self.embeddings.new_zeros(1, self.embeddings.shape[1])
         if parts:
-            attended = _feed_forward(self.stack.layers[-1], rounded_up(torch.cat(parts)))
+            attended = _feed_forward(self.stack.layers[-1], torch.cat(parts))
             outputs = torch.cat([outputs, self.stack.norm(attended).float()])  # type: ignore[misc]
         return pick(outputs, events.move(source + 1))
 
@@ -95,15 +103,25 @@ class Encoder(nn.Module):
         return self._attend(inner, events["time"][at], at[:, -1:])[1][0, 0]
 
     def tokens(self, events: RaggedTensors, columns: Tensor) -> Tensor:
-        """(events, 4) rows of `embeddings`: theme, amount, time gap and position."""
+        """(events, 8) rows of `embeddings` and then of `context`.
+
+        They are for the theme, amount, time gap and position; and for the merchant, hour, weekday
+        and place in the basket, which is the purchases that share a time.
+        """
         time = events["time"]
-        position = torch.arange(len(events), device=time.device) - pick(events.offsets, events.rows)
+        at = torch.arange(len(events), device=time.device)
+        position = at - pick(events.offsets, events.rows)
+        opens_basket = (position == 0) | (time != time.roll(1))
         gap = doublings((time - time.roll(1)).abs() // _GAP_UNIT, _GAP_BUCKETS)
         parts = (
             pick(columns, events["theme"]),
             amount_buckets(events["mills"]),
             torch.where(position > 0, gap, _GAP_BUCKETS),
             position,
+            merchant_rows(self.merchants, events["merchant"]),
+            time % DAY // _HOUR,
+            time // DAY % 7,
+            doublings(at - (at * opens_basket).cummax(0).values, _BASKET_BUCKETS),
         )
         return torch.stack(
             [part + first for part, first in zip(parts, self._firsts, strict=True)], 1
@@ -111,7 +129,8 @@ class Encoder(nn.Module):
 
     def embed(self, tokens: Tensor, at: Tensor) -> Tensor:
         """(sequences, length, width) sums of embeddings, for the tokens at (sequences, length)."""
-        summed = F.embedding_bag(pick(tokens, at.flatten()), self.embeddings, mode="sum")
+        table = torch.cat([self.embeddings, self.context])
+        summed = F.embedding_bag(pick(tokens, at.flatten()), table, mode="sum")
         return summed.unflatten(0, at.shape)
 
     def time_bias(self, seconds: Tensor) -> Tensor:
@@ -123,16 +142,15 @@ class Encoder(nn.Module):
 
     def _inner_layers(self, x: Tensor) -> Tensor:
         sequences, length, width = x.shape
-        x = rounded_up(x.flatten(0, 1))
         for layer in list(self.stack.layers)[:-1]:
-            attention, out = layer.self_attn, layer.self_attn.out_proj
-            projected = linear(layer.norm1(x), attention.in_proj_weight, attention.in_proj_bias)
-            projected = projected[: sequences * length].view(sequences, length, 3, self.heads, -1)
+            attention = layer.self_attn
+            projected = F.linear(layer.norm1(x), attention.in_proj_weight, attention.in_proj_bias)
+            projected = projected.view(sequences, length, 3, self.heads, -1)
             query, key, value = projected.permute(2, 0, 3, 1, 4)
             mixed = F.scaled_dot_product_attention(query, key, value, is_causal=True)
-            mixed = rounded_up(mixed.transpose(1, 2).reshape(-1, width))
-            x = _feed_forward(layer, linear(mixed, out.weight, out.bias, plus=x))
-        return x[: sequences * length].view(sequences, length, width)
+            mixed = mixed.transpose(1, 2).reshape(sequences, length, width)
+            x = _feed_forward(layer, x + attention.out_proj(mixed))
+        return x
 
     def _attend(self, x: Tensor, times: Tensor, reads: Tensor) -> tuple[Tensor, Tensor]:
         """The last layer's attention: its flat outputs, and (sequences, reads, heads, length).
@@ -179,5 +197,4 @@ def buckets(events: RaggedTensors, reads: Ragged) -> Iterator[Bucket]:
 
 
 def _feed_forward(layer: Any, x: Tensor) -> Tensor:
-    hidden = linear(layer.norm2(x), layer.linear1.weight, layer.linear1.bias, relu=True)
-    return linear(hidden, layer.linear2.weight, layer.linear2.bias, plus=x)
+    return x + layer.linear2(layer.linear1(layer.norm2(x)).relu())

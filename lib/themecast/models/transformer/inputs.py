@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from themecast.features.events import DAY, MILLS
 from themecast.features.histories import Histories
@@ -33,7 +34,7 @@ class RaggedTensors:
     """Ragged records on a device. `lengths` stays on the host, where batches are planned."""
 
     def __init__(self, ragged: Ragged, move: Move) -> None:
-        self.lengths, self.move = ragged.lengths, move
+        self._ragged, self.lengths, self.move = ragged, ragged.lengths, move
         self.offsets = move(ragged.offsets)
         self._type = ragged.values.dtype
         words = np.ascontiguousarray(ragged.values).view(np.int16)
@@ -48,6 +49,10 @@ class RaggedTensors:
         if name not in self._fields:
             self._fields[name] = self._unpack(name)
         return self._fields[name]
+
+    def last(self, count: int) -> RaggedTensors:
+        """Each row's last records, `count` at most."""
+        return RaggedTensors(self._ragged.last(count), self.move)
 
     @cached_property
     def rows(self) -> Tensor:
@@ -70,13 +75,19 @@ class Inputs:
 
     as_of: Tensor
     events: RaggedTensors
-    """Each row's last purchases, as many as the model reads."""
+    """Each row's last purchases, as many as the head reads."""
     themes: RaggedTensors
     attributes: Tensor
     columns: Tensor
     """The vocabulary column of each theme id."""
     ranks: Tensor
     """The place of each theme id in the order of the names."""
+    season: Tensor
+    """(distinct cutoffs, vocabulary, SIGNALS) of what everyone bought, and of the calendar."""
+    cutoffs: Tensor
+    """Each row's place among the distinct cutoffs."""
+    levels: Tensor | None
+    """See `Card.levels`."""
 
     @classmethod
     def of(cls, card: Card, histories: Histories, move: Move) -> Inputs:
@@ -87,6 +98,8 @@ class Inputs:
             move(attributes.encode(card.attributes, histories.attributes, len(histories))),
             move(card.vocabulary.columns(histories.theme_names)),
             move(name_ranks(histories.theme_names)),
+            *map(move, card.signals(histories.as_of)),
+            None if card.levels is None else move(card.levels),
         )
 
     def __len__(self) -> int:
@@ -109,6 +122,12 @@ def doublings(values: Tensor, buckets: int) -> Tensor:
 
 def days_of(events: RaggedTensors) -> Tensor:
     return events["time"] // DAY
+
+
+def merchant_rows(known: Tensor, merchants: Tensor) -> Tensor:
+    """Each merchant's place among the sorted `known` ones; `len(known)` for all others."""
+    place = torch.searchsorted(known, merchants)
+    return torch.where(pick(F.pad(known, (0, 1)), place) == merchants, place, len(known))
 
 
 def pick(table: Tensor, at: Tensor) -> Tensor:

@@ -80,8 +80,14 @@ class IntervalAttention(nn.Module):
         self.by_counts = table(_COUNTS * _COUNTS)
         self.by_recency, self.by_amount = table(_RECENT_DAYS, 1), table(AMOUNT_BUCKETS)
 
-    def forward(self, inputs: Inputs, series: Series, pairs: Pairs) -> Tensor:
-        """(pairs, channels), positive; 0 for a theme with no recent purchase."""
+    def forward(
+        self, inputs: Inputs, series: Series, pairs: Pairs, more: dict[Tensor, Tensor]
+    ) -> Tensor:
+        """(pairs, channels), positive; 0 for a theme with no recent purchase.
+
+        Args:
+            more: Further tables of factors, each with the series' purchases' rows in it.
+        """
         days = torch.arange(_OLDEST + 1, device=pairs.keys.device)
         by_age = pick(self.by_age, self.age_bucket) + pick(self.by_weekday, days % 7)
         tables = [
@@ -93,7 +99,8 @@ class IntervalAttention(nn.Module):
             self.by_counts,
             (self.by_recency + self.by_amount).flatten(0, 1),
         ]
-        weights = _sum_of_rows(tables, self.entries(inputs, series)).exp_()
+        entries = [*self.entries(inputs, series), *more.values()]
+        weights = _sum_of_rows([*tables, *more], entries).exp_()
         if torch.is_grad_enabled():
             pair = torch.searchsorted(pairs.keys, series.pair_keys)
             return sum_by(weights, pair, len(pairs.keys))

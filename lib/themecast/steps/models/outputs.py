@@ -23,6 +23,7 @@ from themecast.steps.models.shards import (
     shard_count,
     write_shards,
 )
+from themecast.steps.models.updates import nightly_update
 from themecast.steps.models.why import customer_events, purchases_of
 from themecast.steps.nights import NightRecord
 from themecast.steps.sources.outputs import theme_names
@@ -67,6 +68,10 @@ class ScoreRecord(CachedRecord, NightRecord):
     themes: list[str]
     """Those of `customer_scores.probabilities`, in order."""
     vocabulary: list[str]
+    has_spends: bool = False
+    """Whether `customer_scores.expected_spends` is filled."""
+    observed_over_expected: float | None = None
+    """Buyers in the windows that had matured, against the model's before its correction."""
 
     def rows(self, as_of: date) -> tuple[Table, dict[str, Any]]:
         return CUSTOMER_SCORES, {"as_of": as_of, "basis": self.cache_key}
@@ -90,32 +95,39 @@ def vocabulary(workspace: Workspace, as_of: date) -> list[str]:
     return scored_for(workspace, as_of).record.vocabulary
 
 
-def window_probabilities(workspace: Workspace, as_of: date, themes: Sequence[str]) -> DataFrame:
+def window_probabilities(
+    workspace: Workspace, as_of: date, themes: Sequence[str], *, spends: bool = False
+) -> DataFrame:
     """A row per customer, with the in-window `probabilities` of these themes in their order.
 
     Scoring stores those of the campaigns' themes. Others are computed now, and not stored.
+
+    Args:
+        spends: Adds `expected_spends`, in the same order.
     """
     from pyspark.sql import functions as F
 
     scored = scored_for(workspace, as_of).record
     stored = scored.themes
-    if set(themes) <= set(stored):
+    lists = ["probabilities", "expected_spends"] if spends else ["probabilities"]
+    names = [*_FOR_ALLOCATION, *lists[1:]]
+    if set(themes) <= set(stored) and (scored.has_spends or not spends):
         rows = workspace.read_day(CUSTOMER_SCORES, as_of)
-        picked = F.array([F.col("probabilities")[stored.index(theme)] for theme in themes])
-        return rows.withColumn("probabilities", picked.cast("array<float>")).select(
-            *_FOR_ALLOCATION
-        )
+        places = [stored.index(theme) for theme in themes]
+        picked = {n: F.array([F.col(n)[at] for at in places]).cast("array<float>") for n in lists}
+        return rows.withColumns(picked).select(*names)
     model = champion(workspace, as_of)
     if model.version != scored.model_version:
         raise ThemecastError(f"The champion has changed. Run `themecast score --as-of {as_of}`.")
-    udf = partial(_for_allocation, scorer_for(workspace, as_of, model, themes))
-    ddl = ", ".join(
-        f"{c.name} {c.type}" for c in CUSTOMER_SCORES.columns if c.name in _FOR_ALLOCATION
-    )
+    udf = partial(_for_allocation, scorer_for(workspace, as_of, model, themes, spends), names)
+    ddl = ", ".join(f"{c.name} {c.type}" for c in CUSTOMER_SCORES.columns if c.name in names)
     return stored_histories(workspace, as_of).frame(workspace).mapInArrow(udf, ddl)
 
 
-def scorer_for(workspace: Workspace, as_of: date, model: Champion, themes: Sequence[str]) -> Scorer:
+def scorer_for(
+    workspace: Workspace, as_of: date, model: Champion, themes: Sequence[str], spends: bool
+) -> Scorer:
+    """The model with the day's update, which takes two Spark jobs."""
     conf = workspace.conf
     return Scorer(
         model.files,
@@ -127,8 +139,12 @@ def scorer_for(workspace: Workspace, as_of: date, model: Champion, themes: Seque
         tuple(themes),
         conf.scoring.device,
         conf.scoring.batch_size,
+        nightly_update(workspace, as_of, model.files),
+        spends,
     )
 
 
-def _for_allocation(scorer: Scorer, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    return (scored.customers.select(_FOR_ALLOCATION) for scored in scorer(batches))
+def _for_allocation(
+    scorer: Scorer, names: list[str], batches: Iterable[pa.RecordBatch]
+) -> Iterator[pa.RecordBatch]:
+    return (scored.customers.select(names) for scored in scorer(batches))

@@ -10,10 +10,12 @@ from functools import partial
 import pyarrow as pa
 
 from themecast.allocation.rules.catalogue import load_campaigns
+from themecast.config.names import regroup
 from themecast.digests import fingerprint
 from themecast.ingest.text import key
 from themecast.models.files import card_of
 from themecast.runtime.buckets import COUNTS, Stored, replace_days
+from themecast.scoring.devices import key_of
 from themecast.scoring.kernel import Scorer
 from themecast.steps.base import StepResult, step
 from themecast.steps.features.outputs import built_for, stored_histories
@@ -31,17 +33,22 @@ def score(workspace: Workspace, as_of: date, *, afresh: bool = False) -> StepRes
     """Write one day's predictions. `afresh` reuses nothing from an earlier run."""
     built, model = built_for(workspace, as_of), champion(workspace, as_of)
     card = card_of(model.files)
-    campaigned = {key(c.theme) for c in load_campaigns(workspace.conf) if c.theme}
+    campaigns, known = load_campaigns(workspace.conf), set(map(key, card.vocabulary.names))
+    campaigned = {
+        key(theme) for c in campaigns for theme in regroup(c.themes, lambda n: key(n) in known)
+    }
     themes = [theme for theme in card.vocabulary.names if key(theme) in campaigned]
-    scorer = scorer_for(workspace, as_of, model, themes)
-    cache_key = fingerprint(
-        [built.record.cache_key, scorer.model_key, model.version, scorer.top, themes]
-    )
+    has_spends = any(campaign.uses_spend for campaign in campaigns)
+    decided_by = [built.record.cache_key, key_of(model.files), model.version]
+    decided_by += [workspace.conf.scoring.top, themes, *(["spends"] if has_spends else [])]
+    cache_key = fingerprint(decided_by)
     done = workspace.runs.latest(ScoreRecord, as_of)
     if done and not afresh and workspace.runs.is_current(done, cache_key):
         return StepResult.repeat(done)
 
     log.info("Scoring %s customers", f"{built.counts['customers']:,}")
+    scorer = scorer_for(workspace, as_of, model, themes, has_spends)
+    ratio = scorer.update and scorer.update.observed_over_expected
     inputs = {"histories": stored_histories(workspace, as_of)}
     if not afresh and (day := workspace.runs.last_day("score", before=as_of)):
         inputs["earlier"] = Stored(
@@ -64,6 +71,8 @@ def score(workspace: Workspace, as_of: date, *, afresh: bool = False) -> StepRes
         devices=devices,
         themes=themes,
         vocabulary=list(card.vocabulary.names),
+        has_spends=has_spends,
+        observed_over_expected=ratio,
         days_past_feed=days_past_feed(workspace, as_of),
     )
     _publish_themes(workspace, as_of, themes)
@@ -73,6 +82,8 @@ def score(workspace: Workspace, as_of: date, *, afresh: bool = False) -> StepRes
     )
     if seen["fallbacks"]:
         line += f"; {seen['fallbacks']:,} with no purchase got the fallback"
+    if ratio is not None:
+        line += f". Recent weeks had {ratio:.2f} times the buyers that it expected, now corrected"
     counts = {"customers": customers, "fallbacks": seen["fallbacks"], "reused": seen["reused"]}
     return StepResult([f"{line}."], counts, record.details())
 

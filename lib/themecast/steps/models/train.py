@@ -23,6 +23,7 @@ from themecast.training.history import ModelRecipe, Origin, Version
 from themecast.training.recipes import recipe_of
 from themecast.training.replay import compare
 from themecast.training.splits import held_out_cutoffs
+from themecast.training.updates import updates_at
 from themecast.workspace import Workspace
 
 __all__ = ["champion", "is_due", "train"]
@@ -116,8 +117,9 @@ class _ThemeTrial:
     def judge(self, models: Sequence[Files]) -> list[MetricSums]:
         cutoffs = self.cutoffs
         log.info("Judging on the days from %s", day_date(cutoffs[0]))
+        updates = [updates_at(self.timeline.total, files, cutoffs) for files in models]
         all_sums = self.timeline.total(
-            lambda shard, _: compare(shard, list(map(from_files, models)), cutoffs)
+            lambda shard, _: compare(shard, list(map(from_files, models)), cutoffs, updates)
         )
         if not all_sums[0].cases():
             raise ThemecastError(

@@ -11,8 +11,9 @@ from themecast.features.point_in_time import PointInTimeEvents
 from themecast.models.explain import Explanation, explain
 from themecast.models.files import from_files
 from themecast.steps.base import StepResult, step
-from themecast.steps.features.outputs import event_rows
+from themecast.steps.features.outputs import FeaturesRecord, event_rows
 from themecast.steps.models.champion import champion
+from themecast.steps.models.updates import nightly_update
 from themecast.steps.sources.outputs import theme_names
 from themecast.tables.ingest import TRANSACTIONS
 from themecast.workspace import Workspace
@@ -29,6 +30,9 @@ def why(workspace: Workspace, as_of: date, customer: str, theme: str | None = No
     version, files = champion(workspace, as_of)
     timeline, merchants = customer_events(workspace, as_of, customer)
     model = from_files(files)
+    built = workspace.runs.latest(FeaturesRecord, as_of)
+    if is_updated := bool(built and workspace.runs.is_current(built)):
+        model = nightly_update(workspace, as_of, files).applied(model)
     found = explain(model, timeline, 0, day_number(as_of), theme)
     purchases = purchases_of(found, timeline.theme_names, merchants)
     lines = [
@@ -44,6 +48,8 @@ def why(workspace: Workspace, as_of: date, customer: str, theme: str | None = No
             f"  {100 * each['effect']:+6.2f}  {each['time']:%Y-%m-%d}  {each['amount']:>10,.2f}  "
             + ", ".join(filter(None, (each["theme"], each["merchant"])))
         )
+    if not is_updated:
+        lines.append(f"The levels are not corrected, as there are no features for {as_of}.")
     details = {
         "model_version": version,
         "theme": found.theme,
