@@ -1,25 +1,23 @@
 """Runs an Arrow kernel over buckets of whole customers, from tables to tables.
 
-Moving rows between the JVM and Python costs several times what our kernels do. So in a local
-folder each task reads and writes its own Parquet files, named for its bucket, and the driver
-commits them. Anywhere else, and for files that are not named so, rows travel through Spark.
+Moving rows between the JVM and Python costs several times what our kernels do. So each task reads
+and writes its own Parquet files, named for its bucket, and the driver publishes them.
 """
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
 from datetime import date
-from functools import partial, reduce
 from typing import TYPE_CHECKING, TypeVar
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from themecast.runtime.bucket_files import BucketWriter, bucket_files, commit_day, read_file
-from themecast.runtime.tasks import map_buckets
+from themecast.runtime.bucket_files import FileWriter, by_bucket, new_file
+from themecast.runtime.files import StoragePath
+from themecast.runtime.tasks import map_buckets, total
 from themecast.tables import Column, Table
 
 if TYPE_CHECKING:
@@ -34,8 +32,6 @@ Kernel = Callable[[Mapping[str, pa.Table]], Iterable[tuple[str, pa.RecordBatch]]
 COUNTS = Table(
     "counts", "Sums for the driver.", (Column("key", "string", ""), Column("n", "long", ""))
 )
-_SOURCE = "_source"
-_MARKERS_PER_BUCKET = 40
 
 
 @dataclass(frozen=True)
@@ -52,9 +48,9 @@ class Stored:
 
 @dataclass(frozen=True)
 class Written:
-    rows: Counter[str] = field(default_factory=Counter)
+    rows: Counter[str]
     """By table."""
-    counts: Counter[str] = field(default_factory=Counter)
+    counts: Counter[str]
 
 
 def over_buckets(
@@ -63,21 +59,21 @@ def over_buckets(
     buckets: int,
     function: Callable[[int, dict[str, pa.Table]], T],
 ) -> list[T]:
-    """As `map_buckets`. A stored day that has a file for each bucket is read by the tasks."""
+    """As `map_buckets`. The tasks themselves read a stored day that has a file for each bucket."""
     frames, files = {}, {}
     for name, source in inputs.items():
-        if isinstance(source, Stored):
-            path = workspace.local_path(source.table, to_read=True)
-            if path and (named := bucket_files(path, source.as_of, buckets)):
-                files[name] = named, source.columns
-                continue
-        frames[name] = _frame(workspace, source)
+        if not isinstance(source, Stored):
+            frames[name] = source
+        elif named := by_bucket(workspace.day_files(source.table, source.as_of) or (), buckets):
+            files[name] = named, source.columns
+        else:
+            frames[name] = source.frame(workspace)
 
     def task(bucket: int, rows: dict[str, pa.Table]) -> T:
-        stored = {
-            n: read_file(f[bucket], wanted) for n, (f, wanted) in files.items() if bucket in f
-        }
-        return function(bucket, rows | stored)
+        for name, (paths, columns) in files.items():
+            if bucket in paths:
+                rows[name] = paths[bucket].read_table(columns)
+        return function(bucket, rows)
 
     return map_buckets(workspace.spark, frames, buckets, task)
 
@@ -90,151 +86,29 @@ def replace_days(
     as_of: date,
     buckets: int,
 ) -> Written:
-    """Replace a day of each output, in their order, with what the kernel makes of the inputs.
+    """Replace a day of each output, in their order, with what the kernel makes of the inputs."""
+    places = {t.name: (t.arrow_schema, workspace.folder_for_day(t, as_of)) for t in outputs}
 
-    A task holds its bucket whole. An input with no rows in a bucket is left out there.
-    """
-    if not workspace.local_path(outputs[0]):
-        return _through_spark(workspace, kernel, inputs, outputs, as_of, buckets)
-    frames, files = {}, {}
-    for name, source in inputs.items():
-        if isinstance(source, Stored):
-            path = workspace.local_path(source.table, to_read=True)
-            if path and (named := bucket_files(path, source.as_of, buckets)):
-                files[name] = named, source.columns
-                continue
-        frames[name] = _frame(workspace, source)
-    writers = {t.name: BucketWriter(t, str(workspace.local_path(t)), as_of) for t in outputs}
-    task = partial(_on_files, kernel, _columns(frames), files, writers, buckets)
-    report = "name string, key string, n long"
-    written, added = Written(), {table.name: {} for table in outputs}  # type: ignore[var-annotated]
-    with _large_batches(workspace):
-        reports = _bucketed(workspace, frames, buckets).mapInArrow(task, report).collect()
-    for name, key, n in reports:
-        if name == COUNTS.name:
-            written.counts[key] += n
-        else:
-            written.rows[name] += n
-            added[name][key] = n
+    def task(
+        bucket: int, rows: dict[str, pa.Table]
+    ) -> tuple[dict[str, StoragePath], Counter[str]]:
+        counts = Counter[str]()
+        with ExitStack() as stack:
+            writers = {
+                name: stack.enter_context(FileWriter(schema, new_file(folder, (bucket, buckets))))
+                for name, (schema, folder) in places.items()
+            }
+            for name, batch in kernel(rows):
+                if name != COUNTS.name:
+                    writers[name].write(batch)
+                    continue
+                for row in batch.to_pylist():
+                    counts[row["key"]] += row["n"]
+        return {name: writer.path for name, writer in writers.items() if writer.rows}, counts
+
+    files, counts = zip(*over_buckets(workspace, inputs, buckets, task), strict=True)
+    written = Written(Counter(), total(counts))
     for table in outputs:
-        commit_day(table, writers[table.name].root, as_of, added[table.name])
-        workspace.wrote(table)
+        own = [named[table.name] for named in files if table.name in named]
+        written.rows[table.name] = workspace.replace_day(table, as_of, own).rows
     return written
-
-
-@contextmanager
-def _large_batches(workspace: Workspace) -> Iterator[None]:
-    """A task holds its bucket whole, so small Arrow batches save nothing and cost time."""
-    conf, setting = workspace.spark.conf, "spark.sql.execution.arrow.maxRecordsPerBatch"
-    usual = str(conf.get(setting))
-    conf.set(setting, 100_000)
-    try:
-        yield
-    finally:
-        conf.set(setting, usual)
-
-
-def _through_spark(
-    workspace: Workspace,
-    kernel: Kernel,
-    inputs: Mapping[str, DataFrame | Stored],
-    outputs: Sequence[Table],
-    as_of: date,
-    buckets: int,
-) -> Written:
-    from pyspark.sql import functions as F
-
-    frames = {name: _frame(workspace, source) for name, source in inputs.items()}
-    columns = {
-        c.name: c for table in (*outputs, COUNTS) for c in table.columns if c.name != "as_of"
-    }
-    mixed = Table("", "", (Column(_SOURCE, "string", ""), *columns.values()))
-    task = partial(_on_rows, kernel, _columns(frames), mixed.arrow_schema)
-    results = workspace.scratch(_bucketed(workspace, frames, buckets).mapInArrow(task, mixed.ddl))
-    written = Written()
-    for table in outputs:
-        rows = results.where(F.col(_SOURCE) == table.name)
-        written.rows[table.name] = workspace.replace_day(table, as_of, rows).rows
-    sums = results.where(F.col(_SOURCE) == COUNTS.name).groupBy("key").sum("n")
-    written.counts.update({key: n for key, n in sums.collect()})  # noqa: C416  rows are no pairs
-    return written
-
-
-def _frame(workspace: Workspace, source: DataFrame | Stored) -> DataFrame:
-    return source.frame(workspace) if isinstance(source, Stored) else source
-
-
-def _columns(frames: Mapping[str, DataFrame]) -> dict[str, list[str]]:
-    return {name: frame.columns for name, frame in frames.items()}
-
-
-def _bucketed(workspace: Workspace, frames: Mapping[str, DataFrame], buckets: int) -> DataFrame:
-    """A partition per bucket. `_source` numbers the frames; markers have minus one less than
-    their bucket, and make sure that a bucket with no rows still runs and knows its number."""
-    from pyspark.sql import functions as F
-
-    if not frames:
-        numbers = workspace.spark.range(buckets, numPartitions=buckets)
-        return numbers.select((-1 - F.col("id")).alias(_SOURCE))
-    name = F.col("id").cast("string")
-    markers = workspace.spark.range(buckets * _MARKERS_PER_BUCKET, numPartitions=1).select(
-        name.alias("customer_id"), (-1 - F.pmod(F.hash(name), F.lit(buckets))).alias(_SOURCE)
-    )
-    tagged = [frame.withColumn(_SOURCE, F.lit(n)) for n, frame in enumerate(frames.values())]
-    union = reduce(lambda a, b: a.unionByName(b, allowMissingColumns=True), [*tagged, markers])
-    return union.repartition(buckets, "customer_id")
-
-
-def _split(
-    batches: Iterable[pa.RecordBatch], columns: Mapping[str, list[str]]
-) -> tuple[int, dict[str, pa.Table]]:
-    """A partition's bucket, and its rows by input."""
-    parts: dict[str, list[pa.RecordBatch]] = {}
-    names, buckets = list(columns), set()
-    for batch in batches:
-        sources = pc.unique(batch[_SOURCE]).to_pylist()
-        for source in sources:
-            if source < 0:
-                buckets.add(-1 - source)
-                continue
-            rows = batch.select(columns[names[source]])
-            if len(sources) > 1:
-                rows = rows.filter(pc.equal(batch[_SOURCE], source))
-            parts.setdefault(names[source], []).append(rows)
-    (bucket,) = buckets  # Spark partitions by the same hash as it gives the markers
-    return bucket, {name: pa.Table.from_batches(each) for name, each in parts.items()}
-
-
-def _on_rows(
-    kernel: Kernel,
-    columns: Mapping[str, list[str]],
-    schema: pa.Schema,
-    batches: Iterable[pa.RecordBatch],
-) -> Iterator[pa.RecordBatch]:
-    for name, batch in kernel(_split(batches, columns)[1]):
-        given = dict(zip(batch.schema.names, batch.columns, strict=True))
-        given[_SOURCE] = pa.repeat(name, len(batch))
-        cells = [given.get(f.name, pa.nulls(len(batch), f.type)).cast(f.type) for f in schema]
-        yield pa.record_batch(cells, schema=schema)
-
-
-def _on_files(
-    kernel: Kernel,
-    columns: Mapping[str, list[str]],
-    files: Mapping[str, tuple[Mapping[int, str], Sequence[str]]],
-    writers: Mapping[str, BucketWriter],
-    buckets: int,
-    batches: Iterable[pa.RecordBatch],
-) -> Iterator[pa.RecordBatch]:
-    bucket, inputs = _split(batches, columns)
-    for name, (paths, wanted) in files.items():
-        if bucket in paths:
-            inputs[name] = read_file(paths[bucket], wanted)
-    for name, batch in kernel(inputs):
-        if name == COUNTS.name:
-            yield batch.add_column(0, "name", pa.repeat(name, len(batch)))
-        else:
-            writers[name].write(batch, bucket, buckets)
-    for name, writer in writers.items():
-        if finished := writer.close():
-            yield pa.record_batch({"name": [name], "key": [finished[0]], "n": [finished[1]]})

@@ -1,21 +1,22 @@
 """A bounded sample of a day's customers, which is the same whatever the partitioning.
 
 A customer is in a sample of one in `every` if Spark's hash of the id divides by `every`. Buckets
-go by the same hash, so in a local folder most of a large day's files need not be opened.
+go by the same hash, so most of a large day's files need not be opened.
 """
 
 from __future__ import annotations
 
-from datetime import date
 from math import ceil, gcd
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from themecast.features.ragged import Ragged
-from themecast.runtime.bucket_files import BUCKET_NAME, dataset_of
+from themecast.runtime.bucket_files import bucket_in
 from themecast.runtime.buckets import Stored
+from themecast.runtime.tasks import bucket_of
 
 if TYPE_CHECKING:
     from themecast.workspace.workspace import Workspace
@@ -33,23 +34,17 @@ def one_in(customers: int) -> int:
 
 def sample(workspace: Workspace, stored: Stored, every: int) -> pa.Table:
     """The sampled customers' rows, in the order of their ids."""
-    if root := workspace.local_path(stored.table, to_read=True):
-        schema = pa.schema(map(stored.table.arrow_schema.field, stored.columns))
-        rows = _from_files(root, stored.as_of, schema, every)
-    else:
-        rows = stored.frame(workspace).where(f"pmod(hash(customer_id), {every}) = 0").toArrow()
-    return rows.sort_by("customer_id").combine_chunks()
-
-
-def _from_files(root: str, as_of: date, schema: pa.Schema, every: int) -> pa.Table:
-    day = dataset_of(root, [("as_of", "=", as_of)])
-    parts = []
-    for file in day.get_fragments():
-        named = BUCKET_NAME.search(file.path)
-        if not named or int(named[1]) % gcd(int(named[2]), every) == 0:
-            for batch in file.to_batches(schema=schema):
-                parts.append(batch.filter(spark_hash(batch["customer_id"]) % every == 0))
-    return pa.Table.from_batches(parts, schema)
+    if (files := workspace.day_files(stored.table, stored.as_of)) is None:
+        rows = stored.frame(workspace).where(bucket_of(every) == 0).toArrow()
+        return rows.sort_by("customer_id").combine_chunks()
+    schema, parts = pa.schema(map(stored.table.arrow_schema.field, stored.columns)), []
+    for file in files:
+        bucket, buckets = bucket_in(file.name) or (0, 1)
+        if bucket % gcd(buckets, every) == 0:
+            for batch in pq.ParquetFile(file.open()).iter_batches(columns=schema.names):
+                kept = batch.filter(spark_hash(batch["customer_id"]) % every == 0)
+                parts.append(kept.cast(schema))
+    return pa.Table.from_batches(parts, schema).sort_by("customer_id").combine_chunks()
 
 
 def spark_hash(texts: pa.Array) -> np.ndarray:

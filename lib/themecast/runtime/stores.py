@@ -1,260 +1,178 @@
-"""Where tables live: a catalog or URI that Spark reaches, or a local folder."""
+"""What the two kinds of store share: Delta tables as Spark reads and writes them."""
 
 from __future__ import annotations
 
-import json
-import re
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from datetime import date
-from pathlib import Path
+from functools import reduce
+from operator import or_
 from typing import TYPE_CHECKING, Any, Literal
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from themecast.quoting import quoted
-from themecast.runtime.bucket_files import dataset_of, mergeable_schema
-from themecast.runtime.remote import frame_of
+from themecast.runtime.conditions import Where, in_sql, matches
+from themecast.runtime.files import StoragePath
 from themecast.tables import Table
 
 if TYPE_CHECKING:
-    from pyarrow.dataset import Dataset
     from pyspark.sql import DataFrame, SparkSession
 
-Mode = Literal["append", "overwrite", "ignore"]
+Mode = Literal["append", "overwrite"]
+HistoryEntry = Mapping[str, Any]
+"""A row of `DESCRIBE HISTORY`."""
 
+STATS_COLUMNS = "delta.dataSkippingStatsColumns"
 # With deletion vectors or column mapping, delta-rs and Polars could not read the tables.
 _PROPERTIES = {"delta.enableDeletionVectors": "false", "delta.columnMapping.mode": "none"}
-_STATS_COLUMNS = "delta.dataSkippingStatsColumns"
-_FEW_FILES = 120
-"""Past this, opening every file costs more than Delta's own choice among them."""
-_GLOB = re.compile(r"[*?\[\]{}\\]")
+_HOUSEKEEPING = ("OPTIMIZE", "VACUUM", "SET TBLPROPERTIES", "UNSET TBLPROPERTIES", "COMPUTE STATS")
+_LISTED_BY_DRIVER = "spark.sql.sources.parallelPartitionDiscovery.threshold"
 
 
-@dataclass(frozen=True)
-class Commit:
-    """A table's latest write."""
+class Store(ABC):
+    """The tables. Tasks write a day's files, and a store publishes them in one commit."""
 
-    version: int
-    rows: int
+    def __init__(self, spark: Callable[[], SparkSession], confirm: Callable[[], None]) -> None:
+        """`confirm` raises if this run may no longer write. It is called before each commit."""
+        self._spark, self._confirm = spark, confirm
+        self._is_only_writer = False
+        self._changed_by_sql: set[str] = set()
 
+    @abstractmethod
+    def as_only_writer(self) -> AbstractContextManager[None]:
+        """The span in which nothing else writes, so that what was read of a table stays true."""
 
-class Store:
-    """Tables under a URI or in a catalog schema. Everything goes through Spark."""
+    @abstractmethod
+    def sql_name(self, name: str) -> str: ...
 
-    def __init__(self, spark: Callable[[], SparkSession], root: str, in_catalog: bool) -> None:
-        self._spark, self._root, self._in_catalog = spark, root, in_catalog
+    @abstractmethod
+    def exists(self, table: Table) -> bool: ...
 
-    def path(self, table: Table) -> str:
-        return f"{self._root}/tables/{table.name}"
+    @abstractmethod
+    def version(self, table: Table) -> int:
+        """Of a table that exists."""
 
-    def sql_name(self, table: Table) -> str:
-        if self._in_catalog:
-            return f"{self._schema}.`{table.name}`"
-        return f"delta.{quoted(self.path(table))}"
+    @abstractmethod
+    def collect(
+        self, table: Table, columns: Sequence[str] | None, where: Where, limit: int | None = None
+    ) -> pa.Table:
+        """Rows for the driver; none if the table does not exist."""
+
+    @abstractmethod
+    def write(
+        self, table: Table, rows: DataFrame | pa.Table, mode: Mode, where: Where | str | None
+    ) -> int:
+        """Returns the number of rows written. `where` limits what an overwrite removes."""
+
+    @abstractmethod
+    def folder_for(self, table: Table) -> StoragePath | None:
+        """Where tasks write the files that `write_day` will keep, if it keeps any."""
+
+    @abstractmethod
+    def write_day(
+        self, table: Table, as_of: date, files: Sequence[StoragePath], *, append: bool
+    ) -> int:
+        """Publish Parquet files that lack only `as_of`, and use them up. Returns their rows."""
+
+    @abstractmethod
+    def day_files(self, table: Table, as_of: date) -> list[StoragePath] | None:
+        """The files with just that day's rows, if they can be read without Spark."""
+
+    @abstractmethod
+    def history_bytes(self) -> float:
+        """About the size of the stored transactions, known without Spark; else infinity."""
+
+    def flush(self) -> None:  # noqa: B027
+        """Wait until all writes so far are committed."""
+
+    def end_step(self) -> None:  # noqa: B027
+        """No frame from before this call is used after it."""
 
     def name_to_change(self, table: Table) -> str:
-        """The table's name, for SQL of the caller's own."""
-        return self.sql_name(table)
+        """The table's name for SQL of the caller's own, which may run at any time from now on."""
+        self.flush()
+        self._confirm()
+        self._changed_by_sql.add(table.name)
+        return self.sql_name(table.name)
 
-    def as_only_writer(self) -> AbstractContextManager[None]:
-        """The span in which nothing else writes to the tables."""
-        return nullcontext()
+    def read(self, table: Table, any_of: Sequence[Where] = ()) -> DataFrame:
+        """The rows of a table that exists: all, or those that meet any of the conditions.
 
-    def exists(self, table: Table) -> bool:
-        from pyspark.errors import AnalysisException
-
-        if self._in_catalog:
-            return self._spark().catalog.tableExists(self.sql_name(table))
-        try:
-            return bool(self.read(table).columns)
-        except AnalysisException as error:
-            missing = ("PATH_NOT_FOUND", "DELTA_PATH_DOES_NOT_EXIST", "DELTA_TABLE_NOT_FOUND")
-            if error.getCondition() in (*missing, "DELTA_MISSING_DELTA_TABLE"):
-                return False
-            raise
-
-    def read(self, table: Table) -> DataFrame:
-        if self._in_catalog:
-            return _with_declared(table, self._spark().table(self.sql_name(table)))
-        return _with_declared(table, self._spark().read.format("delta").load(self.path(table)))
-
-    def read_now(self, table: Table, as_of: date | None = None) -> DataFrame:
-        """For a query that runs at once. With a day, other days may be left out."""
-        return self.read(table)
-
-    def collect(
-        self,
-        table: Table,
-        columns: Sequence[str] | None,
-        equal: Mapping[str, Any],
-        limit: int | None = None,
-    ) -> pa.Table:
-        if not self.exists(table):
-            return table.rows([]).select(columns or table.arrow_schema.names)
-        return self._collect(table, columns, equal, limit)
-
-    def _collect(
-        self,
-        table: Table,
-        columns: Sequence[str] | None,
-        equal: Mapping[str, Any],
-        limit: int | None,
-    ) -> pa.Table:
-        rows = self.read(table)
-        for name, value in equal.items():
-            rows = rows.where(_matches(rows[name], value))
-        rows = rows.select(*columns or "*")
-        return (rows.limit(limit) if limit else rows).toArrow()
-
-    def last_commit(self, table: Table) -> Commit:
-        history = self._spark().sql(f"DESCRIBE HISTORY {self.sql_name(table)} LIMIT 1")
-        return _commit(history.collect()[0].asDict())
-
-    def write(
-        self, table: Table, rows: DataFrame | pa.Table, mode: Mode, where: str | None
-    ) -> None:
+        The only writer gets the rows as they are now. Any other frame follows the table, as it
+        may be a notebook's, which outlives files.
+        """
         from pyspark.sql import functions as F
 
-        if isinstance(rows, pa.Table):
-            rows = frame_of(self._spark(), rows)
-        declared = rows.select(
-            [
-                F.col(f"`{c.name}`").cast(c.type).alias(c.name, metadata={"comment": c.comment})
-                for c in table.columns
-            ]
-        )
-        writer = declared.write.format("delta").mode(mode).partitionBy(*table.partition_by)
-        if not self.exists(table):
-            writer = writer.options(**_PROPERTIES)
-            if indexed := table.indexed_columns:
-                writer = writer.option(_STATS_COLUMNS, ",".join(indexed))
-            elif indexed is not None:
-                writer = writer.option("delta.dataSkippingNumIndexedCols", "0")
-            if self._in_catalog:
-                self._spark().sql(f"CREATE SCHEMA IF NOT EXISTS {self._schema}")
-        elif where and self._in_catalog:
-            # `saveAsTable` would replace the table's entry in the catalog too.
-            named = declared.writeTo(self.sql_name(table)).option("mergeSchema", "true")
-            named.overwrite(F.expr(where))
-            return
-        elif where:
-            writer = writer.option("replaceWhere", where)
-        replaces_all = mode == "overwrite" and not where
-        writer = writer.option("overwriteSchema" if replaces_all else "mergeSchema", "true")
-        if self._in_catalog:
-            writer.saveAsTable(self.sql_name(table))
-        else:
-            writer.save(self.path(table))
+        rows = self._from_files(table, any_of) if self._is_only_writer else None
+        rows = self._from_table(table) if rows is None else rows
+        stored = rows.columns
+        # An earlier release may not have stored every declared column.
+        added = {c.name: F.lit(None).cast(c.type) for c in table.columns if c.name not in stored}
+        rows = rows.withColumns(added) if added else rows
+        tests = [matches(where, F.col, F.lit(True)) for where in any_of]
+        return rows.where(reduce(or_, tests)) if any_of and all(any_of) else rows
 
-    @property
-    def _schema(self) -> str:
-        return ".".join(f"`{part}`" for part in self._root.split("."))
+    @abstractmethod
+    def _from_files(self, table: Table, any_of: Sequence[Where]) -> DataFrame | None:
+        """At least those rows, from named Parquet files, which spares the JVM Delta's log."""
 
+    def _from_table(self, table: Table) -> DataFrame:
+        return self._spark().table(self.sql_name(table.name))
 
-class LocalStore(Store):
-    """Tables in a local folder. delta-rs does the small jobs, in milliseconds and with no JVM."""
-
-    def __init__(self, spark: Callable[[], SparkSession], root: str) -> None:
-        super().__init__(spark, root, in_catalog=False)
-
-    def exists(self, table: Table) -> bool:
-        return any(Path(self.path(table), "_delta_log").glob("[0-9]*.json"))
-
-    def read_now(self, table: Table, as_of: date | None = None) -> DataFrame:
-        """Few files go to Spark by name, as delta-rs reads the log in a hundredth of the time."""
+    def _parquet(
+        self, schema: pa.Schema, folder: StoragePath, files: Sequence[StoragePath]
+    ) -> DataFrame:
+        """Files of a folder that may be partitioned."""
         from pyspark.sql.pandas.types import from_arrow_schema
 
-        root, is_daily = self.path(table), as_of and "as_of" in table.partition_by
-        files = self._dataset(table, _pruning("as_of", as_of) if is_daily else ())
-        if not 0 < len(files.files) <= _FEW_FILES or _GLOB.search(root):
-            return self.read(table)
-        reader = self._spark().read.schema(from_arrow_schema(files.schema)).option("basePath", root)
-        return reader.parquet(*(f"{root}/{file}" for file in files.files)).select(
-            files.schema.names
-        )
-
-    def _collect(
-        self,
-        table: Table,
-        columns: Sequence[str] | None,
-        equal: Mapping[str, Any],
-        limit: int | None,
-    ) -> pa.Table:
-        wanted = pc.scalar(True)
-        for name, value in equal.items():
-            wanted &= _matches(pc.field(name), value)
-        days = [
-            test
-            for name in table.partition_by
-            if name in equal
-            for test in _pruning(name, equal[name])
-        ]
-        rows = self._dataset(table, days).scanner(list(columns) if columns else None, filter=wanted)
-        return rows.head(limit) if limit else rows.to_table()
-
-    def _dataset(self, table: Table, pruning: Sequence[tuple[str, str, Any]]) -> Dataset:
-        """With null for the declared columns that an earlier version did not store."""
-        files = dataset_of(self.path(table), pruning)
-        added = [field for field in table.arrow_schema if field.name not in files.schema.names]
-        return files.replace_schema(pa.schema([*files.schema, *added])) if added else files
-
-    def last_commit(self, table: Table) -> Commit:
-        """Read from the log, as delta-rs finds no history under a path that holds # or ?."""
-        last = max(Path(self.path(table), "_delta_log").glob("[0-9]" * 20 + ".json"))
-        with last.open("rb") as actions:
-            infos = (json.loads(line).get("commitInfo") for line in actions)
-            said: dict[str, Any] = next(filter(None, infos), {})
-        return _commit(said | {"version": int(last.stem)})
-
-    def write(
-        self, table: Table, rows: DataFrame | pa.Table, mode: Mode, where: str | None
-    ) -> None:
-        from deltalake import write_deltalake
-
-        if not isinstance(rows, pa.Table):
-            return super().write(table, rows, mode, where)
-        exists, replaces_all = self.exists(table), mode == "overwrite" and not where
-        merges = exists and not replaces_all
-        schema = mergeable_schema(table, self.path(table)) if merges else table.arrow_schema
-        indexed = None if exists else table.indexed_columns
-        write_deltalake(  # type: ignore[call-overload]
-            self.path(table),
-            rows.select(schema.names).cast(schema),
-            mode=mode,
-            predicate=where if exists else None,
-            configuration={_STATS_COLUMNS: ",".join(indexed)} if indexed else None,
-            partition_by=list(table.partition_by),
-            description=table.comment,
-            schema_mode="overwrite" if replaces_all else "merge",
-        )
+        spark = self._spark()
+        if not files:
+            return spark.createDataFrame([], from_arrow_schema(schema)).limit(0)
+        if len(files) > 32:  # past which Spark would run a job to look them up
+            spark.conf.set(_LISTED_BY_DRIVER, 2_000)
+        reader = spark.read.schema(from_arrow_schema(schema)).option("basePath", folder.for_spark)
+        return reader.parquet(*(file.for_spark for file in files)).select(schema.names)
 
 
-def _with_declared(table: Table, rows: DataFrame) -> DataFrame:
-    """With null for the declared columns that an earlier version did not store."""
+def declared(table: Table, rows: DataFrame) -> DataFrame:
+    """The declared columns only, cast and commented."""
     from pyspark.sql import functions as F
 
-    stored = rows.columns
-    added = {c.name: F.lit(None).cast(c.type) for c in table.columns if c.name not in stored}
-    return rows.withColumns(added) if added else rows
+    return rows.select(
+        [
+            F.col(f"`{c.name}`").cast(c.type).alias(c.name, metadata={"comment": c.comment})
+            for c in table.columns
+        ]
+    )
 
 
-def _matches(column: Any, value: Any) -> Any:
-    """For Spark's columns and Arrow's fields alike."""
-    if isinstance(value, slice):
-        return (column >= value.start) & (column < value.stop)
-    return column == value
+def write_options(table: Table, mode: Mode, where: Where | str | None, is_new: bool) -> dict[str, str]:
+    """For Spark's Delta writer."""
+    options = {"overwriteSchema" if mode == "overwrite" and not where else "mergeSchema": "true"}
+    if not is_new:
+        return options | ({"replaceWhere": in_sql(where)} if where else {})
+    if indexed := table.indexed_columns:
+        options[STATS_COLUMNS] = ",".join(indexed)
+    elif indexed is not None:
+        options["delta.dataSkippingNumIndexedCols"] = "0"
+    return options | _PROPERTIES
 
 
-def _pruning(name: str, value: Any) -> list[tuple[str, str, Any]]:
-    if isinstance(value, slice):
-        return [(name, ">=", value.start), (name, "<", value.stop)]
-    return [(name, "=", value)]
+def changes_rows(commit: HistoryEntry) -> bool:
+    """False for housekeeping, such as the compaction that Databricks may run after a write."""
+    return not str(commit.get("operation")).startswith(_HOUSEKEEPING)
 
 
-def _commit(entry: Mapping[str, Any]) -> Commit:
-    metrics = entry.get("operationMetrics") or {}
-    rows = metrics.get("numOutputRows", metrics.get("num_added_rows", 0))
-    return Commit(entry["version"], int(rows))
+def rows_written(commits: Iterable[HistoryEntry]) -> int:
+    metrics = (commit.get("operationMetrics") or {} for commit in filter(changes_rows, commits))
+    return sum(int(found.get("numOutputRows", 0)) for found in metrics)
+
+
+def with_declared(table: Table, schema: pa.Schema) -> pa.Schema:
+    """With the declared columns that an earlier release did not store."""
+    return pa.schema([*schema, *(f for f in table.arrow_schema if f.name not in schema.names)])
+
+
+def no_rows(table: Table, columns: Sequence[str] | None) -> pa.Table:
+    return table.rows([]).select(columns or table.arrow_schema.names)

@@ -1,63 +1,54 @@
-"""Deleting rows, merging small files and dropping old versions, through Spark."""
+"""Deleting rows, merging small files and dropping old versions."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import date
 from hashlib import sha256
 from secrets import token_hex
 from typing import TYPE_CHECKING
 
+from themecast.runtime.catalog_store import CatalogStore
+from themecast.runtime.conditions import Where
 from themecast.tables import Table
 
 if TYPE_CHECKING:
-    from themecast.workspace.workspace import Workspace
+    from pyspark.sql import Row, SparkSession
 
 KEEP_OLD_FILES = "delta.deletedFileRetentionDuration"
 _NOT_AT_ALL, _USUAL = "interval 0 seconds", "interval 1 week"
 
 
-class Upkeep:
-    """For tables in a catalog or under a URI. Each method needs its table to exist."""
+class Upkeep(ABC):
+    """Each method needs its table to exist."""
 
-    def __init__(self, workspace: Workspace) -> None:
-        self._workspace = workspace
+    clears_log = False
+    """Whether `purge` also removes what Delta's log quotes of old files."""
 
+    @abstractmethod
     def days(self, table: Table) -> list[date]:
         """The days that have rows, oldest first."""
-        found = self._workspace.read(table).select("as_of").distinct().collect()
-        return sorted(row.as_of for row in found)
 
-    def delete(self, table: Table, condition: str) -> int:
-        """Remove the rows that meet a SQL condition, and say how many."""
-        statement = f"DELETE FROM {self._workspace.sql_name(table)} WHERE {condition}"
-        return self._workspace.spark.sql(statement).collect()[0][0]
+    @abstractmethod
+    def delete(self, table: Table, where: Where | str) -> None: ...
 
     def may_name(self, table: Table, customers: Sequence[str]) -> bool:
         """False only if no file of the table, however old, names one of them."""
         return True
 
+    @abstractmethod
     def erase(self, table: Table, customers: Sequence[str]) -> int:
-        """Remove the rows that name these customers. Delta logs the condition, so it has no id."""
-        salt = token_hex(16)
-        digests = ", ".join(f"'{sha256((salt + c).encode()).hexdigest()}'" for c in customers)
-        named = (
-            f"sha2('{salt}' || `{name}`, 256) IN ({digests})" for name in table.customer_columns
-        )
-        return self.delete(table, " OR ".join(named))
+        """Remove the rows that name these customers, and say how many."""
 
+    @abstractmethod
     def tidy(self, table: Table) -> int:
         """Merge small files, and drop those of expired versions. Returns how many were merged."""
-        name, sql = self._workspace.sql_name(table), self._workspace.spark.sql
-        merged = sql(f"OPTIMIZE {name}").collect()[0].metrics.numFilesRemoved
-        sql(f"VACUUM {name}").collect()
-        return merged
 
+    @abstractmethod
     def purge(self, table: Table) -> None:
-        """Delete every file that the latest version does not need."""
-        with self._keeping_no_old_file(table):
-            self._workspace.spark.sql(f"VACUUM {self._workspace.sql_name(table)}").collect()
+        """Delete every file that the latest version does not need, and any staged copy."""
 
     @contextmanager
     def _keeping_no_old_file(self, table: Table) -> Iterator[None]:
@@ -68,10 +59,50 @@ class Upkeep:
         finally:  # a killed purge leaves ours behind, which its rerun must not restore
             self._set_property(table, KEEP_OLD_FILES, _USUAL if before == _NOT_AT_ALL else before)
 
+    @abstractmethod
+    def _properties(self, table: Table) -> dict[str, str]: ...
+
+    @abstractmethod
+    def _set_property(self, table: Table, key: str, value: str) -> None: ...
+
+
+class CatalogUpkeep(Upkeep):
+    """By SQL."""
+
+    def __init__(self, store: CatalogStore, spark: Callable[[], SparkSession]) -> None:
+        self._store, self._spark = store, spark
+
+    def days(self, table: Table) -> list[date]:
+        found = self._store.read(table).select("as_of").distinct().collect()
+        return sorted(row.as_of for row in found)
+
+    def delete(self, table: Table, where: Where | str) -> None:
+        self._store.write(table, table.rows([]), "overwrite", where)
+
+    def erase(self, table: Table, customers: Sequence[str]) -> int:
+        """Delta logs the condition, so it has no id."""
+        salt = token_hex(16)
+        digests = ", ".join(f"'{sha256((salt + c).encode()).hexdigest()}'" for c in customers)
+        named = (
+            f"sha2('{salt}' || `{name}`, 256) IN ({digests})" for name in table.customer_columns
+        )
+        return self._sql("DELETE FROM", table, f"WHERE {' OR '.join(named)}")[0][0]
+
+    def tidy(self, table: Table) -> int:
+        merged = self._sql("OPTIMIZE", table)[0].metrics.numFilesRemoved
+        self._sql("VACUUM", table)
+        return merged
+
+    def purge(self, table: Table) -> None:
+        self._store.unstage(table)
+        with self._keeping_no_old_file(table):
+            self._sql("VACUUM", table)
+
     def _properties(self, table: Table) -> dict[str, str]:
-        shown = self._workspace.spark.sql(f"SHOW TBLPROPERTIES {self._workspace.sql_name(table)}")
-        return {row.key: row.value for row in shown.collect()}
+        return {row.key: row.value for row in self._sql("SHOW TBLPROPERTIES", table)}
 
     def _set_property(self, table: Table, key: str, value: str) -> None:
-        name = self._workspace.sql_name(table)
-        self._workspace.spark.sql(f"ALTER TABLE {name} SET TBLPROPERTIES ('{key}' = '{value}')")
+        self._sql("ALTER TABLE", table, f"SET TBLPROPERTIES ('{key}' = '{value}')")
+
+    def _sql(self, verb: str, table: Table, rest: str = "") -> list[Row]:
+        return self._spark().sql(f"{verb} {self._store.name_to_change(table)} {rest}").collect()

@@ -49,6 +49,11 @@ class Table:
         return [column.name for column in self.columns if column.name.endswith("customer_id")]
 
     @property
+    def is_bookkeeping(self) -> bool:
+        """Whether it has neither rows of customers nor a folder for each day, and so is small."""
+        return not (self.customer_columns or self.partition_by)
+
+    @property
     def indexed_columns(self) -> list[str] | None:
         """The columns whose ranges go into Delta's log; None for all. A customer's id must not."""
         if self.stats_columns or not self.customer_columns:

@@ -1,4 +1,4 @@
-"""The Spark session, table schemas, Delta reads and writes, and the run manifest."""
+"""What a step is given: settings, the Spark session, scratch files and the tables."""
 
 from themecast.workspace.workspace import Workspace
 
