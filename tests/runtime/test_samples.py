@@ -35,7 +35,7 @@ def test_a_sample_is_the_same_from_buckets_and_through_spark(make_workspace, has
 
     replace_days(workspace, copy, {"ids": ids}, [PEOPLE], DAY, 4)
     from_files = sample(workspace, stored, 6)
-    monkeypatch.setattr(workspace, "local_path", lambda *_, **__: None)
+    monkeypatch.setattr(workspace, "day_files", lambda *_: None)
 
     expected = sorted(each for each in IDS if hashes[each] % 6 == 0)
     assert from_files["customer_id"].to_pylist() == expected

@@ -2,7 +2,6 @@ from dataclasses import replace
 from datetime import date
 from decimal import Decimal
 
-import pyarrow.parquet as pq
 import pytest
 from deltalake import DeltaTable
 
@@ -70,7 +69,8 @@ def test_a_column_that_is_declared_later_reads_as_null_until_a_write_adds_it(mak
     wider = replace(NOTES, columns=(*reworded, Column("pages", "int", "Its length")))
     rows = wider.rows([{"pages": 2}]).drop_columns("as_of")
     if how == "files":
-        pq.write_table(rows, (rows := workspace.scratch_dir()) / "0.parquet")
+        (file := workspace.scratch_folder() / "0.parquet").write_table(rows)
+        rows = [file]
     elif how == "spark":
         rows = workspace.spark.createDataFrame(rows)
         assert [row.pages for row in workspace.read(wider).collect()] == [None]
@@ -78,7 +78,10 @@ def test_a_column_that_is_declared_later_reads_as_null_until_a_write_adds_it(mak
     workspace.replace_day(wider, TUESDAY, rows)
 
     stored = (
-        DeltaTable(workspace.local_path(wider)).to_pyarrow_dataset().to_table().sort_by("as_of")
+        DeltaTable(workspace.folder / "tables/notes")
+        .to_pyarrow_dataset()
+        .to_table()
+        .sort_by("as_of")
     )
     assert stored["pages"].to_pylist() == [None, 2]
 

@@ -30,7 +30,7 @@ def day_folder(folder: StoragePath, as_of: date) -> StoragePath:
 
 
 def new_file(folder: StoragePath, bucket: tuple[int, int] | None = None) -> StoragePath:
-    """A name that no other attempt of a task has. `bucket` is its number, and how many there are."""
+    """A name that no other attempt of a task has. `bucket` is its number, and their count."""
     kind = "bucket-{}-of-{}".format(*bucket) if bucket else "part"
     return folder / f"{kind}-{uuid4().hex}.parquet"
 
@@ -62,11 +62,11 @@ def moved_into(folder: StoragePath, files: Sequence[StoragePath]) -> list[DayFil
 
 
 class FileWriter(AbstractContextManager["FileWriter"]):
-    """Writes one Parquet file in the given columns but `as_of`; none if it gets no rows."""
+    """Writes one Parquet file in the given columns; none if it gets no rows."""
 
     def __init__(self, schema: pa.Schema, path: StoragePath) -> None:
         self.path, self.rows = path, 0
-        self._schema = pa.schema(field for field in schema if field.name != "as_of")
+        self._schema = schema
         self._held: list[pa.Table] = []
         self._stack = ExitStack()
         self._writer: pq.ParquetWriter | None = None

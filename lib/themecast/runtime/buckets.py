@@ -87,11 +87,9 @@ def replace_days(
     buckets: int,
 ) -> Written:
     """Replace a day of each output, in their order, with what the kernel makes of the inputs."""
-    places = {t.name: (t.arrow_schema, workspace.folder_for_day(t, as_of)) for t in outputs}
+    places = {t.name: (t.day_schema, workspace.folder_for_day(t, as_of)) for t in outputs}
 
-    def task(
-        bucket: int, rows: dict[str, pa.Table]
-    ) -> tuple[dict[str, StoragePath], Counter[str]]:
+    def task(bucket: int, rows: dict[str, pa.Table]) -> tuple[dict[str, StoragePath], Counter[str]]:
         counts = Counter[str]()
         with ExitStack() as stack:
             writers = {

@@ -77,9 +77,9 @@ class CatalogStore(Store):
                 yield
             except Exception:
                 with suppress(Exception):  # what was written stands, but this error is the cause
-                    self._save()
+                    self.save()
                 raise
-            self._save()
+            self.save()
         finally:
             for pool in (checker, self._publisher):
                 pool.shutdown(cancel_futures=True)
@@ -91,7 +91,7 @@ class CatalogStore(Store):
 
     def end_step(self) -> None:
         if self._unsaved > _COMMITS_PER_SAVE:
-            self._save()
+            self.save()
 
     def unstage(self, table: Table) -> None:
         """Delete a table's staged files. Reads fall back to the table."""
@@ -190,8 +190,9 @@ class CatalogStore(Store):
         from pyspark.sql import functions as F
 
         def source(files: Sequence[StoragePath], rows: int) -> DataFrame:
-            schema = pa.schema(field for field in table.arrow_schema if field.name != "as_of")
-            return self._staged_rows(schema, files, rows).withColumn("as_of", F.lit(as_of))
+            return self._staged_rows(table.day_schema, files, rows).withColumn(
+                "as_of", F.lit(as_of)
+            )
 
         day, folder = {"as_of": as_of}, self.folder_for(table)
         earlier = self.day_files(table, as_of)
@@ -280,9 +281,12 @@ class CatalogStore(Store):
         return self._copies[name]
 
     def _checked(self, name: str, copy: StagedCopy | None) -> StagedCopy | None:
-        if not (self._catalog.exists(name) if self._names is None else name in self._names):
+        if not self._has(name):
             return None
         return (copy or StagedCopy()).checked(partial(self._catalog.history, name))
+
+    def _has(self, name: str) -> bool:
+        return self._catalog.exists(name) if self._names is None else name in self._names
 
     def _all_rows(self, table: Table) -> pa.Table | None:
         """Those of a table of bookkeeping, if it is small."""
@@ -344,8 +348,8 @@ class CatalogStore(Store):
         spark = self._catalog.light_session if rows < _FEW_ROWS else self._spark()
         return spark.read.schema(from_arrow_schema(schema)).parquet(*(f.for_spark for f in files))
 
-    def _save(self) -> None:
-        """Once the tables have all that is staged."""
+    def save(self) -> None:
+        """Wait for the commits, write the index, and delete the files that it does not name."""
         self.flush()
         self._unsaved, folder = 0, self._folder()
         used = {name: copy for name, copy in self._copies.items() if copy}
@@ -357,7 +361,7 @@ class CatalogStore(Store):
             if name in self._held and not copy.file:
                 (file := new_file(folder / name)).write_table(self._held[name])
                 copy.file = file.name
-        idle = {name: copy for name, copy in self._index.items() if name not in self._copies}
+        idle = {n: c for n, c in self._index.items() if n not in self._copies and self._has(n)}
         for copy in idle.values():
             copy.was_used = False
         save_index(folder, used | idle)

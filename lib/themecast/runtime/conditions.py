@@ -41,7 +41,9 @@ def in_sql(where: Where | str) -> str:
         return where
 
     def literal(value: Any) -> str:
-        return str(value) if isinstance(value, int) else "'{}'".format(str(value).replace("'", "''"))
+        return (
+            str(value) if isinstance(value, int) else "'{}'".format(str(value).replace("'", "''"))
+        )
 
     return " AND ".join(f"{name} {sign} {literal(v)}" for name, sign, v in comparisons(where))
 

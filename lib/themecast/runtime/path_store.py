@@ -114,7 +114,9 @@ class PathStore(Store):
         is_kept = table.is_bookkeeping and self._snapshots.get(table.name)
         if is_kept and snapshot.rows is None and _size(snapshot.delta) < _HELD_BYTES:
             snapshot.rows = self._dataset(table, snapshot.delta, ()).to_table()
-        if snapshot.rows is not None and set(table.arrow_schema.names) <= {*snapshot.rows.schema.names}:
+        if snapshot.rows is not None and set(table.arrow_schema.names) <= {
+            *snapshot.rows.schema.names
+        }:
             return selected(snapshot.rows, columns, where)[:limit]
         days = {name: where[name] for name in table.partition_by if name in where}
         files = self._dataset(table, snapshot.delta, [days])
@@ -138,7 +140,9 @@ class PathStore(Store):
                 rows.select(schema.names).cast(schema),
                 mode=mode,
                 predicate=in_sql(where) if snapshot and where else None,
-                configuration={STATS_COLUMNS: ",".join(indexed)} if indexed and not snapshot else None,
+                configuration={STATS_COLUMNS: ",".join(indexed)}
+                if indexed and not snapshot
+                else None,
                 partition_by=list(table.partition_by),
                 description=table.comment,
                 schema_mode="overwrite" if replaces_all else "merge",
@@ -203,7 +207,9 @@ class PathStore(Store):
     def _commit_info(self, table: Table, version: int) -> HistoryEntry:
         """Read from the log, as delta-rs finds no history under a path that holds # or ?."""
         actions = (self.folder_for(table) / f"_delta_log/{version:020d}.json").read_bytes()
-        return next(filter(None, (json.loads(a).get("commitInfo") for a in actions.splitlines())), {})
+        return next(
+            filter(None, (json.loads(a).get("commitInfo") for a in actions.splitlines())), {}
+        )
 
     def _snapshot(self, table: Table) -> _Snapshot | None:
         is_kept = self._is_only_writer and table.name not in self._changed_by_sql

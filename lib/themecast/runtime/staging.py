@@ -1,8 +1,8 @@
 """The staged copies of a catalog's tables, and whether each still shows what its table holds.
 
-    staged/SCHEMA/index.json            written once a run's commits are all done
-    staged/SCHEMA/TABLE/as_of=DAY/…     the files of a table's latest days
-    staged/SCHEMA/TABLE/….parquet       all of a table of bookkeeping
+staged/SCHEMA/index.json            written once a run's commits are all done
+staged/SCHEMA/TABLE/as_of=DAY/…     the files of a table's latest days
+staged/SCHEMA/TABLE/….parquet       all of a table of bookkeeping
 """
 
 from __future__ import annotations

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import pyarrow as pa
 
-from themecast.runtime.conditions import Where, in_sql, matches
+from themecast.runtime.conditions import Where, comparisons, in_sql, matches
 from themecast.runtime.files import StoragePath
 from themecast.tables import Table
 
@@ -110,8 +110,9 @@ class Store(ABC):
         # An earlier release may not have stored every declared column.
         added = {c.name: F.lit(None).cast(c.type) for c in table.columns if c.name not in stored}
         rows = rows.withColumns(added) if added else rows
-        tests = [matches(where, F.col, F.lit(True)) for where in any_of]
-        return rows.where(reduce(or_, tests)) if any_of and all(any_of) else rows
+        if not (any_of and all(map(comparisons, any_of))):
+            return rows
+        return rows.where(reduce(or_, (matches(where, F.col, F.lit(True)) for where in any_of)))
 
     @abstractmethod
     def _from_files(self, table: Table, any_of: Sequence[Where]) -> DataFrame | None:
@@ -147,7 +148,9 @@ def declared(table: Table, rows: DataFrame) -> DataFrame:
     )
 
 
-def write_options(table: Table, mode: Mode, where: Where | str | None, is_new: bool) -> dict[str, str]:
+def write_options(
+    table: Table, mode: Mode, where: Where | str | None, is_new: bool
+) -> dict[str, str]:
     """For Spark's Delta writer."""
     options = {"overwriteSchema" if mode == "overwrite" and not where else "mergeSchema": "true"}
     if not is_new:

@@ -50,6 +50,9 @@ class Upkeep(ABC):
     def purge(self, table: Table) -> None:
         """Delete every file that the latest version does not need, and any staged copy."""
 
+    def remove_strays(self) -> None:  # noqa: B027
+        """Delete the staged files that no table stands for, such as those of a killed run."""
+
     @contextmanager
     def _keeping_no_old_file(self, table: Table) -> Iterator[None]:
         before = self._properties(table).get(KEEP_OLD_FILES, _USUAL)
@@ -97,6 +100,9 @@ class CatalogUpkeep(Upkeep):
         self._store.unstage(table)
         with self._keeping_no_old_file(table):
             self._sql("VACUUM", table)
+
+    def remove_strays(self) -> None:
+        self._store.save()
 
     def _properties(self, table: Table) -> dict[str, str]:
         return {row.key: row.value for row in self._sql("SHOW TBLPROPERTIES", table)}

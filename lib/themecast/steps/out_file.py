@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 
 from themecast.config.base import is_uri
 from themecast.errors import ThemecastError
+from themecast.runtime.files import StoragePath
 
 _DELIMITERS = {".csv": ",", ".csv.gz": ",", ".tsv": "\t", ".tsv.gz": "\t"}
 _NOT_WRITTEN = (".xlsx", ".xls", ".ods", ".json", ".jsonl", ".zip")
@@ -34,9 +35,9 @@ def check_out(out: str | Path) -> None:
         raise ThemecastError(fault) from None
 
 
-def gather(parts: Iterable[Path], schema: pa.Schema, out: Path) -> int:
+def gather(parts: Iterable[StoragePath | Path], schema: pa.Schema, out: Path) -> int:
     """Stream Parquet files into one file, as `write_rows` does."""
-    files = map(pq.ParquetFile, sorted(parts))
+    files = (pq.ParquetFile(part.open()) for part in sorted(map(StoragePath.of, parts)))
     return write_rows((b for file in files for b in file.iter_batches(250_000)), schema, out)
 
 

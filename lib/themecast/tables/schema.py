@@ -74,6 +74,11 @@ class Table:
             for column in self.columns
         )
 
+    @property
+    def day_schema(self) -> pa.Schema:
+        """That of a day's files, whose folder's name gives `as_of`."""
+        return pa.schema(field for field in self.arrow_schema if field.name != "as_of")
+
     def rows(self, rows: Iterable[Mapping[str, Any]]) -> pa.Table:
         """Rows held by the driver, in this table's schema."""
         return pa.Table.from_pylist(list(rows), schema=self.arrow_schema)

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from themecast.features.definitions import HistoryLimits
 from themecast.features.events import ThemeNames
 from themecast.features.point_in_time import NEVER, PointInTimeEvents
 from themecast.models.vocabulary import name_ranks
+from themecast.runtime.files import StoragePath
 
 _KEPT_ROWS = 2_000_000
 """Timelines stay in memory, for the next epoch, while together they have no more rows than this."""
@@ -19,9 +19,9 @@ _KEPT_ROWS = 2_000_000
 
 @dataclass(frozen=True)
 class Shards:
-    """Each path is a file or folder of timeline rows, for a random share of the customers."""
+    """Each path is a file of timeline rows, for a random share of the customers."""
 
-    paths: tuple[str, ...]
+    paths: tuple[StoragePath | str, ...]
     theme_names: tuple[str, ...]
     retention: HistoryLimits
     end: int
@@ -40,7 +40,7 @@ class Shards:
         """A shard, with its themes numbered by name, so that a fit never depends on their ids."""
         if number in self._kept:
             return self._kept[number]
-        rows = pq.read_table(self.paths[number], partitioning=None)
+        rows = StoragePath.of(self.paths[number]).read_table()
         rows = rows.filter(pc.field("known") <= self.end)
         ranks, until = name_ranks(self.theme_names), rows["until"].to_numpy()
         changed = {

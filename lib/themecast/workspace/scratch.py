@@ -6,6 +6,7 @@ import re
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from time import time
 from typing import TYPE_CHECKING
 from uuid import uuid4
@@ -17,8 +18,6 @@ from themecast.runtime.remote import is_connect
 from themecast.workspace.compute import Compute
 
 if TYPE_CHECKING:
-    from pathlib import Path
-
     from pyspark.sql import DataFrame, SparkSession
 
 _WRITER = "writer-"
@@ -47,7 +46,7 @@ class ScratchSpace(Compute):
         return path
 
     def scratch_dir(self) -> Path:
-        assert (path := self.scratch_folder().local)
+        path = Path(str(self.scratch_folder()))
         path.mkdir(parents=True, exist_ok=True)
         return path
 
@@ -57,12 +56,12 @@ class ScratchSpace(Compute):
         rows.write.parquet(path)
         return self.spark.read.schema(rows.schema).parquet(path)
 
-    def scratch_files(self, rows: DataFrame, partition_by: str | None = None) -> list[StoragePath]:
-        """Have Spark write rows as Parquet files, and name those that it committed."""
-        folder, names = self.scratch_folder() / "rows", [partition_by] if partition_by else []
-        rows.write.parquet(folder.for_spark, partitionBy=names)
+    def scratch_files(self, rows: DataFrame) -> list[StoragePath]:
+        """Have Spark write a Parquet file for each partition, and name those that it committed."""
+        folder = self.scratch_folder() / "rows"
+        rows.write.option("maxRecordsPerFile", 0).parquet(folder.for_spark)
         written = self.spark.read.schema(rows.schema).parquet(folder.for_spark).inputFiles()
-        return sorted(folder / uri.rpartition("/rows/")[2] for uri in written)
+        return sorted(folder / uri.rpartition("/")[2] for uri in written)
 
     def read_files(self, files: Sequence[StoragePath]) -> DataFrame:
         """One or more Parquet files, as a frame."""

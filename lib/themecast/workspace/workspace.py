@@ -213,7 +213,9 @@ class Workspace(ScratchSpace):
     def _open_tables(self) -> tuple[Store, Upkeep]:
         place, schema = self.conf.workspace or "", self.conf.catalog_schema
         if not schema and (not is_uri(place) or place.partition(":")[0] in s3.SCHEMES):
-            at_path = PathStore(lambda: self.spark, self.confirm_lock, lambda: StoragePath.of(place))
+            at_path = PathStore(
+                lambda: self.spark, self.confirm_lock, lambda: StoragePath.of(place)
+            )
             return at_path, PathUpkeep(at_path)
 
         def staged() -> StoragePath | None:
@@ -249,7 +251,7 @@ class Workspace(ScratchSpace):
         if isinstance(rows, Path):
             rows = [StoragePath.of(file) for file in sorted(rows.glob("*.parquet"))]
         if isinstance(rows, pa.Table) and table.partition_by and self._store.folder_for(table):
-            with FileWriter(table.arrow_schema, new_file(self.folder_for_day(table, as_of))) as file:
+            with FileWriter(table.day_schema, new_file(self.folder_for_day(table, as_of))) as file:
                 file.write(rows)
             rows = [file.path] if file.rows else []
         if isinstance(rows, Sequence):

@@ -212,7 +212,7 @@ def test_a_stream_reads_deliveries_across_a_replacement(bank, spark, tmp_path, i
     workspace = bank(**{"schema": "delivered"} if in_catalog else {})
 
     def pull():
-        reader, path = spark.readStream.format("delta"), workspace.local_path(DELIVERIES)
+        reader, path = spark.readStream.format("delta"), str(workspace.folder / "tables/deliveries")
         rows = (reader.load(path) if path else reader.table("delivered.deliveries")).writeStream
         writer = rows.option("checkpointLocation", str(tmp_path / "checkpoint"))
         writer.trigger(availableNow=True).start(str(tmp_path / "got"), "parquet").awaitTermination()

@@ -36,5 +36,6 @@ def stored(workspace: Workspace, batch: DeliveryBatch, **changes: Any) -> Delive
     """The batch with these changes, once they are on record."""
     batch = replace(batch, **changes)
     rows = DELIVERY_BATCHES.rows([asdict(batch) | {"manifest": json.dumps(batch.manifest)}])
-    workspace.replace_where(DELIVERY_BATCHES, f"batch = '{batch.batch}'", rows)
+    workspace.replace_where(DELIVERY_BATCHES, {"batch": batch.batch}, rows)
+    workspace.flush()  # the sender must not see a batch that our tables lack
     return batch

@@ -16,6 +16,7 @@ from themecast.allocation.rules.rulebook import Rulebook
 from themecast.config.base import is_uri
 from themecast.config.campaigns import Campaign
 from themecast.errors import ThemecastError
+from themecast.runtime.files import mounted
 from themecast.steps.base import StepResult, step
 from themecast.steps.contacts.outputs import check_contacts, check_list_sizes, contact_lists
 from themecast.steps.decisions.outputs import check_settings
@@ -168,14 +169,16 @@ class _Handing:
         rows = with_reasons(rows, lists.parts, self.book, self.campaigns)
         rows = with_sender_columns(workspace, rows, self.columns, self.campaigns)
         rows = rows.coalesce(workspace.partitions(self.planned / _ROWS_PER_TASK))
-        drafter = Drafter(batch.batch, batch.handed_at, self.columns, csv, workspace.scratch_dir())
+        drafter = Drafter(
+            batch.batch, batch.handed_at, self.columns, csv, workspace.scratch_folder()
+        )
         return drafter.draft(rows)
 
     def _hand_over(self, batch: DeliveryBatch, drafted: Drafted, *records: Table) -> DeliveryBatch:
         workspace, manifest = self.workspace, self.destination.seal(batch, drafted)
         for table in records:
-            if (folder := drafted.folder / table.name).exists():
-                workspace.append_day(table, batch.as_of, folder)
+            if files := drafted.parts.get(table.name):
+                workspace.append_day(table, batch.as_of, files)
         counts = {"messages": drafted.by_channel.total(), "withheld": drafted.withheld.total()}
         batch = stored(workspace, batch, state="written", manifest=manifest, **counts)
         self.destination.release(batch)
@@ -206,7 +209,7 @@ def _destination(
     workspace: Workspace, out: str | Path | None, columns: list[SenderColumn]
 ) -> Destination:
     conf = workspace.conf.deliver
-    if place := str(out or conf.out or "").removeprefix("file://"):
+    if place := mounted(str(out or conf.out or "")):
         local = place if is_uri(place) else str(Path(place).expanduser().absolute())
         return Folder(workspace, local, columns)
     if conf.table:

@@ -7,13 +7,13 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any, Protocol
 
 from themecast.errors import ThemecastError, full_disk_named
-from themecast.ingest.files import bare, filesystem
+from themecast.ingest.files import bare
 from themecast.quoting import quoted
 from themecast.redaction import secrets_withheld
+from themecast.runtime.files import StoragePath, fsspec_filesystem
 from themecast.steps.delivery.batches import DeliveryBatch
 from themecast.steps.delivery.columns import SenderColumn
 from themecast.steps.delivery.drafting import FOR_TABLE, CsvDrafts, Drafted
@@ -61,7 +61,7 @@ class Folder:
     def __init__(self, workspace: Workspace, place: str, columns: Sequence[SenderColumn]) -> None:
         self._conf, self._columns = workspace.conf, columns
         self._place, self.name = place.rstrip("/"), bare(place).rstrip("/")
-        self._storage, self._root = filesystem(self._place)
+        self._storage, self._root = fsspec_filesystem(self._place)
 
     def is_taken(self, batch: str) -> bool:
         with self._writing():
@@ -127,7 +127,6 @@ class Folder:
 
     def _left(self, batch: DeliveryBatch) -> set[str]:
         with self._writing():
-            self._storage.invalidate_cache()  # the workers wrote them
             return {path.rpartition("/")[2] for path in self._storage.find(self._drafts(batch))}
 
     @contextmanager
@@ -149,12 +148,16 @@ class SenderTable:
 
     def __init__(self, workspace: Workspace, place: str, columns: Sequence[SenderColumn]) -> None:
         self._workspace, self._place, self.name = workspace, place, bare(place)
-        self._is_path, self._rows = "/" in place, Path()
+        self._is_path, self._rows = "/" in place, list[StoragePath]()
         for header in filter(_UNFIT_FOR_DELTA.search, (column.header for column in columns)):
             raise ThemecastError(
                 f"settings: deliver.columns: a Delta table cannot have a column named {header!r}. "
                 "Leave spaces and ,;{}()= out of it."
             )
+
+    @property
+    def _path(self) -> str:
+        return StoragePath.of(self._place).for_spark
 
     def is_taken(self, batch: str) -> bool:
         return False
@@ -164,13 +167,13 @@ class SenderTable:
             require_catalog(self._workspace.spark, self._place.rpartition(".")[0] or "default")
 
     def seal(self, batch: DeliveryBatch, drafted: Drafted) -> dict[str, Any]:
-        self._rows = drafted.folder / FOR_TABLE
+        self._rows = drafted.parts.get(FOR_TABLE, [])
         return {"channels": dict(drafted.by_channel), "withheld": dict(drafted.withheld)}
 
     def is_untouched(self, batch: DeliveryBatch) -> bool:
         from pyspark.errors import AnalysisException
 
-        parts = [self._place] if self._is_path else self._place.split(".")
+        parts = [self._path] if self._is_path else self._place.split(".")
         name = "delta." * self._is_path + ".".join(map(quoted, parts))
         try:
             commits = self._workspace.spark.sql(f"DESCRIBE HISTORY {name}")
@@ -181,14 +184,14 @@ class SenderTable:
     def release(self, batch: DeliveryBatch) -> None:
         from pyspark.errors import AnalysisException
 
-        if self._rows == Path() or not batch.messages:
+        if not (self._rows and batch.messages):
             return
-        rows, token = self._workspace.spark.read.parquet(str(self._rows)), _token(batch)
+        rows, token = self._workspace.read_files(self._rows), _token(batch)
         writer = rows.write.format("delta").mode("append").option("mergeSchema", "true")
         writer = writer.options(txnAppId=token, txnVersion=1, userMetadata=token)
         try:
             if self._is_path:
-                writer.save(self._place)
+                writer.save(self._path)
             else:
                 writer.saveAsTable(".".join(map(quoted, self._place.split("."))))
         except AnalysisException as error:

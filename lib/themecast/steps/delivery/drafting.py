@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import json
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from datetime import datetime
 from hashlib import sha256
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 from zoneinfo import ZoneInfo
@@ -17,9 +15,10 @@ from zoneinfo import ZoneInfo
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
-import pyarrow.parquet as pq
 
-from themecast.ingest.files import filesystem
+from themecast.runtime.bucket_files import FileWriter, new_file
+from themecast.runtime.files import StoragePath, fsspec_filesystem
+from themecast.runtime.tasks import map_partitions, total
 from themecast.steps.delivery.columns import SenderColumn
 from themecast.tables import Table
 from themecast.tables.delivery import DELIVERIES, WITHHELD_MESSAGES
@@ -30,7 +29,7 @@ if TYPE_CHECKING:
 Row = dict[str, Any]
 
 FOR_TABLE = "sender"
-"""The folder of the sender's rows, beside those of our tables, where they go to a table."""
+"""The name of the sender's rows, beside those of our tables, where they go to a table."""
 _CHUNK_ROWS = 50_000
 _FORMULA = r"(?s)^\s*(=|[+@-].*([A-Za-z]\w*\(|\|.*!))"
 
@@ -54,8 +53,18 @@ class Drafted:
     """By reason."""
     blanks: Counter[str]
     """The messages that lack a field or a customer's column, by its header."""
-    folder: Path
-    """Has a folder of Parquet files for each table that gets rows."""
+    parts: dict[str, list[StoragePath]]
+    """The Parquet files for each table that gets rows."""
+
+    def __add__(self, other: Drafted) -> Drafted:
+        names = self.parts.keys() | other.parts.keys()
+        return Drafted(
+            self.files + other.files,
+            self.by_channel + other.by_channel,
+            self.withheld + other.withheld,
+            self.blanks + other.blanks,
+            {name: self.parts.get(name, []) + other.parts.get(name, []) for name in names},
+        )
 
 
 @dataclass(frozen=True)
@@ -65,7 +74,7 @@ class Drafter:
     columns: Sequence[SenderColumn]
     csv: CsvDrafts | None
     """None drafts Parquet for a table instead."""
-    folder: Path
+    folder: StoragePath
     """A scratch folder."""
 
     def draft(self, messages: DataFrame) -> Drafted:
@@ -78,20 +87,10 @@ class Drafter:
             for name in messages.columns
             if name in needed or (name in WITHHELD_MESSAGES.arrow_schema.names and name != "as_of")
         ]
-        found = messages.selectExpr(*cells).mapInArrow(self._task, "report string").collect()
-        reports = [json.loads(row.report) for row in found]
-        kept = {name for report in reports for name in report["parts"]}
-        for path in list(self.folder.glob("*/*")):
-            if path.name not in kept:  # a task's failed attempt
-                path.unlink()
-        files = [file for report in reports for file in report["files"]]
-        by_channel, withheld, blanks = (
-            sum((Counter(report[name]) for report in reports), Counter[str]())
-            for name in ("by_channel", "withheld", "blanks")
-        )
-        return Drafted(files, by_channel, withheld, blanks, self.folder)
+        nothing = Drafted([], Counter(), Counter(), Counter(), {})
+        return total([nothing, *map_partitions(messages.selectExpr(*cells), self._task)])
 
-    def _task(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    def _task(self, batches: Iterable[pa.RecordBatch]) -> Drafted:
         by_channel, withheld, blanks = Counter[str](), Counter[str](), Counter[str]()
         with ExitStack() as stack:
             parts = _Parts(self.folder, stack)
@@ -114,21 +113,19 @@ class Drafter:
                     files.write(theirs, rows["channel"])
                 else:
                     parts.write(FOR_TABLE, theirs)
-        report = {"files": files.listed() if files else [], "parts": parts.names}
-        counts = {"by_channel": by_channel, "withheld": withheld, "blanks": blanks}
-        yield pa.record_batch({"report": [json.dumps(report | counts)]})
+        named = {name: [writer.path] for name, writer in parts.writers.items()}
+        return Drafted(files.listed() if files else [], by_channel, withheld, blanks, named)
 
 
 class _Parts:
-    """A task's Parquet file in each folder."""
+    """A task's Parquet file for each table."""
 
-    def __init__(self, folder: Path, stack: ExitStack) -> None:
+    def __init__(self, folder: StoragePath, stack: ExitStack) -> None:
         self._folder, self._stack = folder, stack
-        self._writers: dict[str, pq.ParquetWriter] = {}
-        self.names: list[str] = []
+        self.writers: dict[str, FileWriter] = {}
 
     def record(self, table: Table, rows: pa.Table, **same: Any) -> None:
-        schema = pa.schema(field for field in table.arrow_schema if field.name != "as_of")
+        schema = table.day_schema
         cells = [
             pa.repeat(pa.scalar(same[f.name], f.type), len(rows))
             if f.name in same
@@ -138,18 +135,10 @@ class _Parts:
         self.write(table.name, pa.table(cells, schema.names).cast(schema))
 
     def write(self, name: str, rows: pa.Table) -> None:
-        if name not in self._writers:
-            self.names.append(f"{uuid4().hex}.parquet")
-            (self._folder / name).mkdir(exist_ok=True)
-            repeating = [column for column in rows.column_names if not column.endswith("_id")]
-            writer = pq.ParquetWriter(
-                self._folder / name / self.names[-1],
-                rows.schema,
-                use_dictionary=repeating,
-                write_statistics=False,
-            )
-            self._writers[name] = self._stack.enter_context(writer)
-        self._writers[name].write_table(rows)
+        if name not in self.writers:
+            writer = FileWriter(rows.schema, new_file(self._folder))
+            self.writers[name] = self._stack.enter_context(writer)
+        self.writers[name].write(rows)
 
 
 class _CsvFiles:
@@ -186,7 +175,7 @@ class _CsvFiles:
             file: Row = {"draft": uuid4().hex, "channel": channel, "rows": 0, "bytes": 0}
             file["sha256"] = sha256()
             self._files.append(file)
-            storage, folder = filesystem(self._conf.folder)
+            storage, folder = fsspec_filesystem(self._conf.folder)
             stream = self._stack.enter_context(storage.open(f"{folder}/{file['draft']}", "wb"))
             self._open[channel] = file, stream
         return self._open[channel]

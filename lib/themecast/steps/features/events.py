@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from datetime import date
+from datetime import date, datetime
 from typing import TYPE_CHECKING
 
 from themecast.errors import ThemecastError
 from themecast.features.columns import FeatureColumns
 from themecast.features.events import ThemeNames
+from themecast.runtime.conditions import Where
 from themecast.steps.sources.outputs import (
     LoadLog,
     allowed,
@@ -46,13 +47,17 @@ def event_rows(workspace: Workspace, before: date | None = None) -> DataFrame:
     )
 
 
-def transaction_versions(workspace: Workspace) -> DataFrame:
-    """Every version of every transaction; `superseded_at` is null in the current one."""
+def transaction_versions(workspace: Workspace, *any_of: Where) -> DataFrame:
+    """Every version of every transaction; `superseded_at` is null in the current one.
+
+    Args:
+        any_of: Leave out the current versions that meet none of these conditions.
+    """
     from pyspark.sql import functions as F
 
     if not latest_load(workspace):
         raise ThemecastError("The workspace has no transactions yet. Run `themecast ingest`.")
-    current = workspace.read(TRANSACTIONS).withColumns(
+    current = workspace.read(TRANSACTIONS, *any_of).withColumns(
         {"superseded_at": F.lit(None).cast("timestamp"), "superseded_load": F.lit(None).cast("int")}
     )
     if not workspace.exists(SUPERSEDED_TRANSACTIONS):
@@ -60,11 +65,12 @@ def transaction_versions(workspace: Workspace) -> DataFrame:
     return current.unionByName(workspace.read(SUPERSEDED_TRANSACTIONS).select(current.columns))
 
 
-def standing_purchases(workspace: Workspace) -> DataFrame:
-    """The current transactions, each known from when it first was a purchase in its theme."""
+def standing_purchases(workspace: Workspace, since: datetime | None = None) -> DataFrame:
+    """The current transactions since a time, each known from when it first was such a purchase."""
     from pyspark.sql import functions as F
 
-    current, same = workspace.read(TRANSACTIONS), ["transaction_id", "customer_id", "theme"]
+    current = workspace.read(TRANSACTIONS, timestamp=slice(since, None))
+    same = ["transaction_id", "customer_id", "theme"]
     if not workspace.exists(SUPERSEDED_TRANSACTIONS):
         return current
     earlier = workspace.read(SUPERSEDED_TRANSACTIONS).where(
@@ -77,7 +83,7 @@ def standing_purchases(workspace: Workspace) -> DataFrame:
 
 def changed_since(workspace: Workspace, load: int) -> DataFrame:
     """A `timestamp` in each day whose transactions a later load may have added to or ended."""
-    versions = transaction_versions(workspace)
+    versions = transaction_versions(workspace, {"load": slice(load + 1, None)})
     times = versions.where(f"load > {load} OR superseded_load > {load}").select("timestamp")
     # Rows that no finished night saw are deleted when they are taken back; their span is left.
     spans = LoadLog(workspace, "transactions").spans_taken_back(after=load)

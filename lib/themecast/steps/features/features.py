@@ -166,8 +166,10 @@ def _since(workspace: Workspace, previous: Run[FeaturesRecord], as_of: date) -> 
     from pyspark.sql import functions as F
 
     assert previous.as_of
-    versions, load = transaction_versions(workspace), previous.record.load
     then, now = workspace.start_of(previous.as_of), workspace.start_of(as_of)
+    load = previous.record.load
+    recent = {"known_at": slice(then, None)}, {"load": slice(load + 1, None)}
+    versions = transaction_versions(workspace, *recent)
     visible = _visible(workspace, versions, as_of)
     new = visible.where((F.col("known_at") >= then) | (F.col("load") > load))
 
@@ -191,6 +193,7 @@ def _since(workspace: Workspace, previous: Run[FeaturesRecord], as_of: date) -> 
     if not awkward:
         return _Work(new, buckets, description)
     reread = changes.where("reread").select("customer_id").distinct()
+    visible = _visible(workspace, transaction_versions(workspace), as_of)
     rows = new.join(reread, "customer_id", "left_anti").unionByName(
         visible.join(reread, "customer_id", "left_semi")
     )

@@ -55,10 +55,8 @@ def spine_to_file(
     source = _source(workspace, str(spine))
     exports = find_exports(source)
     check_out(out)
-    folder = workspace.scratch_dir() / "features"
-    _from_files(workspace, source, exports, wide).write.parquet(str(folder))
-    parts = list(folder.glob("*.parquet"))
-    rows = gather(parts, pq.read_schema(parts[0]).remove_metadata(), Path(out))
+    parts = workspace.scratch_files(_from_files(workspace, source, exports, wide))
+    rows = gather(parts, pq.read_schema(parts[0].open()).remove_metadata(), Path(out))
     return StepResult([f"Wrote {rows:,} rows of features to {out}."], {"rows": rows})
 
 
@@ -105,12 +103,13 @@ def _from_files(
 
 def _parquet(workspace: Workspace, exports: list[Export]) -> DataFrame:
     # Spark cannot read times in nanoseconds, as pandas writes them, so they are rounded in a copy.
-    folder = workspace.scratch_dir()
-    for number, path in enumerate(path for export in exports for path in export.paths):
-        with open_file(path) as stream:
-            file, copy = pq.ParquetFile(stream), folder / f"{number}.parquet"
-            rounding = {"coerce_timestamps": "us", "allow_truncated_timestamps": True}
-            with pq.ParquetWriter(copy, file.schema_arrow, **rounding) as writer:
+    folder, paths = workspace.scratch_folder(), [path for e in exports for path in e.paths]
+    copies = [folder / f"{number}.parquet" for number in range(len(paths))]
+    rounding = {"coerce_timestamps": "us", "allow_truncated_timestamps": True}
+    for path, copy in zip(paths, copies, strict=True):
+        with open_file(path) as stream, copy.writing() as target:
+            file = pq.ParquetFile(stream)
+            with pq.ParquetWriter(target, file.schema_arrow, **rounding) as writer:
                 for batch in file.iter_batches():
                     writer.write_batch(batch)
-    return workspace.spark.read.parquet(str(folder)).drop("__index_level_0__")
+    return workspace.read_files(copies).drop("__index_level_0__")

@@ -3,17 +3,13 @@
 from __future__ import annotations
 
 import logging
-import pickle
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import date
-from functools import reduce
 from math import ceil
-from operator import add
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
-import pyarrow as pa
 import pyarrow.parquet as pq
 
 from themecast.digests import fingerprint
@@ -22,6 +18,8 @@ from themecast.features.definitions import HistoryLimits
 from themecast.features.events import DAY, ThemeNames
 from themecast.features.point_in_time import PointInTimeEvents
 from themecast.models.base import ThemeModel
+from themecast.runtime.files import StoragePath
+from themecast.runtime.tasks import map_numbers, total
 from themecast.steps.base import workers_errors_unwrapped
 from themecast.steps.features.outputs import event_rows
 from themecast.steps.sources.outputs import theme_names
@@ -112,7 +110,7 @@ class ShardedEvents:
             definitions,
             own=recipe.settings.get("own"),
             spark=workspace.spark,
-            checkpoints=workspace.folder / "checkpoints" if workspace.folder else None,
+            checkpoints=workspace.root and workspace.root / "checkpoints",
         )
         log.info("Trained %s in %.0f s", recipe.model, perf_counter() - started)
         return model
@@ -124,7 +122,7 @@ class ShardedEvents:
 
         def of_shard(number: int) -> Sequence[Any]:
             return work(
-                PointInTimeEvents.from_arrow(pq.read_table(paths[number]), names, retention), number
+                PointInTimeEvents.from_arrow(paths[number].read_table(), names, retention), number
             )
 
         return over_shards(self._workspace, len(paths), of_shard)
@@ -136,39 +134,25 @@ def shard_count(workspace: Workspace, rows: int) -> int:
     return workers * ceil(rows / ROWS_PER_SHARD / workers)
 
 
-def write_shards(workspace: Workspace, rows: DataFrame, count: int) -> tuple[str, ...]:
-    """Split rows by `customer_id` into scratch folders, and name those that got any."""
-    from pyspark.sql import functions as F
-
-    rows = rows.withColumn("shard", F.pmod(F.xxhash64("customer_id"), F.lit(count)))
-    if count > 1:
-        rows = rows.repartition(count, "shard")
-    folder = workspace.scratch_dir() / "shards"
-    rows.write.partitionBy("shard").parquet(str(folder))
-    return tuple(sorted(map(str, folder.glob("shard=*"))))
+def write_shards(workspace: Workspace, rows: DataFrame, count: int) -> tuple[StoragePath, ...]:
+    """A scratch file for each of so many buckets that has rows."""
+    files = workspace.scratch_files(rows.repartition(count, "customer_id"))
+    return tuple(file for file in files if pq.read_metadata(file.open()).num_rows)
 
 
 def over_shards(
     workspace: Workspace, count: int, work: Callable[[int], Sequence[Any]]
 ) -> list[Any]:
     """Run `work` on each shard's number, and add up each of its results."""
+    tasks = 1 if count <= DRIVER_SHARDS else min(count, MAX_TASKS)
 
-    def of_shards(first: int, step: int) -> list[Any]:
-        return _added(map(work, range(first, count, step)))
+    def of_task(first: int) -> list[Any]:
+        return total(list(work(number)) for number in range(first, count, tasks))
 
-    if count <= DRIVER_SHARDS:
-        return of_shards(0, 1)
-    tasks = min(count, MAX_TASKS)
-
-    def run(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        for batch in batches:
-            for task in batch["id"].to_pylist():
-                yield pa.record_batch({"sums": [pickle.dumps(of_shards(task, tasks))]})
-
-    numbers = workspace.spark.range(tasks, numPartitions=tasks)
+    if tasks == 1:
+        return of_task(0)
     with workers_errors_unwrapped():
-        results = numbers.mapInArrow(run, "sums binary").collect()
-    return _added(pickle.loads(row.sums) for row in results)
+        return total(map_numbers(workspace.spark, tasks, of_task))
 
 
 def check_workers(workspace: Workspace) -> None:
@@ -177,7 +161,3 @@ def check_workers(workspace: Workspace) -> None:
         from themecast.training.distributed import check_slots
 
         check_slots(workspace.spark, workspace.conf.models)
-
-
-def _added(results: Iterable[Sequence[Any]]) -> list[Any]:
-    return list(reduce(lambda left, right: list(map(add, left, right)), results))

@@ -93,7 +93,7 @@ class _ProductTrial:
         past, workspace, machines = self._past, self._workspace, self._workspace.conf.models
         log.info("Training %s on the holdings", recipe.model)
         identity = fingerprint([recipe, past.digest, past.basis, self._split, machines.workers])
-        saved = workspace.folder and workspace.folder / "checkpoints" / f"products-{identity}.pt"
+        saved = workspace.root and workspace.root / "checkpoints" / f"products-{identity}.pt"
         given = (recipe.model, recipe.settings, self._fitting, self._split, machines)
         return to_files(fit(*given, spark=workspace.spark, checkpoint=saved))
 

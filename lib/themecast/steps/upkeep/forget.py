@@ -10,7 +10,6 @@ from typing import Any
 
 from themecast.ingest.forgotten import digest
 from themecast.ingest.loose_ids import loose
-from themecast.runtime.local_upkeep import upkeep_of
 from themecast.steps.base import StepResult, exclusive, step
 from themecast.steps.reports.outputs import remove_customer_pages
 from themecast.steps.sources.outputs import given_ids, near_ids
@@ -22,6 +21,7 @@ from themecast.workspace import Workspace
 log = logging.getLogger(__name__)
 
 _MOST_SHOWN = 50
+_CHECKPOINT = r"(transformer|products)-[0-9a-f]{16}\.(pt|draft)|_[0-9a-f]{32}"
 
 Row = dict[str, Any]
 
@@ -69,7 +69,7 @@ def finish_forgetting(workspace: Workspace) -> StepResult:
 
 
 def _erase(workspace: Workspace, requests: list[Row]) -> StepResult:
-    upkeep, erased = upkeep_of(workspace), {}
+    upkeep, erased = workspace.upkeep, {}
     if ids := [row["pending_id"] for row in requests if row["pending_id"]]:
         tables = [t for t in TABLES.values() if t.customer_columns or t in QUOTING]
         tables = list(filter(workspace.exists, tables))
@@ -82,6 +82,7 @@ def _erase(workspace: Workspace, requests: list[Row]) -> StepResult:
         for table in tables:
             upkeep.purge(table)
             workspace.wrote(table)
+        upkeep.remove_strays()
         _remove_other_files(workspace)
     _store(workspace, [row | {"pending_id": None} for row in requests])
     upkeep.purge(FORGOTTEN_CUSTOMERS)
@@ -106,9 +107,9 @@ def _store(workspace: Workspace, rows: list[Row]) -> None:
 def _remove_other_files(workspace: Workspace) -> None:
     workspace.remove_scratch(readers_too=True)
     remove_customer_pages(workspace)
-    for path in list(workspace.folder.glob("checkpoints/*")) if workspace.folder else ():
-        if re.fullmatch(r"(transformer|products)-[0-9a-f]{16}\.(pt|draft)", path.name):
-            path.unlink()
+    for path in (workspace.root / "checkpoints").files() if workspace.root else ():
+        if re.fullmatch(_CHECKPOINT, path.name):
+            path.remove()
 
 
 def _remains(workspace: Workspace) -> list[str]:
@@ -120,9 +121,11 @@ def _remains(workspace: Workspace) -> list[str]:
         "Your own files: sources, consent and suppression lists, settings, files written with "
         "--out or by deliver, logs and backups; and messages that a sender has already read.",
     ]
-    if not workspace.local_path(FORGOTTEN_CUSTOMERS):
+    if not workspace.upkeep.clears_log:
         lines.append(
             "Each old file's lowest and highest transaction_id, until Delta's log expires in 30 "
-            "days; and whatever your storage's own versioning keeps."
+            "days."
         )
+    if not (workspace.folder and workspace.upkeep.clears_log):
+        lines.append("Whatever your storage's own versioning keeps.")
     return lines

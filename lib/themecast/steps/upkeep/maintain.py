@@ -3,7 +3,6 @@
 import logging
 from datetime import date, timedelta
 
-from themecast.runtime.local_upkeep import upkeep_of
 from themecast.runtime.runs import Record
 from themecast.steps.base import StepResult, step
 from themecast.steps.nights import NIGHT_STEPS, finished_days, latest_night
@@ -35,14 +34,14 @@ def is_due(workspace: Workspace) -> bool:
 @step("maintain")
 def maintain(workspace: Workspace) -> StepResult:
     """Apply `retention`, then compact, vacuum and checkpoint every table."""
-    upkeep, latest = upkeep_of(workspace), latest_night(workspace, _STEPS)
+    upkeep, latest = workspace.upkeep, latest_night(workspace, _STEPS)
     lines, removed, merged = [], {}, 0
     for table in filter(workspace.exists, TABLES.values()):
         log.debug("Maintaining %s", table.name)
         if latest and (first := _first_kept(workspace, table, latest)):
             begun = [day for day in upkeep.days(table) if day <= latest]
             if old := [day for day in begun[:-1] if day < first]:
-                upkeep.delete(table, f"as_of <= '{old[-1]}'")
+                upkeep.delete(table, {"as_of": slice(None, old[-1] + timedelta(1))})
                 removed[table.name] = len(old)
                 lines.append(f"Removed {table.name} from {old[0]} to {old[-1]}.")
         merged += upkeep.tidy(table)

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 
-import pyarrow.parquet as pq
-
 from themecast.errors import ThemecastError
 from themecast.models.products.panel import HoldingsPanel, Span, month_name
+from themecast.runtime.files import StoragePath
 
 _KEPT_SHARDS = 2
 
@@ -39,9 +38,9 @@ class MonthSplit:
 
 @dataclass(frozen=True)
 class Panels:
-    """Each path is a file or folder of a panel's rows, for a random share of the customers."""
+    """Each path is a file of a panel's rows, for a random share of the customers."""
 
-    paths: tuple[str, ...]
+    paths: tuple[StoragePath | str, ...]
     span: Span
     _kept: dict[int, HoldingsPanel] = field(
         default_factory=dict, init=False, repr=False, compare=False
@@ -60,9 +59,7 @@ class Panels:
     def panel(self, number: int) -> HoldingsPanel:
         if number in self._kept:
             return self._kept[number]
-        panel = HoldingsPanel.from_arrow(
-            pq.read_table(self.paths[number], partitioning=None), self.span
-        )
+        panel = HoldingsPanel.from_arrow(StoragePath.of(self.paths[number]).read_table(), self.span)
         if len(self._kept) < _KEPT_SHARDS:
             self._kept[number] = panel
         return panel
