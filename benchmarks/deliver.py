@@ -17,7 +17,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
-import pyarrow.parquet as pq
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
@@ -71,11 +70,12 @@ def publish(workspace: Workspace, day: date, customers: pa.Array, size: int) -> 
         "mandatory": pa.repeat(False, size),
         "explored": pa.array(random.random(size) < 0.1),
     }
-    schema = pa.schema(field for field in MESSAGES.arrow_schema if field.name != "as_of")
+    schema = MESSAGES.day_schema
     columns = [known.get(f.name, pa.nulls(size)).cast(f.type, safe=False) for f in schema]
-    rows, files = pa.table(columns, schema=schema), workspace.scratch_dir()
-    for start in range(0, size, FILE_ROWS):
-        pq.write_table(rows[start : start + FILE_ROWS], files / f"{start}.parquet")
+    rows, folder = pa.table(columns, schema=schema), workspace.scratch_folder()
+    files = [folder / f"{start}.parquet" for start in range(0, size, FILE_ROWS)]
+    for number, file in enumerate(files):
+        file.write_table(rows.slice(number * FILE_ROWS, FILE_ROWS))
     workspace.replace_day(MESSAGES, day, files)
     plans = [
         {"campaign": c.name, "position": at, "rules": c.model_dump_json(), "night": "{}"}

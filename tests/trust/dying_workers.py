@@ -9,8 +9,6 @@ from pathlib import Path
 import psutil
 from pyspark.daemon import manager
 
-from themecast.runtime.bucket_files import BucketWriter
-
 MARKS = Path(os.environ["THEMECAST_TEST_MARKS"])
 
 
@@ -25,20 +23,15 @@ def die_once(kind):
     os._exit(1)
 
 
-def close(writer, usual=BucketWriter.close):
-    written = usual(writer)
-    if written and Path(writer.root).name == "customer_features":
-        die_once("bucket")
-    return written
-
-
 def replace(draft, target, usual=Path.replace):
     done = usual(draft, target)
+    if "customer_features" in Path(target).parts:
+        die_once("bucket")
     if "scratch" in Path(target).parts and Path(target).suffix == ".parquet":
         die_once("scratch")
     return done
 
 
 if __name__ == "__main__":
-    BucketWriter.close, Path.replace = close, replace
+    Path.replace = replace
     manager()

@@ -11,18 +11,15 @@ import pytest
 from mlflow import MlflowClient
 
 import themecast
-from themecast.runtime import bucket_files, buckets
-from themecast.runtime.local_upkeep import LocalUpkeep
-from themecast.runtime.stores import LocalStore
+from themecast.runtime.path_store import PathStore
+from themecast.runtime.path_upkeep import PathUpkeep
 from themecast.steps.sources import ingest_writes
 from themecast.tables import Table
 
 OURS = themecast.__path__[0]
 WRITES = {
-    LocalStore: ["write"],
-    LocalUpkeep: ["delete", "erase", "tidy", "purge", "_checkpoint", "_remove_leftovers"],
-    buckets: ["commit_day"],
-    bucket_files: ["commit_day"],
+    PathStore: ["write", "commit"],
+    PathUpkeep: ["delete", "erase", "tidy", "purge", "_checkpoint", "_remove_leftovers"],
     ingest_writes: ["_upsert"],
     MlflowClient: [
         *("create_experiment", "create_run", "log_batch", "log_artifacts", "set_terminated"),

@@ -7,32 +7,15 @@ from pathlib import Path
 
 import pytest
 import yaml
-from deltalake import DeltaTable
 
 from tests.sample import bank
 from tests.sample.bank import THIRD
 from tests.trust.test_kills import assert_same
 from themecast import Themecast
 from themecast.atomic import atomic_write
-from themecast.runtime.bucket_files import BucketWriter, bucket_files, commit_day
-from themecast.tables.scores import THEME_PREDICTIONS
 from themecast.workspace.session import delta_jars
 
 ROOT = Path(__file__).parents[2]
-
-
-def test_of_two_attempts_at_a_bucket_only_the_reported_one_counts(tmp_path):
-    root, (batch,) = str(tmp_path), THEME_PREDICTIONS.rows([{"customer_id": "a"}]).to_batches()
-    attempts = [BucketWriter(THEME_PREDICTIONS, root, THIRD) for _ in range(2)]
-    for attempt in attempts:
-        attempt.write(batch, 0, 1)
-
-    name, rows = attempts[1].close()
-    commit_day(THEME_PREDICTIONS, root, THIRD, {name: rows})
-    attempts[0].close()
-
-    assert DeltaTable(root).to_pyarrow_dataset().to_table()["customer_id"].to_pylist() == ["a"]
-    assert bucket_files(root, THIRD, 1) == {0: str(tmp_path / name)}
 
 
 def test_two_attempts_at_a_scratch_file_do_not_mix(tmp_path):

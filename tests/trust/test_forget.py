@@ -14,7 +14,7 @@ from themecast import Themecast
 from themecast.config.settings import load_settings
 from themecast.errors import ThemecastError
 from themecast.ingest.forgotten import GONE, Forgotten
-from themecast.runtime.bucket_files import is_bucket_file
+from themecast.runtime.bucket_files import bucket_in
 from themecast.steps.base import exclusive
 from themecast.steps.upkeep.forget import forget
 from themecast.tables.all import TABLES
@@ -59,7 +59,7 @@ def test_no_byte_names_them_afterwards_nor_after_their_rows_come_again(
     assert result.counts["decisions"] == 6 and "Model weights" in str(result)
     assert_other_readers_agree(spark, folder, "forget")
     for name in ("customer_features", "customer_scores"):
-        assert all(map(is_bucket_file, DeltaTable(folder / "tables" / name).file_uris()))
+        assert all(map(bucket_in, DeltaTable(folder / "tables" / name).file_uris()))
 
     again = bank.cards(bank.FIRST).query("customer_id in @BOTH or timestamp in @BOTH")
     again.to_csv(tmp_path / "again.csv", index=False)

@@ -8,8 +8,7 @@ from tests.sample import bank
 from themecast import Themecast
 from themecast.config.settings import load_settings
 from themecast.errors import ThemecastError
-from themecast.runtime.bucket_files import is_bucket_file
-from themecast.runtime.local_upkeep import upkeep_of
+from themecast.runtime.bucket_files import bucket_in
 from themecast.runtime.runs import Run
 from themecast.steps.upkeep.maintain import is_due, maintain
 from themecast.tables.all import TABLES
@@ -35,7 +34,7 @@ def aged(folder, **settings):
 
 
 def ages_kept(workspace, name):
-    return [(LATEST - day).days for day in upkeep_of(workspace).days(TABLES[name])]
+    return [(LATEST - day).days for day in workspace.upkeep.days(TABLES[name])]
 
 
 def test_by_default_only_days_go_that_can_be_rebuilt_and_that_nothing_reads(tmp_path):
@@ -93,7 +92,7 @@ def test_it_changes_no_row_and_deletes_only_what_is_old_and_unused(later_conf, s
     bank.assert_text_can_be_filtered(folder)
     assert [orphan.exists() for orphan in orphans.values()] == [False, True]
     assert not (folder / "tables/runs/_delta_log" / f"{1:020d}.json").exists()
-    assert all(map(is_bucket_file, DeltaTable(folder / "tables/customer_features").file_uris()))
+    assert all(map(bucket_in, DeltaTable(folder / "tables/customer_features").file_uris()))
     latest = max(row["known_at"] for row in after["transactions"])
     rows = cast.table("transactions")
     assert rows.where(rows["known_at"] >= latest).count() > 0  # by delta-rs's statistics
@@ -109,7 +108,7 @@ def test_its_failure_does_not_fail_a_published_night(later_conf, spark, monkeypa
 
 def test_a_day_that_was_removed_is_not_scored_as_empty(conf, spark):
     cast = Themecast(conf, spark)
-    upkeep_of(Workspace(cast.conf)).delete(TABLES["customer_features"], f"as_of = '{bank.FIRST}'")
+    Workspace(cast.conf).upkeep.delete(TABLES["customer_features"], f"as_of = '{bank.FIRST}'")
 
     with pytest.raises(ThemecastError, match=f"removed by `maintain`.*--as-of {bank.FIRST}"):
         cast.score(bank.FIRST, afresh=True)
