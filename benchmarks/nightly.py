@@ -5,6 +5,10 @@ fresh process, Spark's start included, and ours is `themecast nightly` with defa
 `ratio` leaves out our report, which is written after the messages are out.
 --nights is the number of nights before the timed one. --keep DIR holds the bank for another run,
 which times its next night. --alone leaves the baseline out.
+
+--backend catalog delta s3 runs the same nights in a folder and in each of these, in place of the
+baseline, and checks that all publish the same messages. `delta` is a catalog whose source is a
+Delta table. `times_folder` has the slowdowns, and `ratio` is one over the worst.
 """
 
 import argparse
@@ -25,15 +29,18 @@ from uuid import UUID
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 import yaml
 from deltalake import DeltaTable
 
-from harness import measure, report
+from backends import BACKENDS, Folder
+from harness import Measurement, measure, report
 from themecast import Themecast
 from themecast.config.settings import load_settings
-from themecast.runtime.bucket_files import dataset_of
+from themecast.digests import fingerprint
 from themecast.simulation import Bank, transactions
+from themecast.tables.decisions import MESSAGES
 from themecast.tables.scores import THEME_PREDICTIONS
 from themecast.workspace import Workspace
 from themecast.workspace.session import start_spark
@@ -41,6 +48,7 @@ from themecast.workspace.session import start_spark
 CAMPAIGNS = 20
 TRAINED_ON = 2_000
 CUSTOMERS_PER_FILE = 25_000
+STEPS = ("ingest", "features", "score", "learn", "decide", "report")
 
 
 def export(bank: Bank, folder: Path, customers: range, start: date, end: date) -> Path:
@@ -60,11 +68,19 @@ def export_days(bank: Bank, folder: Path, start: date, end: date) -> list[Path]:
     return [file.result() for file in files]
 
 
-def prepare(bank: Bank, folder: Path, nights: int) -> None:
-    """A year's history, a champion, 20 campaigns and some nights of messages."""
+def shared_exports(bank: Bank, folder: Path, start: date, end: date) -> list[Path]:
+    """Made once for all backends."""
+    own = folder / "days" / str(start)
+    return sorted(own.glob("exports/*")) or export_days(bank, own, start, end)
+
+
+def dataset_of(table: Path) -> ds.Dataset:
+    return ds.dataset(DeltaTable(table).file_uris())
+
+
+def prepare(bank: Bank, folder: Path, model: str) -> None:
+    """What the backends share: a champion, and settings with 20 campaigns."""
     conf = {
-        "workspace": str(folder / "workspace"),
-        "transactions": {"path": str(folder / "exports")},
         "sensitive_themes": "allow",
         "consent": "everyone",
         # The model's size matters, not its fit, and neither side retrains.
@@ -75,8 +91,7 @@ def prepare(bank: Bank, folder: Path, nights: int) -> None:
     export(bank, few / "exports", range(TRAINED_ON), bank.start, bank.end)
     cast = Themecast(conf | {"workspace": few, "transactions": few / "exports"}, start_spark({}))
     cast.ingest()
-    cast.train(bank.end, model="transformer")
-    shutil.copytree(few / "mlflow", folder / "workspace/mlflow")
+    cast.train(bank.end, model=model)
     themes = cast.table("themes").orderBy("theme_id").limit(CAMPAIGNS).collect()
     random = np.random.default_rng(0)
     conf["campaigns"] = [
@@ -89,17 +104,59 @@ def prepare(bank: Bank, folder: Path, nights: int) -> None:
         }
         for row in themes
     ]
-    (folder / "themecast.yaml").write_text(yaml.safe_dump(conf))
+    (folder / "shared.yaml").write_text(yaml.safe_dump(conf))
 
-    history = export_days(bank, folder, bank.start, bank.end)
-    cast = Themecast(folder / "themecast.yaml")
-    for night in range(nights):
-        day = bank.end + timedelta(night)
-        if night:
-            export_days(bank, folder, day - timedelta(1), day)
-        print(cast.nightly(day), file=sys.stderr, flush=True)
-    for file in history:
-        file.unlink()
+
+def run_night(conf: Path, day: date, statements: list[str]) -> None:
+    """In a process that is kept from night to night."""
+    os.chdir(conf.parent)
+    workspace = Workspace(load_settings(conf))
+    for statement in statements:
+        workspace.spark.sql(statement)
+    print(Themecast(conf).nightly(day), file=sys.stderr, flush=True)
+
+
+def facts_of(conf: Path, day: date) -> dict[str, Any]:
+    os.chdir(conf.parent)
+    workspace = Workspace(load_settings(conf))
+    runs = [run for name in STEPS if (run := workspace.runs.latest(name))]
+    messages = workspace.collect(MESSAGES, ["message_id", "channel"], as_of=day)
+    return {
+        "messages": len(messages),
+        "digest": fingerprint(messages.sort_by("message_id").to_pydict()),
+        "steps": {run.step: round(run.seconds, 1) for run in runs},
+    }
+
+
+def timed(label: str, *command: object, cwd: Path | None = None) -> Measurement:
+    with measure(label) as result:
+        subprocess.run([str(part) for part in command], stdout=sys.stderr, check=True, cwd=cwd)
+    return result
+
+
+def next_night(
+    bank: Bank, backend: Folder, nights: int
+) -> tuple[date, Measurement, dict[str, Any]]:
+    """Time a night in a fresh process, once there are a year's history and some nights."""
+    folder = backend.folder.parent
+    conf, done = backend.folder / "themecast.yaml", backend.folder / "last-night"
+    shared = yaml.safe_load((folder / "shared.yaml").read_text())
+    conf.write_text(yaml.safe_dump(shared | backend.settings()))
+    if not done.exists():
+        backend.add_models(folder / "few/mlflow")
+        with ProcessPoolExecutor(1, get_context("spawn")) as driver:
+            for night in range(nights):
+                day = bank.end + timedelta(night)
+                start = day - timedelta(1) if night else bank.start
+                backend.receive(shared_exports(bank, folder, start, day))
+                driver.submit(run_night, conf, day, [] if night else backend.setup_sql()).result()
+        done.write_text(str(day))
+    day = date.fromisoformat(done.read_text()) + timedelta(1)
+    backend.receive(shared_exports(bank, folder, day - timedelta(1), day))
+    command = Path(sys.executable).with_name("themecast"), "nightly", "--conf", conf
+    result = timed(backend.folder.name, *command, "--as-of", day, cwd=backend.folder)
+    done.write_text(str(day))
+    return day, result, apart(facts_of, conf, day)
 
 
 def lay_out_glue(folder: Path, as_of: date, new_rows: Path) -> None:
@@ -114,7 +171,7 @@ def lay_out_glue(folder: Path, as_of: date, new_rows: Path) -> None:
     for name in ("transactions", "messages", "outcomes"):
         shutil.copytree(folder / "workspace/tables" / name, glue / name, copy_function=os.link)
     columns = ["category", "merchant_raw", "merchant_id", "theme", "theme_id"]
-    batches = dataset_of(str(glue / "transactions")).head(3_000_000, columns=columns)
+    batches = dataset_of(glue / "transactions").head(3_000_000, columns=columns)
     pq.write_table(batches.group_by(columns).aggregate([]), glue / "labels")
     job = Job(
         as_of,
@@ -133,7 +190,7 @@ def check(workspace: Workspace, glue: Path, as_of: date, value: float) -> None:
 
     def read(name: str, **columns: pc.Expression) -> pa.Table:
         wanted = {"customer_id": pc.field("customer_id"), **columns}
-        return dataset_of(str(glue / name)).to_table(columns=wanted)
+        return dataset_of(glue / name).to_table(columns=wanted)
 
     theirs = read("predictions", theirs=pc.list_element(pc.field("next"), 0))
     theirs = theirs.join(
@@ -149,50 +206,54 @@ def check(workspace: Workspace, glue: Path, as_of: date, value: float) -> None:
     )
 
 
-def apart(function: Callable[..., None], *arguments: object) -> None:
+def apart(function: Callable[..., Any], *arguments: object) -> Any:
     """Run in a process of its own, so that its memory and its JVM are gone afterwards."""
-    process = get_context("spawn").Process(target=function, args=arguments)
-    process.start()
-    process.join()
-    assert process.exitcode == 0
+    with ProcessPoolExecutor(1, get_context("spawn")) as process:
+        return process.submit(function, *arguments).result()
 
 
-def main(bank: Bank, folder: Path, nights: int, alone: bool) -> None:
-    conf = folder / "themecast.yaml"
-    if not conf.exists():
-        apart(prepare, bank, folder, nights)
-    workspace = Workspace(load_settings(conf))
-    as_of = workspace.runs.last_day("decide") + timedelta(1)
-    (new_rows,) = export_days(bank, folder, as_of - timedelta(1), as_of)
+def beside_backends(bank: Bank, folder: Path, nights: int, names: list[str]) -> None:
+    seconds, facts, peak = {}, {}, 0
+    for name in dict.fromkeys(["folder", *names]):
+        with (backend := BACKENDS[name](folder / name)).running():
+            _, result, facts[name] = next_night(bank, backend, nights)
+        seconds[name], peak = result.seconds, max(peak, result.peak_mb)
+        assert facts[name]["digest"] == facts["folder"]["digest"], name
+    slowdowns = {name: round(seconds[name] / seconds["folder"], 2) for name in names}
+    report(
+        1 / max(slowdowns.values()),
+        peak,
+        customers=bank.customers,
+        messages=facts["folder"]["messages"],
+        seconds=seconds,
+        times_folder=slowdowns,
+        steps={name: found["steps"] for name, found in facts.items()},
+    )
 
-    def timed(label: str, *command: object) -> Any:
-        with measure(label) as result:
-            subprocess.run([str(part) for part in command], stdout=sys.stderr, check=True)
-        return result
 
-    if not alone:
-        apart(lay_out_glue, folder, as_of, new_rows)
-    command = Path(sys.executable).with_name("themecast")
-    ours = timed("ours", command, "nightly", "--conf", conf, "--as-of", as_of)
-    workspace.runs.refresh()
-    runs = {
-        name: workspace.runs.latest(name)
-        for name in ("ingest", "features", "score", "learn", "decide", "report")
-    }
+def beside_glue(bank: Bank, shared: Path, nights: int, alone: bool) -> None:
+    folder = shared / "folder"
+    if not alone:  # it needs the tables as they stand before the timed night
+        if not (folder / "last-night").exists():
+            next_night(bank, Folder(folder), max(nights - 1, 1))
+        day = date.fromisoformat((folder / "last-night").read_text()) + timedelta(1)
+        apart(lay_out_glue, folder, day, *shared_exports(bank, shared, day - timedelta(1), day))
+    day, ours, facts = next_night(bank, Folder(folder), nights)
     figures = {
         "customers": bank.customers,
         "transactions": DeltaTable(folder / "workspace/tables/transactions").count(),
-        "messages": runs["decide"].counts["messages"],
+        "messages": facts["messages"],
         "seconds": ours.seconds,
-        "steps": {name: round(run.seconds, 1) for name, run in runs.items()},
+        "steps": facts["steps"],
     }
     if alone:
         return print(json.dumps({"peak_memory_mb": ours.peak_mb, **figures}))
     theirs = timed("glue", sys.executable, Path(__file__).with_name("glue.py"), folder / "glue")
     result = json.loads((folder / "glue/result.json").read_text())
-    check(workspace, folder / "glue", as_of, result["value"])
+    workspace = Workspace(load_settings(folder / "themecast.yaml"))
+    check(workspace, folder / "glue", day, result["value"])
     report(
-        theirs.seconds / (ours.seconds - runs["report"].seconds),
+        theirs.seconds / (ours.seconds - facts["steps"]["report"]),
         ours.peak_mb,
         **figures,
         ratio_with_report=round(theirs.seconds / ours.seconds, 2),
@@ -204,11 +265,19 @@ def main(bank: Bank, folder: Path, nights: int, alone: bool) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--size", type=int, default=300_000)
-    parser.add_argument("--nights", type=int, default=8)
+    parser.add_argument("--size", type=int, help="300,000, or with --backend 100,000")
+    parser.add_argument("--nights", type=int, help="8, or with --backend 3")
+    parser.add_argument("--model", default="transformer")
+    parser.add_argument("--backend", nargs="+", choices=BACKENDS)
     parser.add_argument("--keep", type=Path)
     parser.add_argument("--alone", action="store_true")
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         folder = (given.keep or Path(scratch)).absolute()
-        main(Bank(customers=given.size), folder, given.nights, given.alone)
+        bank = Bank(customers=given.size or (100_000 if given.backend else 300_000))
+        if not (folder / "shared.yaml").exists():
+            apart(prepare, bank, folder, given.model)
+        if given.backend:
+            beside_backends(bank, folder, given.nights or 3, given.backend)
+        else:
+            beside_glue(bank, folder, given.nights or 8, given.alone)

@@ -219,13 +219,15 @@ class CatalogStore(Store):
             previous.result()
         copy = self._copy(table) or StagedCopy(is_filled=True)
         is_new, note = copy.version < 0, copy.note_commit()
-        _ = self._catalog.light_session
+        at, _ = -len(copy.stamps), self._catalog.light_session
 
         def commit() -> None:
             if previous:
                 previous.result()
             self._confirm()
             self._catalog.write(table, source(), mode, where, is_new=is_new, note=note)
+            if is_new or (mode == "overwrite" and not where):  # `saveAsTable` drops the note
+                copy.stamps[at] = self._fresh_copy(table).stamps[0]
 
         self._commits.pop(table.name, None)
         self._commits[table.name], self._unsaved = self._publisher.submit(commit), self._unsaved + 1
@@ -246,7 +248,7 @@ class CatalogStore(Store):
         self._confirm()
         self._catalog.write(table, rows, mode, where, is_new=before.version < 0, note="themecast")
         self._held.pop(table.name, None)
-        after = StagedCopy().checked(partial(self._catalog.history, table.name))
+        after = self._fresh_copy(table)
         if table.partition_by and isinstance(where, dict) and isinstance(where.get("as_of"), date):
             after.is_filled, after.days = before.is_filled, before.days | {where["as_of"]: None}
         if self._is_only_writer:
@@ -255,6 +257,9 @@ class CatalogStore(Store):
             return count or 0
         commits = self._catalog.history(table.name, after.version - before.version + 10)
         return rows_written(c for c in commits if c["version"] > before.version)
+
+    def _fresh_copy(self, table: Table) -> StagedCopy:
+        return StagedCopy().checked(partial(self._catalog.history, table.name))
 
     def _know(self, table: Table, copy: StagedCopy) -> None:
         self._copies[table.name] = copy

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -194,7 +195,12 @@ def fsspec_filesystem(place: str) -> tuple[AbstractFileSystem, str]:
     elif rest:
         options = {"use_listings_cache": False}
     if scheme in s3.SCHEMES:
-        options |= s3.access_to(rest.partition("/")[0]).for_s3fs()
+        access = s3.access_to(bucket := rest.partition("/")[0])
+        if not find_spec("s3fs"):
+            from themecast.runtime.s3_fsspec import ArrowS3
+
+            return ArrowS3(s3.arrow_filesystem(access, bucket)), rest.rstrip("/")
+        options |= access.for_s3fs()
     try:
         return url_to_fs(mounted(place), **options)
     except (ImportError, ValueError) as error:

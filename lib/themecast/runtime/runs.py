@@ -16,6 +16,7 @@ from typing_extensions import TypeVar
 from themecast.errors import ThemecastError
 from themecast.tables import Table
 from themecast.tables.runs import RUNS
+from themecast.tables.schema import as_dicts
 
 if TYPE_CHECKING:
     from themecast.runtime.stores import Store
@@ -133,7 +134,4 @@ class Manifest:
 
 
 def _parsed(rows: pa.Table) -> list[Run]:
-    return [
-        Run(**row | {"details": json.loads(row["details"])})
-        for row in rows.to_pylist(maps_as_pydicts="strict")
-    ]
+    return [Run(**row | {"details": json.loads(row["details"])}) for row in as_dicts(rows)]

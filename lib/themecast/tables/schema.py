@@ -84,6 +84,15 @@ class Table:
         return pa.Table.from_pylist(list(rows), schema=self.arrow_schema)
 
 
+def as_dicts(rows: pa.Table) -> list[dict[str, Any]]:
+    """The rows, with each map as a dictionary. `to_pylist` can do that from pyarrow 20 on."""
+    maps = [field.name for field in rows.schema if pa.types.is_map(field.type)]
+    return [
+        row | {name: dict(row[name]) for name in maps if row[name] is not None}
+        for row in rows.to_pylist()
+    ]
+
+
 def arrow_type(sql: str) -> pa.DataType:
     """The Arrow type for a Spark SQL type. Spark's own parser needs a running JVM."""
     sql = sql.strip()

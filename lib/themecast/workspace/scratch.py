@@ -14,7 +14,7 @@ from uuid import uuid4
 from themecast.config.settings import Settings
 from themecast.errors import ThemecastError
 from themecast.runtime.files import StoragePath
-from themecast.runtime.remote import is_connect
+from themecast.runtime.remote import is_on_one_machine
 from themecast.workspace.compute import Compute
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ class ScratchSpace(Compute):
         """A new folder, removed when the step ends."""
         if root := self.root:
             path = root / "scratch" / f"{_WRITER * self.is_locked}{uuid4().hex}"
-        elif not is_connect(self.spark) and str(self.spark.conf.get("spark.master"))[:5] == "local":
+        elif is_on_one_machine(self.spark):
             path = StoragePath.of(tempfile.mkdtemp(prefix="themecast-"))
         else:
             raise ThemecastError(

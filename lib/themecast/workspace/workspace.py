@@ -22,7 +22,7 @@ from themecast.runtime.files import StoragePath
 from themecast.runtime.locks import lock_for
 from themecast.runtime.path_store import PathStore
 from themecast.runtime.path_upkeep import PathUpkeep
-from themecast.runtime.remote import check_server, is_connect
+from themecast.runtime.remote import check_server, is_on_one_machine
 from themecast.runtime.runs import Manifest
 from themecast.runtime.stores import Mode, Store
 from themecast.runtime.upkeep import CatalogUpkeep, Upkeep
@@ -79,8 +79,8 @@ class Workspace(ScratchSpace):
 
     @property
     def spark(self) -> SparkSession:
-        """The session. A step, unlike a reader of tables, needs a Connect server's workers too."""
-        if self._lineages and not self._server_fits and is_connect(self._session):
+        """The session. A step, unlike a reader of tables, needs a cluster's workers too."""
+        if self._lineages and not self._server_fits and not is_on_one_machine(self._session):
             check_server(self._session, self.folder)
             self._server_fits = True
         return self._session
@@ -182,12 +182,13 @@ class Workspace(ScratchSpace):
         with ExitStack() as stack:
             if not self._lineages:
                 self._refresh_settings()
+            self.runs.check_format()  # before even the lock is written
             stack.enter_context(self._lock.held())
             self.is_locked = True
             stack.callback(self.while_locked.clear)
             stack.callback(setattr, self, "is_locked", False)
             stack.enter_context(self._store.as_only_writer())
-            self.runs.refresh()
+            self.runs.refresh()  # the last holder may have finished a step just now
             self.runs.check_format()
             self.remove_scratch()
             yield
