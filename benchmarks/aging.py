@@ -77,7 +77,7 @@ def nights_of(table: Path, last: date, ages: range) -> Iterator[pa.Table]:
     elif table.name == "runs":
         real = rows.filter(pc.equal(rows["as_of"], last).fill_null(True))
         yield from (earlier(real[n : n + 1], age) for age in ages for n in range(len(real)))
-    elif table.name == "outcomes":
+    elif table.name in ("outcomes", "credited_conversions"):
         real = rows.filter(pc.equal(rows["day"], last - timedelta(1)))
         yield from (earlier(real, age - 1) for age in ages)
     elif "as_of" in rows.column_names:

@@ -87,7 +87,7 @@ def _from_files(
     workspace: Workspace, source: Source, exports: list[Export], wide: bool
 ) -> DataFrame:
     """The spine's own columns, such as labels, keep their types where the file has types."""
-    from themecast.ingest.scan import open_table
+    from themecast.ingest.tables import open_table
 
     first = exports[0]
     if first.format == "delta":
