@@ -102,9 +102,7 @@ def init(
 def nightly(
     conf: Conf,
     as_of: AsOf = None,
-    replace: Html = Annotated[str | None, Option(metavar="FILE", help="The HTML file to write.")]
-Json = Annotated[bool, Option("--json", help="Print the figures as JSON.")]
-Replace = False,
+    replace: Replace = False,
     unsent: Unsent = False,
     allow_stale: Stale = False,
     allow_shorter_lists: Shorter = False,
@@ -244,9 +242,7 @@ def learn(conf: Conf, as_of: AsOf = None) -> object:
 def decide(
     conf: Conf,
     as_of: AsOf = None,
-    replace: Html = Annotated[str | None, Option(metavar="FILE", help="The HTML file to write.")]
-Json = Annotated[bool, Option("--json", help="Print the figures as JSON.")]
-Replace = False,
+    replace: Replace = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Show what would change.")] = False,
     unsent: Unsent = False,
     allow_stale: Stale = False,

@@ -25,7 +25,6 @@ from tests.sample.bank import (
 )
 from themecast import Themecast
 from themecast.config.settings import load_settings
-from themecast.runtime.local_upkeep import upkeep_of
 from themecast.tables.runs import RUNS
 from themecast.training import embedded
 from themecast.workspace import Workspace
@@ -64,7 +63,7 @@ def move_away(folder):
         texts = json.dumps({name: run[name] for name in ("summary", "details")})
         run |= json.loads(texts.replace(str(folder), str(ELSEWHERE)))
     workspace.overwrite(RUNS, RUNS.rows(runs))
-    upkeep_of(workspace).purge(RUNS)
+    workspace.upkeep.purge(RUNS)
     embedded.point_at(folder / "mlflow/mlflow.db", (ELSEWHERE / "mlflow/runs").as_uri())
     with closing(sqlite3.connect(folder / "mlflow/mlflow.db", isolation_level=None)) as store:
         default = "UPDATE experiments SET artifact_location = ? WHERE name = 'Default'"

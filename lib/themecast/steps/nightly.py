@@ -22,7 +22,7 @@ from themecast.steps.products.products_night import products_tonight
 from themecast.steps.reports.report import after_night
 from themecast.steps.sources.freshness import check_feed
 from themecast.steps.sources.ingest import ingest
-from themecast.steps.sources.ingest_log import days_past_feed
+from themecast.steps.sources.outputs import days_past_feed
 from themecast.steps.upkeep import maintain
 from themecast.workspace import Workspace
 

@@ -8,7 +8,6 @@ import json
 import logging
 from datetime import date
 
-from themecast.runtime.local_upkeep import upkeep_of
 from themecast.steps.base import StepResult, step
 from themecast.tables.decisions import CAMPAIGNS, DECISIONS
 from themecast.tables.learning import SENDS
@@ -51,7 +50,7 @@ def _settle(workspace: Workspace, as_of: date) -> StepResult:
     if not rows:
         log.info("Clearing the plan for %s, which was cut off before its messages", as_of)
         for table in filter(workspace.exists, (SENDS, DECISIONS, CAMPAIGNS)):
-            upkeep_of(workspace).delete(table, f"as_of = '{as_of}'")
+            workspace.upkeep.delete(table, {"as_of": as_of})
     elif half_replaced(rows[0]):
         log.warning("Finish the cut-off `themecast decide --as-of %s --replace`.", as_of)
     else:
