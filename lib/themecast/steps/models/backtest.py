@@ -12,7 +12,6 @@ import numpy as np
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from themecast.atomic import atomic_write
 from themecast.errors import ThemecastError
 from themecast.evaluation import report, totals
 from themecast.evaluation.counting import Counting
@@ -22,6 +21,7 @@ from themecast.features.point_in_time import PointInTimeEvents
 from themecast.models.files import from_files, to_files
 from themecast.models.updating.update import ModelUpdate
 from themecast.models.vocabulary import Vocabulary
+from themecast.runtime.files import StoragePath
 from themecast.steps.base import StepResult, step
 from themecast.steps.models.shards import ShardedEvents, TrainingEvents, check_workers
 from themecast.steps.out_file import check_out, gather
@@ -65,7 +65,7 @@ def backtest(
 
     log.info("Predicting at %d cutoffs", len(days))
     judged = [day for day in days if day + reach <= purchases.end]
-    parts = None if out is None else workspace.scratch_dir()
+    parts = None if out is None else workspace.scratch_folder()
     themes = _listed_themes(timeline, fitted.card.vocabulary, conf.models.max_themes)
     files = to_files(fitted)
     updates = updates_at(timeline.total, files, days)
@@ -81,7 +81,7 @@ def backtest(
     if unjudged := [str(day_date(day)) for day in days if day not in judged]:
         lines.append(f"Not judged, for want of {reach} days of later rows: {', '.join(unjudged)}.")
     if out is not None and parts:
-        gather(parts.glob("*.parquet"), WITH_SPEND, Path(out))
+        gather([_part(parts, n) for n in range(len(timeline.paths))], WITH_SPEND, Path(out))
         lines.append(f"Wrote {rows:,} predictions to {out}.")
     details = {
         "model": model,
@@ -98,9 +98,13 @@ def _listed_themes(timeline: ShardedEvents, vocabulary: Vocabulary, limit: int) 
         return vocabulary.names
     bought: set[int] = set()
     for path in timeline.paths:
-        bought.update(pc.unique(pq.read_table(path, columns=["theme"])["theme"]).to_pylist())
+        bought.update(pc.unique(path.read_table(["theme"])["theme"]).to_pylist())
     later = {timeline.theme_names[theme] for theme in bought - {0}}.difference(vocabulary.names)
     return (*vocabulary.names, *sorted(later))
+
+
+def _part(parts: StoragePath, number: int) -> StoragePath:
+    return parts / f"{number:06d}.parquet"
 
 
 def _replay(
@@ -108,7 +112,7 @@ def _replay(
     updates: Mapping[int, ModelUpdate],
     judged: Sequence[int],
     themes: Sequence[str],
-    parts: Path | None,
+    parts: StoragePath | None,
     timeline: PointInTimeEvents,
     number: int,
 ) -> tuple[MetricSums, np.ndarray, int]:
@@ -122,8 +126,8 @@ def _replay(
     columns = card.vocabulary.columns(timeline.theme_names)
     metric_sums, by_day, rows = MetricSums(), np.zeros((len(updates), totals.SUMS, width)), 0
     with ExitStack() as stack:
-        draft = parts and stack.enter_context(atomic_write(parts / f"{number:06d}.parquet"))
-        writer = draft and stack.enter_context(pq.ParquetWriter(draft, WITH_SPEND))
+        draft = stack.enter_context(_part(parts, number).writing()) if parts else None
+        writer = stack.enter_context(pq.ParquetWriter(draft, WITH_SPEND)) if parts else None
         for sums, (day, update) in zip(by_day, updates.items(), strict=True):
             model = update.applied(trained)
             counting = Counting(timeline, columns, width, day, card.window_days)
