@@ -1,8 +1,11 @@
 from dataclasses import replace
 from datetime import date, timedelta
 
-from themecast.causal.periods import CampaignDay, closed, families, periods, scored_before
+from themecast.causal.periods import CampaignDay, closed, families, periods, scored_before, sharers
+from themecast.config.campaigns import Campaign
 from themecast.config.outcomes import Outcomes
+from themecast.config.subjects import NO_THEME
+from themecast.response.policy import label_of
 
 OUTCOMES = Outcomes(window_days=7, late_days=3)
 
@@ -68,10 +71,33 @@ def test_campaigns_are_a_family_if_their_themes_overlap_through_any_chain():
     assert a == b == d != c
 
 
+def test_purchases_are_shared_within_a_theme_and_with_a_merchants_theme_alone():
+    about = {
+        "air": {"theme": "Air", "themes": ("Air",)},
+        "hilton": {"theme": "merchant: HILTON", "merchants": ("HILTON",)},
+        "ibis": {"theme": "merchant: IBIS", "merchants": ("IBIS",)},
+        "join": {"theme": NO_THEME},
+        "pay": {"theme": NO_THEME},
+        "trip": {"theme": "Air; Hotels", "themes": ("Air", "Hotels")},
+    }
+    log = [days(0, 1, campaign=name, **own)[0] for name, own in about.items()]
+
+    found = sharers(periods(log, OUTCOMES, day(20)), {1: {"Hotels"}, 2: {"Hotels"}})
+
+    assert found == [["trip"], ["trip"], ["trip"], [], [], ["air", "hilton", "ibis"]]
+
+
+def test_a_day_under_a_former_name_has_the_label_of_the_renamed_campaign():
+    renamed = Campaign(name="sleep", formerly="Stay", theme="Hotels", value=1)
+    before, after = days(0, 1)[0], days(1, 2, campaign="sleep", first_name="Stay")[0]
+
+    assert before.label == after.label == label_of(renamed)
+
+
 def test_scores_are_taken_from_before_any_message_that_the_holdout_kept_back():
     late = days(5, 9, campaign="late"), days(5, 9, campaign="own", holdout=0.1)
     log = sorted(days(0, 9) + late[0] + late[1], key=lambda row: row.as_of)
     found = periods(log, OUTCOMES, day(20))
 
-    assert [scored_before(period, log, day(0)) for period in found] == [log[0], late[1][0], log[0]]
-    assert [scored_before(period, log, day(-1)) for period in found] == [None] * 3
+    assert scored_before(found, log, day(0)) == [log[0], late[1][0], log[0]]
+    assert scored_before(found, log, day(-1)) == [None] * 3

@@ -13,6 +13,7 @@ from themecast.causal.periods import Period
 from themecast.causal.spark import comparison
 from themecast.causal.spark.comparison import OVERALL
 from themecast.causal.spark.replays import Census, baseline, census, replayed_rows
+from themecast.causal.spark.sales import markets, sales_moments
 from themecast.causal.spark.spending import offer_moments, spending, with_results
 from themecast.features.events import DAY, day_number
 from themecast.features.point_in_time import NEVER
@@ -23,6 +24,7 @@ SLEEP = replace(STAY, campaign="sleep", position=1, value=4, sent=60)
 CONVERSIONS = (
     "customer_id string, campaign string, day date, value double, message_id string, receipt double"
 )
+TIMELINE = "customer_id string, time long, theme int, merchant int, mills long, until int"
 OPEN, OUT = Reason.QUOTA, Reason.ELIGIBILITY
 
 
@@ -80,14 +82,14 @@ def test_a_purchase_is_shared_among_the_campaigns_that_its_customer_is_in(spark)
     conversions += [("own", c, day(2), v, None, v) for c, v in (("stay", 100.0), ("sleep", 200.0))]
     spent = [(0, 1), (-1, 1), (-1, 1), (-31, 1), (-365, 1), (-366, 1), (-1, 2)]  # day, theme
     timeline = spark.createDataFrame(
-        [("held", day_number(day(n)) * DAY, theme, 1_000, int(NEVER)) for n, theme in spent],
-        "customer_id string, time long, theme int, mills long, until int",
+        [("held", day_number(day(n)) * DAY, theme, 1, 1_000, int(NEVER)) for n, theme in spent],
+        TIMELINE,
     )
 
     groups = comparison.group_moments(
         periods,
-        decided,
-        spark.createDataFrame(conversions, CONVERSIONS),
+        comparison.audiences(periods, decided),
+        spark.createDataFrame(conversions, CONVERSIONS).selectExpr("*", "string(NULL) AS theme"),
         comparison.earlier_scores([STAY, None], decided),
         comparison.earlier_spend(periods, timeline, {"Hotels": 1}, day(0)),
     )
@@ -102,6 +104,52 @@ def test_a_purchase_is_shared_among_the_campaigns_that_its_customer_is_in(spark)
     }
     daily = np.array([np.log(2), 1, 0.5, 1, 2, 3, np.log1p(3), 10 * np.log(2), 20])
     assert groups[0, True].sums[len(OUTCOMES) :] == pytest.approx(7 * daily)
+
+
+def test_a_merchant_shares_a_sale_with_its_theme_and_not_with_another_merchant(spark):
+    def merchant(name, position):
+        about = {"theme": f"merchant: {name}", "themes": (), "merchants": (name,)}
+        return replace(STAY, campaign=name, position=position, **about)
+
+    periods = [period(each) for each in (STAY, merchant("HILTON", 1), merchant("IBIS", 2))]
+    wide = {"scores": None, "reasons": None}
+
+    def open_to(*positions):
+        return wide | {"open_campaigns": [(at, {"score": 0.1, "reason": OPEN}) for at in positions]}
+
+    decided = decisions(
+        spark, a=open_to(0, 1), b=open_to(1, 2), held=open_to(1) | {"holdout": True}
+    )
+    members = comparison.audiences(periods, decided)
+    bought = [("a", "stay"), ("a", "HILTON"), ("b", "HILTON"), ("b", "IBIS")]
+    conversions = [(who, name, day(1), 10.0, None, None, "Hotels") for who, name in bought]
+    spent = [  # customer, merchant, theme, day, amount
+        *[("a", "HILTON", "Hotels", n, 100) for n in (-40, 0, 6, 7)],
+        ("a", "HILTON", "Hotels", 6, -20),
+        ("a", "CAFE", "Food", 1, 5),
+        ("b", "IBIS", "Hotels", 1, 7),
+        ("b", None, "Hotels", 1, 1),
+    ]
+    transactions = spark.createDataFrame(
+        [(who, name, theme, day(n), amount) for who, name, theme, n, amount in spent],
+        "customer_id string, merchant string, theme string, timestamp date, amount int",
+    )
+
+    groups = comparison.group_moments(
+        periods,
+        members,
+        spark.createDataFrame(conversions, f"{CONVERSIONS}, theme string"),
+        comparison.earlier_scores([STAY, None, None], decided),
+        comparison.earlier_spend(periods, spark.createDataFrame([], TIMELINE), {}, day(0)),
+    )
+    sales = sales_moments(periods, markets(periods, transactions), members, transactions, day(0))
+
+    assert [groups[at, False].sums[0] for at in (0, 1, 2, OVERALL)] == [0.5, 1.5, 1, 3]
+    assert {key: (m.count, *m.sums[:3]) for key, m in sales.items()} == {
+        (1, False): (2, 180, 8, 7 * 100),
+        (1, True): (1, 0, 0, 0),
+        (2, False): (1, 7, 1, 0),
+    }
 
 
 def test_rewards_are_paid_once_for_each_message_that_went_out_and_converted(spark):

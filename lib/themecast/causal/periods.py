@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import json
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
+from functools import cached_property, lru_cache
 from itertools import takewhile
 from typing import Any
 
 from themecast.allocation.rules.reasons import Reason
-from themecast.config.campaigns import subject_of
 from themecast.config.outcomes import Outcomes
+from themecast.config.spend_shares import PaymentTerms
+from themecast.config.subjects import NO_THEME, Subject
 from themecast.ingest.text import key
+from themecast.response.policy import label
 
 
 def funnel_from(first: Reason) -> list[Reason]:
@@ -24,11 +27,8 @@ def funnel_from(first: Reason) -> list[Reason]:
 IN_AUDIENCE = frozenset({Reason.SENT, *funnel_from(Reason.CONVERTED)}) - {Reason.MIN_SCORE}
 """The reasons of customers whom a campaign is meant for. Some depend on earlier messages, as a
 cool-down does, and so hit only those outside the holdout: they must not keep anyone out."""
-
-
-def label(name: str, theme: str | None) -> str:
-    """What a replay knows a campaign by: with another theme, it is another campaign."""
-    return f"{name}: {theme}"
+_USUAL_SPEND = 50
+"""Only scales a covariate, for a campaign whose value is a share of spend."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class CampaignDay:
     campaign: str
     position: int
     theme: str | None
-    """Its subject: the theme, or the product marked as one."""
+    """Its subject, by `Subject.name`."""
     is_measurable: bool
     """It was running, and not mandatory: those go to holdouts too."""
     value: float
@@ -56,19 +56,25 @@ class CampaignDay:
     """Their names, sorted, where it has several."""
     eligible: int = 0
     """The customers in its audience that day."""
+    merchants: tuple[str, ...] = ()
+    """Those at which a purchase converts."""
+    ceiling: float | None = None
+    """Where its value is a share of spend: the most that a day's purchases earn."""
+    is_observed: bool = True
+    """False while its conversions must be reported, and none has been."""
 
     @classmethod
     def of(cls, row: Mapping[str, Any]) -> CampaignDay:
-        rules, night = json.loads(row["rules"]), json.loads(row["night"])
+        rules, night = _parsed(row["rules"]), _parsed(row["night"])
         outside = (s["lost"] for s in row["funnel"] if Reason[s["rule"].upper()] not in IN_AUDIENCE)
-        themes = rules["theme"] or ()
+        subject, terms = Subject.of(rules), PaymentTerms.of(rules["value"])
         return cls(
             row["as_of"],
             row["campaign"],
             row["position"],
-            subject_of(row["theme"], rules.get("product")),
+            subject.name,
             row["status"] == "running" and not rules["mandatory"],
-            float(rules["value"] or 0),
+            float(terms.expected(_USUAL_SPEND) if terms.share else terms.fixed),
             rules["holdout"],
             night["holdout_share"],
             row["audience"],
@@ -76,19 +82,31 @@ class CampaignDay:
             row["sent"],
             float(row["spend"]),
             next(iter(rules.get("formerly", ())), ""),
-            (themes,) if isinstance(themes, str) else tuple(themes),
+            subject.themes,
             rules["min_score"],
             tuple(sorted(offer["name"] for offer in rules.get("offers", ()))),
             row["audience"] - sum(outside),
+            subject.merchants,
+            terms.ceiling if terms.share else None,
         )
 
     @property
     def label(self) -> str:
-        return label(self.campaign, self.theme)
+        return label(self.first_name or self.campaign, self.theme)
 
     @property
     def identity(self) -> str:
         return key(self.first_name or self.campaign)
+
+    @property
+    def topics(self) -> frozenset[str]:
+        """Campaigns that share one may count the same conversion."""
+        if self.themes or self.merchants:
+            return Subject(self.themes, self.merchants).topics
+        return frozenset([self.label if self.theme == NO_THEME else str(self.theme)])
+
+
+_parsed = lru_cache(4_096)(json.loads)
 
 
 @dataclass(frozen=True)
@@ -123,7 +141,7 @@ class Period:
         """Before a window has closed, the messages' costs are known and their earnings are not."""
         return any(day.sent and day.as_of <= self.complete_until for day in self.days)
 
-    @property
+    @cached_property
     def reach(self) -> float:
         """Its messages for each customer in its audience."""
         return sum(day.sent for day in self.days) / max(1, *(day.eligible for day in self.days))
@@ -146,7 +164,7 @@ def periods(log: Sequence[CampaignDay], outcomes: Outcomes, known_before: date) 
     found = []
     for rows in by_campaign.values():
         window = timedelta(outcomes.window(rows[-1].campaign))
-        rows = _latest_run(rows, lambda row: (row.theme, row.holdout))
+        rows = _latest_run(rows, lambda row: (key(row.theme or ""), row.holdout))
         rows = [row for row in rows if row.is_measurable and row.as_of < settled]
         if any(row.sent for row in rows):
             stop = min(settled, rows[-1].as_of + window)
@@ -155,26 +173,52 @@ def periods(log: Sequence[CampaignDay], outcomes: Outcomes, known_before: date) 
 
 
 def families(spans: Sequence[Period]) -> list[int]:
-    """A number for each period, the same for those that one purchase could convert together."""
-    joined: list[set[str | None]] = []
-    for span in spans:
-        own = {*span.latest.themes, span.latest.theme}
-        apart = [subjects for subjects in joined if not subjects & own]
-        joined = [*apart, own.union(*(subjects for subjects in joined if subjects & own))]
-    numbers = {subject: at for at, subjects in enumerate(joined) for subject in subjects}
-    return [numbers[span.latest.theme] for span in spans]
+    """A number for each period, the same for those whose topics overlap through any chain."""
+    joined: list[frozenset[str]] = []
+    for own in dict.fromkeys(span.latest.topics for span in spans):
+        apart = [topics for topics in joined if not topics & own]
+        joined = [*apart, own.union(*(topics for topics in joined if topics & own))]
+    numbers = {topic: at for at, topics in enumerate(joined) for topic in topics}
+    return [numbers[min(span.latest.topics)] for span in spans]
 
 
-def scored_before(span: Period, log: Sequence[CampaignDay], start: date) -> CampaignDay | None:
-    """A day's row for the period's subject, whose scores cannot depend on who is held out.
+def sharers(spans: Sequence[Period], sells_in: Mapping[int, Collection[str]]) -> list[list[str]]:
+    """For each period, the other campaigns that one purchase could convert together with it.
+
+    Args:
+        sells_in: By position, the themes of a period's merchants.
+    """
+    by_topic, found = defaultdict(set), [set[int]() for _ in spans]
+    for at, span in enumerate(spans):
+        for topic in span.latest.topics:
+            by_topic[topic].add(at)
+    for at, span in enumerate(spans):
+        for topic in (*span.latest.topics, *sells_in.get(at, ())):
+            for other in by_topic[topic] - {at}:
+                found[at].add(other)
+                found[other].add(at)
+    return [[spans[other].latest.campaign for other in sorted(own)] for own in found]
+
+
+def scored_before(
+    spans: Sequence[Period], log: Sequence[CampaignDay], start: date
+) -> list[CampaignDay | None]:
+    """For each period, a day's row for its subject whose scores cannot depend on who is held out.
 
     Args:
         start: The first day that was ever decided. The global holdout differs from then on.
     """
-    earliest = next(row for row in log if row.identity == span.latest.identity and row.sent)
-    if span.latest.holdout and earliest in span.days and log[0].as_of == start:
-        return span.days[0]
-    return next((r for r in log if (r.as_of, r.theme) == (start, span.latest.theme)), None)
+    earliest = {row.identity: row for row in reversed(log) if row.sent}
+    at_start = [row for row in reversed(log) if row.as_of == start]
+    by_subject, own = {r.theme: r for r in at_start}, {(r.identity, r.theme): r for r in at_start}
+
+    def before(span: Period) -> CampaignDay | None:
+        latest = span.latest
+        if latest.holdout and earliest[latest.identity] in span.days and log[0].as_of == start:
+            return span.days[0]
+        return own.get((latest.identity, latest.theme)) or by_subject.get(latest.theme)
+
+    return list(map(before, spans))
 
 
 def closed(log: Sequence[CampaignDay], outcomes: Outcomes, known_before: date) -> list[CampaignDay]:

@@ -83,6 +83,28 @@ def result_lines(row: Row) -> Iterator[str]:
         yield f"  {row['bounced']:,} of them bounced; {row['withheld']:,} more were withheld"
     if row["shared_with"]:
         yield f"  {sharing(row, unit)}"
+    yield from (f"  {line}" for line in sales_lines(row, unit))
+
+
+def sales_lines(row: Row, unit: str | None) -> Iterator[str]:
+    """Nothing unless the campaign has merchants."""
+    if row.get("sales") is None:
+        return
+    joint = f", together with {listed(row['shared_with'])}" if row["shared_with"] else ""
+    yield (
+        f"Incremental sales at its merchants: {money(interval(row, 'incremental_sales'), unit)}, "
+        f"of {money(row['sales'], unit)} in all{joint}"
+    )
+    if row.get("share") is not None:
+        yield (
+            f"Their share of the theme is {row['share']:.1%}, a shift of "
+            f"{in_points(interval(row, 'share_shift')):+z.2f} points; sales at its other merchants "
+            f"changed by {money(interval(row, 'other_merchants_sales'), unit, '+z,.0f')}"
+        )
+
+
+def in_points(share: Interval) -> Interval:
+    return Interval(*(100 * number for number in share))
 
 
 def sharing(row: Row, unit: str | None) -> str:

@@ -10,6 +10,7 @@ from themecast.config.outcomes import Outcomes
 
 _SAME = ("customer_id", "campaign", "kind")
 _CREDITED = ("sent_on", "message_id", "channel", "send_window")
+_OF_PURCHASES = {"spend": "decimal(24,6)", "theme": "string", "purchase": "long"}
 _MICROS_A_DAY = 86_400 * 10**6
 
 
@@ -49,26 +50,9 @@ def reported(reports: DataFrame, calendar: DataFrame) -> DataFrame:
     )
     value = F.when(F.col("kind") == "conversion", F.coalesce("value", "usual")).alias("value")
     named = F.col("message_id").alias("named")
-    return events.select(*_SAME, "timestamp", "known_at", "day", value, _source("reported"), named)
-
-
-def purchases(transactions: DataFrame, calendar: DataFrame) -> DataFrame:
-    """An event for each purchase and campaign of its theme.
-
-    Args:
-        calendar: `day`, `campaign`, `theme`, `value`, for the days on which a campaign counts.
-    """
-    bought = transactions.where(F.col("amount") > 0).withColumn("day", F.to_date("timestamp"))
-    events = bought.join(F.broadcast(calendar), ["day", "theme"], "inner")
-    return events.withColumn("kind", F.lit("conversion")).select(
-        *_SAME,
-        "timestamp",
-        "known_at",
-        "day",
-        "value",
-        _source("transactions"),
-        F.lit(None).cast("string").alias("named"),
-    )
+    unknown = (F.lit(None).cast(kind).alias(name) for name, kind in _OF_PURCHASES.items())
+    source = F.lit("reported").alias("source")
+    return events.select(*_SAME, "timestamp", "known_at", "day", value, source, named, *unknown)
 
 
 def credited(
@@ -88,7 +72,9 @@ def credited(
     rows = _with_message(events, messages, conf, suits)
     rows = rows.withColumn("distinct", F.when(F.col("source") == "reported", F.col("timestamp")))
     same = [*_SAME, "day", "source", *_CREDITED, "distinct"]
-    return _first_known(rows, same, ["timestamp", "value"])
+    first = F.min(F.struct("known_at", "timestamp", "value")).alias("first")
+    totals = F.sum("spend").cast("decimal(24,6)").alias("spend"), F.min("theme").alias("theme")
+    return rows.groupBy(*same).agg(first, *totals).select(*same, "first.*", "spend", "theme")
 
 
 def bounced(events: DataFrame, messages: DataFrame, conf: Outcomes) -> DataFrame:
@@ -141,7 +127,3 @@ def _with_message(
 def _first_known(rows: DataFrame, same: Sequence[str], others: Sequence[str]) -> DataFrame:
     first = F.min(F.struct("known_at", *others)).alias("first")
     return rows.groupBy(*same).agg(first).select(*same, "first.*")
-
-
-def _source(name: str) -> Column:
-    return F.lit(name).alias("source")

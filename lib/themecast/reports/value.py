@@ -1,10 +1,11 @@
 """What the messages have added, net of what they cost, and which offers earn most."""
 
+from collections.abc import Sequence
 from itertools import groupby
 from operator import itemgetter
 
 from themecast.causal import wording
-from themecast.causal.wording import interval, money, name_of, net_value
+from themecast.causal.wording import in_points, interval, money, name_of, net_value
 from themecast.reports import charts
 from themecast.reports.facts import ReportFacts, Row
 from themecast.reports.parts import Control, Grid, PageSection, Panel, View, day_text, titled
@@ -14,7 +15,7 @@ _COLOURS = {"a clear gain": charts.TEAL, "a clear loss": charts.RED}
 
 def section(facts: ReportFacts) -> PageSection:
     intro = "Each campaign's audience, against those of it who are held out at random."
-    panels = [_net_values(facts), _offers(facts), _waits(facts)]
+    panels = [_net_values(facts), _merchants(facts), _offers(facts), _waits(facts)]
     return PageSection("value", "Value added", intro, [panel for panel in panels if panel])
 
 
@@ -58,6 +59,43 @@ def _net_values(facts: ReportFacts) -> Panel:
     )
     view = View(" ".join(sentences), [chart], Grid("incremental-value", columns, cells, True))
     return Panel(title, [view], how, is_wide=True)
+
+
+def _merchants(facts: ReportFacts) -> Panel | None:
+    rows = [row for row in facts.uplift if row.get("sales") is not None]
+    if not rows:
+        return None
+    rows.sort(key=lambda row: -row["incremental_sales"])
+    unit, names = facts.measured_unit, list(map(name_of, rows))
+    added = [interval(row, "incremental_sales") for row in rows]
+    colours = [
+        charts.TEAL if a.low > 0 else charts.RED if a.high < 0 else charts.GREY for a in added
+    ]
+    texts = [f"{name}: {money(own, unit)}" for name, own in zip(names, added, strict=True)]
+    scale = charts.axis(titled("Sales caused at the merchants", unit), rangemode="tozero")
+    amounts = ("Sales", "Incremental sales", "Low", "High", "Change at other merchants")
+    columns = {"Campaign": ""} | {titled(name, unit): "z,.0f" for name in amounts}
+    columns |= {"Share of the theme": ".1%"}
+    columns |= dict.fromkeys(("Shift, in points", "Shift, low", "Shift, high"), "z,.2f")
+
+    def shift(row: Row) -> Sequence[float | None]:
+        return [None] * 3 if row["share"] is None else in_points(interval(row, "share_shift"))
+
+    cells = [
+        [name, row["sales"], *own, row["other_merchants_sales"], row["share"], *shift(row)]
+        for name, row, own in zip(names, rows, added, strict=True)
+    ]
+    how = (
+        "The dot is the estimate and the line its 95% interval. Sales are those of the campaign's "
+        "audience, less refunds. The shift is the merchants' share of that audience's spend in "
+        "their theme, less what it would have been without the messages."
+    )
+    view = View(
+        f"{names[0]}. {'. '.join(wording.sales_lines(rows[0], unit))}.",
+        [charts.by_row(names, [charts.whiskers(added, colours, texts)], scale)],
+        Grid("merchant-sales", columns, cells),
+    )
+    return Panel("Merchants' sales and share", [view], how, is_wide=True)
 
 
 def _offers(facts: ReportFacts) -> Panel | None:

@@ -32,7 +32,9 @@ OUTCOMES = Table(
         Column("sent_on", "date", "The day of the credited message"),
         Column("channel", "string", "The credited message's channel"),
         Column("send_window", "string", "The credited message's send window"),
-        Column("source", "string", "reported, or transactions for a purchase in the theme"),
+        Column("source", "string", "reported, or transactions for a purchase by card"),
+        Column("spend", "decimal(24,6)", "What was spent, for a conversion from transactions"),
+        Column("theme", "string", "The purchase's theme; the first by name if there are several"),
     ),
 )
 

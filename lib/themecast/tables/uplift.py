@@ -41,6 +41,13 @@ UPLIFT = Table(
         Column("detectable_effect", "double", "Conversions per message that would show by now"),
         Column("days_to_detect", "bigint", "The further days until `uplift.effect` would show"),
         Column("warning", "string", "What seems wrong with the holdout. Intervals then hold 0"),
+        Column("sales", "decimal(24,6)", "What `customers` spent at its merchants, less refunds"),
+        *_with_interval("incremental_sales", "decimal(24,6)", "The part that the messages caused"),
+        *_with_interval(
+            "other_merchants_sales", "decimal(24,6)", "What they added at the theme's others"
+        ),
+        Column("share", "double", "`sales`, as a share of what `customers` spent in the theme"),
+        *_with_interval("share_shift", "double", "`share`, less what it would have been"),
     ),
 )
 

@@ -8,8 +8,9 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from themecast.allocation.rules.reasons import Reason
+from themecast.allocation.spark.decisions import open_campaigns
 from themecast.causal.baseline import Baseline
-from themecast.causal.periods import funnel_from
+from themecast.causal.periods import CampaignDay, funnel_from
 from themecast.causal.replay import PLANS
 from themecast.causal.spark.lookups import join_few
 
@@ -58,18 +59,47 @@ def replayed_rows(
         .agg(F.sum(F.col("cost") + F.col("paid")).cast("double").alias("paid"))
     )
     was_open = [int(reason) for reason in (Reason.SENT, *funnel_from(Reason.EXPLORATION))]
-    return (
-        _with_converted(decisions, conversions, logged, windows)
+    rows = (
+        _with_converted(decisions, conversions, list(logged), windows)
         .join(bundles, ["as_of", "customer_id"], "inner")
         .join(paid, ["as_of", "customer_id"], "left")
-        .select(
-            F.xxhash64("customer_id").alias("unit"),
-            *("as_of", "explored", "propensity", "scores", "cap", "converted", *PLANS),
-            F.coalesce("paid", F.lit(0.0)).alias("paid"),
-            F.array_except("bundle", F.lit(mandatory).cast("array<string>")).alias("bundle"),
-            F.filter("names", lambda _, at: F.col("reasons")[at].isin(was_open)).alias("possible"),
-        )
     )
+    positions = F.map_keys(F.map_filter("open", lambda _, found: found.reason.isin(was_open)))
+    every = F.transform("names", lambda _, at: F.nvl(F.try_element_at("open", at).score, F.lit(0)))
+    # Only the explored are read for their scores.
+    scores = F.when(F.col("explored"), F.coalesce("scores", every)).otherwise(F.array())
+    return join_few(rows, "as_of date, names array<string>", list(logged.items())).select(
+        F.xxhash64("customer_id").alias("unit"),
+        *("as_of", "explored", "propensity", "cap", "converted", *PLANS),
+        scores.alias("scores"),
+        F.coalesce("paid", F.lit(0.0)).alias("paid"),
+        F.array_except("bundle", F.lit(mandatory).cast("array<string>")).alias("bundle"),
+        F.transform(positions, lambda at: F.get("names", at)).alias("possible"),
+    )
+
+
+def drawn(decisions: DataFrame, logged: Sequence[CampaignDay]) -> DataFrame:
+    """The pairs of `customer_id` and `campaign` whose conversions a replay reads, each once."""
+    is_drawn = F.col("explored") | F.col("holdout") | (F.size("campaign_holdouts") > 0)
+    rows = decisions.where(F.col("as_of").isin(sorted({row.as_of for row in logged})) & is_drawn)
+    pairs = rows.select("as_of", "customer_id", F.explode(open_campaigns()).alias("position", "_"))
+    ran = [(row.as_of, row.position, row.campaign) for row in logged]
+    named = join_few(pairs, "as_of date, position int, campaign string", ran, keys=2)
+    return named.select("customer_id", "campaign").distinct()
+
+
+def under_names(rows: DataFrame, names: Mapping[str, str]) -> DataFrame:
+    """The rows with these other names for campaigns, in whichever columns hold some."""
+    if not names:
+        return rows
+    known = F.create_map(*(F.lit(name) for pair in names.items() for name in pair))
+
+    def renamed(name: Column) -> Column:
+        return F.coalesce(F.try_element_at(known, name), name)
+
+    columns = {name: F.transform(name, renamed) for name in ("bundle", "campaign_holdouts")}
+    columns["campaign"] = renamed(F.col("campaign"))
+    return rows.withColumns({name: c for name, c in columns.items() if name in rows.columns})
 
 
 def baseline(
@@ -82,17 +112,26 @@ def baseline(
     """For the campaigns of `windows`, from this share of the customers whom a holdout kept back."""
     is_drawn = F.pmod(F.xxhash64("customer_id", F.lit("baseline")), F.lit(_LUCK)) < share * _LUCK
     is_held = F.col("holdout") | (F.size("campaign_holdouts") > 0)
-    rows = _with_converted(decisions.where(is_held & is_drawn), conversions, logged, windows)
-    name, at = F.col("name"), F.col("at")
-    is_control = F.col("holdout") | F.array_contains("campaign_holdouts", name)
+    rows = _with_converted(decisions.where(is_held & is_drawn), conversions, list(logged), windows)
+    pairs = rows.select(
+        *("as_of", "customer_id", "holdout", "campaign_holdouts", "converted"),
+        F.explode("open").alias("position", "found"),
+    )
+    numbers = {name: at for at, name in enumerate(windows)}
+    ran = [
+        (day, at, name, numbers[name])
+        for day, names in logged.items()
+        for at, name in enumerate(names)
+        if name
+    ]
+    name = F.col("name")
     table = (
-        rows.select("*", F.posexplode("names").alias("at", "name"))
-        .where(is_control & name.isNotNull())
-        .where(F.col("reasons")[at].isin([int(r) for r in funnel_from(Reason.CONVERTED)]))
+        join_few(pairs, "as_of date, position int, name string, campaign int", ran, keys=2)
+        .where(F.col("holdout") | F.array_contains("campaign_holdouts", name))
+        .where(F.col("found.reason").isin([int(r) for r in funnel_from(Reason.CONVERTED)]))
         .select(
             F.xxhash64("customer_id").alias("unit"),
-            (F.array_position(F.lit(list(windows)), name) - 1).alias("campaign"),
-            F.col("scores")[at].alias("score"),
+            *("campaign", "found.score"),
             F.coalesce(F.array_contains("converted", name), F.lit(False)).alias("bought"),
         )
         .toArrow()
@@ -118,19 +157,16 @@ def census(rows: DataFrame) -> Census:
 def _with_converted(
     decisions: DataFrame,
     conversions: DataFrame,
-    logged: Mapping[date, Sequence[str | None]],
+    logged: Sequence[date],
     windows: Mapping[str, int],
 ) -> DataFrame:
-    """The logged days' decisions with the day's `names`, and the campaigns that `converted`."""
-    days = decisions.where(F.col("as_of").isin(list(logged)))
+    """The logged days' decisions with their `open` campaigns, and those that `converted`."""
+    days = decisions.where(F.col("as_of").isin(list(logged))).withColumn("open", open_campaigns())
     bought = (
         join_few(conversions, "campaign string, window int", list(windows.items()))
         .groupBy("customer_id")
         .agg(F.collect_list(F.struct("campaign", "day", "window")).alias("bought"))
     )
     in_window = F.filter("bought", lambda b: F.datediff(b.day, "as_of").between(0, b.window - 1))
-    return (
-        join_few(days, "as_of date, names array<string>", list(logged.items()))
-        .join(bought, "customer_id", "left")
-        .withColumn("converted", F.transform(in_window, lambda b: b.campaign))
-    )
+    converted = F.transform(in_window, lambda b: b.campaign)
+    return days.join(bought, "customer_id", "left").withColumn("converted", converted)

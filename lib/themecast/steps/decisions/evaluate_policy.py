@@ -14,18 +14,21 @@ import pyarrow as pa
 
 from themecast.causal.deliveries import CHOICES
 from themecast.causal.intervals import Interval
-from themecast.causal.periods import CampaignDay, closed, label
+from themecast.causal.periods import CampaignDay, closed
 from themecast.causal.replay import PLANS, Replay
 from themecast.causal.verdict import Finding
 from themecast.causal.wording import money
 from themecast.config.campaigns import Campaign
 from themecast.config.settings import Settings
+from themecast.config.spend_shares import SpendShare
 from themecast.errors import ThemecastError
+from themecast.ingest.text import key
+from themecast.response.policy import label_of
 from themecast.runtime.remote import frame_of
 from themecast.steps.base import StepResult, step
 from themecast.steps.decisions.decide import replay_day
 from themecast.steps.decisions.decide_checks import check_settings, with_themes
-from themecast.steps.history.outputs import sent_messages
+from themecast.steps.history.outputs import sent_messages, with_former_names
 from themecast.steps.learning.outputs import campaign_log, conversions, known_before
 from themecast.steps.products.outputs import was_refreshed_since
 from themecast.tables.decisions import DECISIONS
@@ -59,25 +62,34 @@ def evaluate_policy(
     logged, known = _usable_days(workspace, as_of, days)
     logged, left_out = _replayable(workspace, logged, [c for each in given for c in each])
     span = sorted({row.as_of for row in logged})
-    campaigns = _judged(*(with_themes(workspace, span[-1], each) for each in given))
-    labels = {label(c.name, c.subject): c.name for c in campaigns}
+    given = [
+        with_former_names(workspace, as_of, with_themes(workspace, span[-1], each)).campaigns
+        for each in given
+    ]
+    campaigns, called = _judged(*given)
+    labels = {label_of(c): c.name for c in campaigns}
+    called |= {row.campaign: labels[row.label] for row in logged if row.label in labels}
+    called = {old: new for old, new in called.items() if old != new}
     if redelivers := _delivers_otherwise(other, conf, *given):
         plans = {name: _reseeded(settings) for name, settings in plans.items()}
 
     from themecast.causal.spark.deliveries import judge_deliveries
     from themecast.causal.spark.passes import SparkPasses
-    from themecast.causal.spark.replays import baseline, census, replayed_rows
+    from themecast.causal.spark.replays import baseline, census, drawn, replayed_rows, under_names
     from themecast.causal.spark.spending import with_results
 
     names = {day: [labels.get(row.label) for row in logged if row.as_of == day] for day in span}
     windows = {c.name: conf.outcomes.window(c.name) for c in campaigns}
-    values = {c.name: float(c.value or 0) for c in campaigns}
-    mandatory = [c.name for c in given[1] if c.mandatory]
+    mandatory = [name for c in given[1] if c.mandatory for name in c.all_names]
     decisions, delivery = workspace.read(DECISIONS), None
-    converted = workspace.scratch(conversions(workspace, span[0], known))
-    results = with_results(sent_messages(workspace, span[0], span[-1]), converted)
+    converted = conversions(workspace, span[0], known, logged, drawn(decisions, logged))
+    converted = workspace.scratch(under_names(converted, called))
+    decisions, values = under_names(decisions, called), _values(campaigns, converted)
+    results = with_results(
+        under_names(sent_messages(workspace, span[0], span[-1]), called), converted
+    )
     with ExitStack() as scratch:
-        messages = _replayed(workspace, plans, span, scratch)
+        messages = under_names(_replayed(workspace, plans, span, scratch), called)
         rows = replayed_rows(messages, decisions, converted, results, names, windows, mandatory)
         rows = workspace.scratch(rows)
         if redelivers:
@@ -148,8 +160,8 @@ def _delivers_otherwise(
         channels = {name: conf.channels[name].cost for name in campaign.channels or conf.channels}
         return offers, channels, conf.send_windows
 
-    now = {campaign.name: choices(current, campaign) for campaign in ours}
-    return any(c.name in now and choices(candidate, c) != now[c.name] for c in theirs)
+    now = {label_of(campaign): choices(current, campaign) for campaign in ours}
+    return any(now.get(label_of(c), own := choices(candidate, c)) != own for c in theirs)
 
 
 def _reseeded(conf: Settings) -> Settings:
@@ -204,16 +216,33 @@ def _replayable(
     return [row for row in logged if row.as_of not in replaced], len(replaced)
 
 
-def _judged(candidate: Sequence[Campaign], current: Sequence[Campaign]) -> list[Campaign]:
-    """The campaigns that count. Both plans are valued at the current values."""
-    campaigns = {campaign.name: campaign for campaign in current}
+def _judged(
+    candidate: Sequence[Campaign], current: Sequence[Campaign]
+) -> tuple[list[Campaign], dict[str, str]]:
+    """The campaigns that count, and their names by those that the candidate gives them.
+
+    Both plans are valued at the current values.
+    """
+    campaigns, called = {key(campaign.all_names[0]): campaign for campaign in current}, {}
     for campaign in candidate:
-        if campaigns.setdefault(campaign.name, campaign).subject != campaign.subject:
+        same = campaigns.setdefault(key(campaign.all_names[0]), campaign)
+        called[campaign.name] = same.name
+        if label_of(same) != label_of(campaign):
             raise ThemecastError(
-                f"The candidate gives campaign {campaign.name!r} another theme or product, which "
-                "makes it another campaign. Give it a name of its own."
+                f"The candidate gives campaign {campaign.name!r} another theme, merchant or "
+                "product, which makes it another campaign. Give it a name of its own."
             )
-    return [c for c in campaigns.values() if not (c.mandatory and c in current)]
+    return [c for c in campaigns.values() if not (c.mandatory and c in current)], called
+
+
+def _values(campaigns: Sequence[Campaign], converted: DataFrame) -> dict[str, float]:
+    """What a conversion earns. For a share of spend, it is the mean of those that there were."""
+    shares = any(isinstance(campaign.value, SpendShare) for campaign in campaigns)
+    means = dict(converted.groupBy("campaign").avg("value").collect()) if shares else {}
+    return {
+        c.name: float((means.get(c.name) if isinstance(c.value, SpendShare) else c.value) or 0)
+        for c in campaigns
+    }
 
 
 def _replayed(

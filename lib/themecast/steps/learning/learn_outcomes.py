@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-import json
 import logging
 from collections.abc import Sequence
 from datetime import UTC, date, datetime, timedelta
-from decimal import Decimal
 from functools import reduce
-from typing import TYPE_CHECKING, Any
-
-import pyarrow as pa
+from typing import TYPE_CHECKING
 
 from themecast.allocation.rules.catalogue import load_campaigns
 from themecast.config.outcomes import Outcomes
@@ -22,7 +18,6 @@ from themecast.ingest.profiling import ExportProfile, merged
 from themecast.outcomes.kinds import Kinds, listed
 from themecast.outcomes.reports import FIELDS, SCHEMA, Reports, is_empty
 from themecast.runtime.local_upkeep import upkeep_of
-from themecast.runtime.remote import frame_of
 from themecast.steps.contacts.outputs import (
     has_any_report,
     load_unsubscribes,
@@ -30,13 +25,13 @@ from themecast.steps.contacts.outputs import (
     stamp_of,
     with_customer_ids,
 )
-from themecast.steps.features.outputs import changed_since, standing_purchases
+from themecast.steps.features.outputs import changed_since
 from themecast.steps.history.outputs import sent_messages
+from themecast.steps.learning.calendar import Calendar, first_running_day
 from themecast.steps.learning.outcome_writes import write_outcomes
 from themecast.steps.learning.records import LearnRecord, Progress
 from themecast.steps.sources.outputs import (
     Loader,
-    allowed,
     labelling,
     latest_load,
     latest_night_start,
@@ -49,10 +44,6 @@ if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
 log = logging.getLogger(__name__)
-
-_CALENDAR = pa.schema(
-    {"day": pa.date32(), "campaign": "string", "theme": "string", "value": pa.decimal128(24, 6)}
-)
 
 
 def has_reports(workspace: Workspace, as_of: date) -> bool:
@@ -164,9 +155,7 @@ def update_outcomes(workspace: Workspace, as_of: date) -> Progress:
     now, last = progress(workspace), workspace.runs.latest(LearnRecord)
     then = last.record.progress if last else None
     until = max(as_of, then.until if then else as_of)
-    running = workspace.collect(CAMPAIGNS, ["as_of", "campaign", "theme", "rules", "status"])
-    running = [row for row in running.sort_by("as_of").to_pylist() if row["status"] == "running"]
-    first = min(running[0]["as_of"] if running else until, until)
+    first = min(first_running_day(workspace) or until, until)
     derives = bool(now.transactions) and first < until
 
     if then is None or then.rules != now.rules:
@@ -180,8 +169,7 @@ def update_outcomes(workspace: Workspace, as_of: date) -> Progress:
         since = since if derives or now.reports else until
     if since < until:
         log.info("Crediting outcomes")
-        calendar = _calendar(workspace, running, since, until)
-        rows = _outcomes(workspace, calendar, since, until, now, derives)
+        rows = _outcomes(workspace, Calendar(workspace, since, until), now, derives)
         write_outcomes(workspace, since, rows)
     return now.model_copy(update={"until": until})
 
@@ -206,46 +194,25 @@ def _earliest_new(
     return [day for (day,) in times.selectExpr("to_date(min(timestamp))").collect() if day]
 
 
-def _calendar(
-    workspace: Workspace, running: list[dict[str, Any]], since: date, until: date
-) -> DataFrame:
-    """A row per campaign and day within the window of a day on which it ran, as it last ran."""
-    days = {}
-    for row in running:
-        window = workspace.conf.outcomes.window(row["campaign"])
-        if (since - row["as_of"]).days <= window:
-            value = round(Decimal(json.loads(row["rules"])["value"] or 0), 6)
-            for day in (row["as_of"] + timedelta(later) for later in range(window + 1)):
-                days[day, row["campaign"]] = row | {"day": day, "value": value}
-    rows = [row for (day, _), row in days.items() if since <= day < until]
-    return frame_of(workspace.spark, pa.Table.from_pylist(rows, _CALENDAR))
-
-
 def _outcomes(
-    workspace: Workspace,
-    calendar: DataFrame,
-    since: date,
-    until: date,
-    loads: Progress,
-    derives: bool,
+    workspace: Workspace, calendar: Calendar, loads: Progress, derives: bool
 ) -> DataFrame:
     from pyspark.sql import functions as F
 
     from themecast.outcomes import credit
 
-    conf, time = workspace.conf, F.col("timestamp")
+    conf, time, since, until = workspace.conf, F.col("timestamp"), calendar.since, calendar.until
     during = (time >= workspace.start_of(since)) & (time < workspace.start_of(until))
-    reports = _reports(workspace, loads.reports)
-    events = credit.reported(reports.where(during), calendar)
-    if derives:
-        bought = standing_purchases(workspace).where(during & allowed(conf))
-        events = events.unionByName(credit.purchases(bought, calendar))
     earliest = since - timedelta(conf.outcomes.longest_window + 1)
     messages, bounced = sent_messages(workspace, earliest, until), None
+    reports = _reports(workspace, loads.reports)
+    events = credit.reported(reports.where(during), calendar.frame)
+    if derives:
+        events = events.unionByName(calendar.conversions(messages))
     if _has_bounces(workspace):
-        lately = credit.reported(reports.where(time >= workspace.start_of(earliest)), calendar)
-        bounced = credit.bounced(lately, messages, conf.outcomes)
-    return credit.credited(events, messages, conf.outcomes, bounced)
+        lately = reports.where(time >= workspace.start_of(earliest))
+        bounced = credit.bounced(credit.reported(lately, calendar.frame), messages, conf.outcomes)
+    return calendar.valued(credit.credited(events, messages, conf.outcomes, bounced))
 
 
 def _has_bounces(workspace: Workspace) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import logging
 from datetime import date, timedelta
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,7 +14,7 @@ import pyarrow.compute as pc
 
 from themecast import hash_random
 from themecast.allocation.rules.catalogue import load_campaigns
-from themecast.config.campaigns import subject_of
+from themecast.config.subjects import Subject
 from themecast.ingest.text import key
 from themecast.response.inputs import in_window
 from themecast.response.policy import label
@@ -80,20 +81,28 @@ def _campaign_days(workspace: Workspace, first: date, stop: date) -> pa.Table:
     conf = workspace.conf
     campaigns = with_former_names(workspace, stop, load_campaigns(conf)).campaigns
     today = {key(name): c for c in campaigns for name in c.all_names}
-    columns = ["as_of", "campaign", "rules", "night"]
-    rows = workspace.collect(CAMPAIGNS, columns, as_of=slice(first, stop)).to_pylist()
-    unsure = {day for day, row in {r["as_of"]: r for r in rows}.items() if half_replaced(row)}
+    days = slice(first, stop)
+    nights = workspace.collect(CAMPAIGNS, ["as_of", "night"], as_of=days, position=0).to_pylist()
+    unsure = {row["as_of"] for row in nights if half_replaced(row)}
 
-    def described(row: dict[str, Any]) -> dict[str, Any]:
-        rules, now = json.loads(row["rules"]), today.get(key(row["campaign"]))
-        subject = subject_of(rules.get("theme"), rules.get("product"))
-        return row | {
-            "label": label(now.all_names[0] if now else row["campaign"], subject),
-            "window": conf.outcomes.window(now.name if now else row["campaign"]),
-            "is_derived": bool(rules.get("theme") and conf.outcomes.from_transactions),
+    @cache
+    def described(name: str, rules: str) -> dict[str, Any]:
+        subject, now = Subject.of(json.loads(rules)), today.get(key(name))
+        return {
+            "campaign": name,
+            "label": label(now.all_names[0] if now else name, subject.name),
+            "window": conf.outcomes.window(now.name if now else name),
+            "is_derived": subject.converts_by_card and conf.outcomes.from_transactions,
         }
 
-    return pa.Table.from_pylist([described(r) for r in rows if r["as_of"] not in unsure], _DAYS)
+    stored = workspace.collect(CAMPAIGNS, ["as_of", "campaign", "rules"], as_of=days)
+    rows = [
+        described(row["campaign"], row["rules"]) | {"as_of": row["as_of"]}
+        for batch in stored.to_batches(1_000)
+        for row in batch.to_pylist()
+        if row["as_of"] not in unsure
+    ]
+    return pa.Table.from_pylist(rows, _DAYS)
 
 
 def _lags(workspace: Workspace, keys: pa.Table, first: date, as_of: date) -> pa.Table:

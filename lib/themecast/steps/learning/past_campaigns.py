@@ -20,7 +20,7 @@ from themecast.response.policy import label, label_of
 from themecast.response.sample import trials_of
 from themecast.response.trials import Trials
 from themecast.runtime.remote import frame_of
-from themecast.steps.sources.outputs import LoadLog, latest_customer_load, latest_load, theme_names
+from themecast.steps.sources.outputs import Loader, latest_customer_load, latest_load, theme_names
 from themecast.tables.learning import PAST_SENDS
 from themecast.workspace import Workspace
 
@@ -51,7 +51,7 @@ def load(workspace: Workspace, campaigns: Sequence[Campaign], as_of: date) -> li
     source, conf = workspace.conf.past_campaigns, workspace.conf
     if source is None:
         return []
-    loads, settings = LoadLog(workspace, _SOURCE), source.model_dump(exclude={"path"})
+    loads, settings = Loader(workspace, _SOURCE), source.model_dump(exclude={"path"})
     facts = loads.finished[-1]["facts"] if loads.finished else {}
     until = as_of - timedelta(conf.outcomes.late_days)
     is_due = facts.get("until", "") < min(facts.get("complete_on", ""), until.isoformat())
@@ -114,7 +114,7 @@ def load(workspace: Workspace, campaigns: Sequence[Campaign], as_of: date) -> li
 
 
 def version(workspace: Workspace) -> int:
-    return LoadLog(workspace, _SOURCE).latest if workspace.conf.past_campaigns else 0
+    return Loader(workspace, _SOURCE).latest if workspace.conf.past_campaigns else 0
 
 
 def trials(workspace: Workspace, campaigns: Sequence[Campaign], as_of: date) -> Trials:

@@ -20,6 +20,7 @@ from themecast.workspace import Workspace
 log = logging.getLogger(__name__)
 
 _MOST_SHOWN = 11
+_UNREPORTED = "its conversions must be reported, and none has been"
 
 
 @step("uplift")
@@ -28,13 +29,16 @@ def uplift(workspace: Workspace, as_of: date) -> StepResult:
     decided, conf = inputs.campaign_log(workspace, as_of), workspace.conf
     known = inputs.known_before(workspace, as_of) if decided else as_of
     spans = periods(decided, conf.outcomes, known)
+    unseen = {row.identity: row.campaign for row in decided if row.sent and not row.is_observed}
     if not any(span.is_ready for span in spans):
         wait = conf.outcomes.longest_window + conf.outcomes.late_days
         line = f"Nothing to measure yet: a day's outcomes are complete {wait} days after it."
-        return StepResult([line], changed=False)
+        unreported = f"{wording.listed([*unseen.values()])}: not measured; {_UNREPORTED}"
+        return StepResult([line, unreported] if unseen else [line], changed=False)
 
     log.info("Comparing with the holdouts")
     found = measure_all(workspace, decided, spans, known)
+    found.skipped += [{"campaign": name, "why": _UNREPORTED} for name in sorted(unseen.values())]
     for table, rows in ((UPLIFT, found.uplift), (OFFER_RESULTS, found.offer_results)):
         workspace.replace_day(table, as_of, table.rows(rows))
     log.info("Fitting uplift models")

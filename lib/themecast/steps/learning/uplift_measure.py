@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date, timedelta
 from decimal import Decimal
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from themecast.causal.intervals import Interval, Moments
+from themecast.causal.intervals import Estimate, Interval, Moments
 from themecast.causal.measurement import (
     FEWEST_CUSTOMERS,
     Spending,
@@ -18,14 +18,19 @@ from themecast.causal.measurement import (
     share_fault,
 )
 from themecast.causal.offers import compare_offers
-from themecast.causal.periods import CampaignDay, Period, families, scored_before
+from themecast.causal.periods import CampaignDay, Period, scored_before, sharers
+from themecast.causal.sales import measure_sales
 from themecast.config.settings import Settings
-from themecast.steps.features.outputs import event_rows
+from themecast.steps.features.outputs import event_rows, standing_purchases
 from themecast.steps.history.outputs import sent_messages, unsent
 from themecast.steps.learning import uplift_inputs as inputs
-from themecast.steps.sources.outputs import theme_names
+from themecast.steps.learning.calendar import MOST_IN_FULL
+from themecast.steps.sources.outputs import allowed, latest_load, theme_names
 from themecast.tables.decisions import DECISIONS
 from themecast.workspace import Workspace
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
 
 Row = dict[str, Any]
 
@@ -44,13 +49,15 @@ def measure_all(
     workspace: Workspace, decided: Sequence[CampaignDay], spans: Sequence[Period], known: date
 ) -> Measured:
     from themecast.causal.spark import comparison
+    from themecast.causal.spark.lookups import join_few
+    from themecast.causal.spark.sales import markets, sales_moments
     from themecast.causal.spark.spending import offer_moments, spending, with_results
 
     conf, found = workspace.conf, Measured()
     first, stop = min(span.first for span in spans), max(span.stop for span in spans)
     last = max(span.latest.as_of for span in spans)
-    conversions = inputs.conversions(workspace, first, known).where(f"day < '{stop}'")
-    results = with_results(sent_messages(workspace, first, last), conversions)
+    credited = inputs.conversions(workspace, first, known, decided).where(f"day < '{stop}'")
+    results = with_results(sent_messages(workspace, first, last), credited)
     for at, by_offer in offer_moments(spans, results).items():
         found.offer_results += _offer_rows(conf, spans[at].latest.campaign, by_offer)
     if not any(span.has_holdout for span in spans):
@@ -59,21 +66,51 @@ def measure_all(
 
     # Covariates must precede every message, also those whose decisions are gone.
     start = min(run.as_of for run in workspace.runs.of("decide") if run.as_of)
-    theme_ids = {name: at for at, name in enumerate(theme_names(workspace)) if at}
-    decisions, timeline = workspace.read(DECISIONS), event_rows(workspace, before=start)
+    decisions = workspace.read(DECISIONS)
+    members = comparison.audiences(spans, decisions)
+    has_merchants = any(span.latest.merchants for span in spans)
+    if has_merchants or len(spans) > MOST_IN_FULL:  # they are then read more than once
+        members = workspace.scratch(members)
+    names = [(at, name) for at, span in enumerate(spans) for name in span.names]
+    among = join_few(members, "period int, campaign string", names).select(
+        "customer_id", "campaign"
+    )
     groups = comparison.group_moments(
         spans,
-        decisions,
-        conversions,
-        comparison.earlier_scores([scored_before(s, decided, start) for s in spans], decisions),
-        comparison.earlier_spend(spans, timeline, theme_ids, start),
+        members,
+        inputs.conversions(workspace, first, known, decided, among),
+        comparison.earlier_scores(scored_before(spans, decided, start), decisions),
+        comparison.earlier_spend(spans, _timeline(workspace, start), _theme_ids(workspace), start),
     )
     withheld = unsent(workspace, first, last)
-    spent = spending(spans, results, inputs.bounces(workspace, known), withheld)
-    for at in (comparison.OVERALL, *range(len(spans))):
-        own = None if at == comparison.OVERALL else at
-        _compare(found, conf, spans, own, groups.get((at, False)), groups.get((at, True)), spent)
+    spent = spending(spans, results, inputs.bounces(workspace, first, known), withheld)
+    sells_in, sales = {}, {}
+    if has_merchants:
+        bought = standing_purchases(workspace).where(allowed(conf))
+        bought = bought.where(bought["known_at"] < workspace.start_of(known))
+        its_markets = markets(spans, bought)
+        sells_in = {at: market.themes for at, market in its_markets.items()}
+        sales = sales_moments(spans, its_markets, members, bought, start)
+
+    pairs = (groups.get((comparison.OVERALL, is_held)) for is_held in (False, True))
+    _compare(found, conf, spans, None, *pairs, sum(spent, Spending()), [])
+    for at, rivals in enumerate(sharers(spans, sells_in)):
+        open_to, held_out = groups.get((at, False)), groups.get((at, True))
+        row = _compare(found, conf, spans, at, open_to, held_out, spent[at], rivals)
+        if row and (at, False) in sales:
+            row |= _sales(sales[at, False], sales[at, True], doubt=bool(row["warning"]))
     return found
+
+
+def _theme_ids(workspace: Workspace) -> dict[str, int]:
+    return {name: at for at, name in enumerate(theme_names(workspace)) if at}
+
+
+def _timeline(workspace: Workspace, before: date) -> DataFrame:
+    if workspace.conf.transactions or latest_load(workspace):
+        return event_rows(workspace, before=before)
+    ddl = "customer_id string, time long, theme int, merchant int, mills long, until int"
+    return workspace.spark.createDataFrame([], ddl)
 
 
 def _compare(
@@ -83,11 +120,11 @@ def _compare(
     at: int | None,
     open_to: Moments | None,
     held_out: Moments | None,
-    spendings: Sequence[Spending],
-) -> None:
-    """Add what the period at this position shows, or all of them together."""
+    spent: Spending,
+    rivals: list[str],
+) -> Row | None:
+    """Add what the period at this position shows, or all of them together. Returns its row."""
     own = spans if at is None else [spans[at]]
-    spent = sum(spendings, Spending()) if at is None else spendings[at]
     latest = own[0].latest
     campaign, alone = (None, False) if at is None else (latest.campaign, bool(latest.holdout))
     share = latest.holdout if alone else latest.global_holdout
@@ -112,9 +149,8 @@ def _compare(
         why = "nobody has converted"
     if why or not (open_to and held_out):
         found.skipped.append({"campaign": campaign, "why": why})
-        return
+        return None
 
-    rivals = [] if at is None else _rivals(spans, at)
     result = measure(
         open_to, held_out, spent, alone=alone, shares=bool(rivals), doubt=bool(warnings)
     )
@@ -144,12 +180,22 @@ def _compare(
             "warning": "; ".join(warnings.values()) or None,
         }
     )
+    return found.uplift[-1]
 
 
-def _rivals(spans: Sequence[Period], at: int) -> list[str]:
-    family = families(spans)
-    others = (n for n in range(len(spans)) if n != at and family[n] == family[at])
-    return [spans[n].latest.campaign for n in others]
+def _sales(open_to: Moments, held_out: Moments, *, doubt: bool) -> Row:
+    def interval(estimate: Estimate) -> Interval:
+        return Interval.of(estimate).reaching(0) if doubt else Interval.of(estimate)
+
+    found = measure_sales(open_to, held_out)
+    row = {"sales": _decimal(found.total)} | _money(
+        "incremental_sales", interval(found.incremental)
+    )
+    if found.others:
+        row |= _money("other_merchants_sales", interval(found.others))
+    if found.shift and found.share is not None:
+        row |= {"share": round(found.share, 6)} | _columns("share_shift", interval(found.shift))
+    return row
 
 
 def _offer_rows(conf: Settings, campaign: str, by_offer: Mapping[str, Moments]) -> list[Row]:
