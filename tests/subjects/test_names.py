@@ -10,6 +10,7 @@ MERCHANTS = MerchantFinder(
     [
         Merchant("WALMART", 100, 5, "health"),
         Merchant("WALGREENS", 100, 90, "health"),
+        Merchant("7 ELEVEN", 10, has_branches=True),
         *(Merchant(name, 10) for name in PLAIN),
     ]
 )
@@ -25,6 +26,7 @@ THEMES = ThemeFinder(
         (["Walmart, Target"], ["WALMART", "TARGET"]),
         (["Amazon.com or Barnes and Noble"], ["AMAZON", "BARNES AND NOBLE"]),
         (["Amazon, Inc."], ["AMAZON"]),
+        (["7-Eleven"], ["7 ELEVEN"]),
         (["Office Max"], ["OFFICEMAX"]),
     ],
 )
@@ -38,6 +40,7 @@ def test_merchants_are_found_as_people_write_them(written, meant):
         ("Targit", "at which nobody has spent. Did you mean 'TARGET'?"),
         ("Hilton", "Did you mean 'HILTON HOTELS'?"),
         ("Walmart, Targit", "Did you mean 'TARGET'?"),
+        ("7-Eleven #4410", "it is '7 ELEVEN', with all its branches"),
         ("Walgreens", "90% are sensitive (health)"),
         ("Target; Walgreens #7", "`sensitive_themes: [health]`"),
     ],

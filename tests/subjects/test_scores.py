@@ -103,6 +103,22 @@ def test_with_hardly_any_history_a_visitor_still_comes_before_a_stranger(days):
     assert 1 > scores[0, 0] > scores[1, 0] == scores[2, 0] > 0 and (scores[:, 1] > 0).all()
 
 
+def test_the_mean_spend_of_a_list_is_that_of_those_who_buy_any_of_it():
+    bought = np.zeros((100, 7, 2), bool)
+    bought[:, 0, 0] = bought[:50, 1, 1] = True
+    events, shops = events_of(bought, [1, 2]), Subject(merchants=("A", "B"))
+    events.values["mills"] = 10_000
+    sample, chances = Sample(events, TODAY, 7), {"probabilities": [[0.5, 0.0]]}
+
+    scoring, _ = fit_subjects(
+        [shops, AIR_OR_HOTELS], ["Air", "Hotels"], sample, {}, {"A": 1, "B": 2}
+    )
+
+    scores = scoring.of(pa.table(chances | {"expected_spends": [[20.0, 1.0]]}))
+    assert scores.mean_spend(shops.name) == pytest.approx(15, abs=0.1)
+    assert scores.mean_spend(AIR_OR_HOTELS.name) == pytest.approx(42)
+
+
 def test_no_theme_has_one_score_for_all_and_a_notice_or_an_unknown_theme_none():
     table = pa.table({"probabilities": pa.array([[0.25], [0.5]], pa.list_(pa.float32()))})
     scores = SubjectScores.plain(["Air"]).of(table)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
+from functools import lru_cache
 from itertools import product
 from typing import Protocol
 
@@ -58,6 +59,7 @@ def selected(bandits: Mapping[str, Bandit], conf: Settings) -> dict[str, Bandit]
     return {name: b for name, b in bandits.items() if conf.bandits.policies[name] != "response"}
 
 
+@lru_cache(4_096)
 def label(first_name: str, subject: str | None) -> str:
     """A campaign as the models know it: the same after a rename, and new in a new theme."""
     if subject == NO_THEME:

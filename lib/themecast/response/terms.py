@@ -105,7 +105,14 @@ class Terms:
 
     def of_cell(self, cell: Cell) -> list[int]:
         """The positions in `levels` that apply. A level that was never seen adds nothing."""
-        return [self._positions[level] for level in cell.levels() if level in self._positions]
+        if cell not in self._of_cells:
+            known = self._positions
+            self._of_cells[cell] = [known[level] for level in cell.levels() if level in known]
+        return self._of_cells[cell]
+
+    @cached_property
+    def _of_cells(self) -> dict[Cell, list[int]]:
+        return {}
 
     def of_factors(self, *factors: str) -> np.ndarray:
         """(parameters,) Boolean."""

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 
 from themecast.config.subjects import Subject
-from themecast.features.events import days_of
+from themecast.features.events import MILLS, days_of
 from themecast.features.ragged import Ragged, pack
 from themecast.subjects.any_of import fit_dependence
 from themecast.subjects.merchants import MerchantModel, fit_merchants
@@ -18,6 +19,8 @@ from themecast.subjects.segments import SEGMENTS
 from themecast.subjects.visits import Visits
 
 _LOOK_BACK = 84
+_SLOT = 0xFFFF_FFFF
+"""The bits of a key that hold the customer and the window."""
 
 
 @dataclass(frozen=True)
@@ -63,7 +66,8 @@ def fit_subjects(
         themes = [theme for theme in subject.themes if theme in column_of]
         if subject.merchants:
             ids = sorted({merchant_ids[name] for name in subject.merchants})
-            formula = Formula(tuple(members[one] for one in ids), by_merchant.dependence(ids))
+            own = tuple(members[one] for one in ids)
+            formula = Formula(own, by_merchant.dependence(ids), by_merchant.mean_spend(ids))
         elif themes and len(subject.themes) > 1:
             dependence = by_theme.dependence([theme_ids.get(theme, 0) for theme in themes])
             formula = Formula(tuple(Member(column_of[theme]) for theme in themes), dependence)
@@ -97,13 +101,29 @@ class _Periods:
         self._count = max(min(ages.max(initial=0) + 1, _LOOK_BACK) // sample.window, 1)
         is_recent = ages < self._count * sample.window
         slots = (events.rows * self._count + ages // sample.window)[is_recent]
-        self._keys = np.unique(pack(events.values[field][is_recent], slots, 32))
+        keys = pack(events.values[field][is_recent], slots, 32)
+        self._keys, which = np.unique(keys, return_inverse=True)
+        self._spends = np.bincount(which, events.values["mills"][is_recent] / MILLS)
+
+    def mean_spend(self, members: Sequence[int]) -> float:
+        """In a window with a purchase of any. Everyone's typical one counts as one more."""
+        spans = self._spans(members)
+        bought = np.unique(np.concatenate([self._keys[span] & _SLOT for span in spans]))
+        total = sum(self._spends[span].sum() for span in spans)
+        return float(total + self._typical_spend) / (len(bought) + 1)
+
+    @cached_property
+    def _typical_spend(self) -> float:
+        return float(np.median(self._spends)) if len(self._spends) else 0.0
+
+    def _spans(self, members: Sequence[int]) -> list[slice]:
+        ends = np.searchsorted(self._keys, [(one << 32, (one + 1) << 32) for one in members])
+        return [slice(first, stop) for first, stop in ends]
 
     def dependence(self, members: Sequence[int]) -> float:
         if len(members) < 2:
             return 0.0
-        ends = np.searchsorted(self._keys, [(one << 32, (one + 1) << 32) for one in members])
-        slots = [self._keys[first:stop] & 0xFFFF_FFFF for first, stop in ends]
+        slots = [self._keys[span] & _SLOT for span in self._spans(members)]
         bought = np.unique(np.concatenate(slots))
         customers = np.unique(bought // self._count)
         each = [

@@ -14,6 +14,7 @@ from themecast.ingest.merchants import clean_merchants
 from themecast.ingest.text import key
 
 _SEPARATOR = re.compile(r"[;|]|,(?! *(?:INC|LLC|LTD|GMBH)\b)| (?:OR|AND|\+) ")
+_DIGITS = re.compile(r"\d")
 _SENSITIVE_SHARE = 0.25
 """A supermarket with a pharmacy counter is under it, and a chemist with a gift shelf is over."""
 _MOST_COMPARED = 20_000
@@ -25,6 +26,8 @@ class Merchant(NamedTuple):
     kept_out: int = 0
     """Those of a sensitive class that the settings do not allow."""
     sensitive: str | None = None
+    has_branches: bool = False
+    """Whether the source spells it in several ways."""
 
     @property
     def is_forbidden(self) -> bool:
@@ -76,6 +79,11 @@ class MerchantFinder:
                 f"{merchant.kept_out / merchant.purchases:.0%} are sensitive "
                 f"({merchant.sensitive}), so it is not used. Choose another, or allow it with "
                 f"`sensitive_themes: [{merchant.sensitive}]`."
+            )
+        if merchant.has_branches and _DIGITS.findall(name) != _DIGITS.findall(merchant.name):
+            raise ThemecastError(
+                f"{who} names the merchant {name!r}, but store numbers are not kept: it is "
+                f"{merchant.name!r}, with all its branches. Write that if all are meant."
             )
         return merchant.name
 

@@ -42,6 +42,8 @@ class Formula:
     members: tuple[Member, ...]
     dependence: float = 0.0
     """How much its members are bought in the same weeks: see `any_of`."""
+    spend: float | None = None
+    """For merchants: what a customer who spends there within a window spends on average."""
 
 
 @dataclass(frozen=True)
@@ -89,12 +91,14 @@ class ScoredCustomers:
         return np.full(len(self._columns[rows, :0]), score, np.float32)
 
     def mean_spend(self, subject: str | None, rows: Rows = slice(None)) -> np.ndarray:
-        """(rows,) float32: what each would spend in the subject's themes, if they spent at all.
+        """(rows,) float32: what each would spend on the subject, if they spent at all.
 
-        It reads `expected_spends`, which is in the order of `chances`.
+        For themes it reads `expected_spends`, which is in the order of `chances`.
         """
         formula, position = self.scoring.formulas.get(subject or ""), self.scoring.positions
-        columns = [m.column for m in formula.members if m.merchant is None] if formula else []
+        if formula and formula.spend is not None:
+            return np.full(len(self._columns[rows, :0]), formula.spend, np.float32)
+        columns = [member.column for member in formula.members] if formula else []
         columns += [position[subject]] if subject in position else []
         spends = sum((self._spends[rows, column] for column in columns), np.float32(0))
         return spends / np.fmax(self(subject, rows), np.float32(1e-9))

@@ -12,6 +12,7 @@ from themecast.runtime.runs import Run
 from themecast.steps.base import StepResult, step
 from themecast.steps.learning.learn import check_names
 from themecast.steps.learning.learn_outcomes import check_reports, load_reports, update_outcomes
+from themecast.steps.learning.records import LearnRecord
 from themecast.steps.sources.ingest import ingest
 from themecast.tables.decisions import CAMPAIGNS, MESSAGES
 from themecast.tables.delivery import WITHHELD_MESSAGES
@@ -31,7 +32,8 @@ def march(day):
 def learn(workspace, as_of):
     """The part of `learn` that keeps `outcomes`."""
     lines = load_reports(workspace) if workspace.conf.outcomes.is_reported else []
-    return StepResult(lines, details={"progress": update_outcomes(workspace, as_of)})
+    record = LearnRecord(cache_key="", progress=update_outcomes(workspace, as_of))
+    return StepResult(lines, {}, record.details())
 
 
 def publish(workspace, day, *customers):

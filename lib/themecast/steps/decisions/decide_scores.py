@@ -37,17 +37,14 @@ _MERCHANT_COLUMNS = (
 
 class CampaignScores(NamedTuple):
     rows: DataFrame
-    """`customer_id`, `probabilities`, `model_version`, `is_fallback`, maybe `merchant_scores`."""
+    """`customer_id`, `probabilities`, `model_version` and `is_fallback`; where campaigns need them,
+    `merchant_scores` and `expected_spends`."""
     scoring: SubjectScores
     """How to read them."""
     customers: int
     notes: Sequence[str] = ()
     products: int = 0
     """How many of `probabilities`, from the first, are products."""
-
-    @property
-    def subjects(self) -> list[str]:
-        return list(self.scoring.chances)
 
     def of_unscored(self, customers: DataFrame) -> DataFrame:
         """Rows for customers of whom no model knows: they score 0, and may hold any product."""
@@ -59,6 +56,7 @@ class CampaignScores(NamedTuple):
             "model_version": F.lit("none"),
             "is_fallback": F.lit(True),
             "merchant_scores": F.array(),
+            "expected_spends": _repeated(0, len(self.scoring.chances)),
         }
         kinds = self.rows.drop("customer_id").dtypes
         return customers.select("customer_id", *(columns[n].cast(t).alias(n) for n, t in kinds))
@@ -100,8 +98,9 @@ def _of_cards(workspace: Workspace, book: Rulebook, products: Sequence[str]) -> 
         for theme in c.themes
         if theme not in known
     ]
-    rows, chances = window_probabilities(workspace, book.as_of, themes), [*products, *themes]
-    subjects = [campaign.about for campaign in running]
+    spends = any(campaign.uses_spend and campaign.themes for campaign in running)
+    rows = window_probabilities(workspace, book.as_of, themes, spends=spends)
+    chances, subjects = [*products, *themes], [campaign.about for campaign in running]
     if not needs_sample(subjects):
         return CampaignScores(rows, SubjectScores.plain(chances), customers, notes)
 
@@ -166,6 +165,9 @@ def _of_products(
         }
         if "merchant_scores" in rows.columns:
             columns["merchant_scores"] = F.coalesce("merchant_scores", F.array())
+        if "expected_spends" in rows.columns:
+            own = F.coalesce("expected_spends", _repeated(0, len(scoring.chances) - len(products)))
+            columns["expected_spends"] = F.concat(_repeated(0, len(products)), own)
     rows = rows.select("customer_id", *(column.alias(name) for name, column in columns.items()))
     return CampaignScores(rows, scoring, customers, notes, len(products))
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Sequence
-from datetime import date
+from datetime import date, datetime, timedelta
 
 from themecast.causal.wording import listed as some_of
 from themecast.config.base import listed
@@ -20,19 +20,27 @@ from themecast.workspace import Workspace
 
 PILOT_QUOTA = 100
 """For a campaign that may only have forgotten its theme, and would go to everyone."""
+_RECENT = timedelta(90)
 _MOST_MERCHANTS = 100_000
 """The commonest are searched for a name that is not stored as it was written or cleaned."""
 
 
-def merchant_finder(workspace: Workspace, names: Iterable[str]) -> MerchantFinder:
-    """One that knows these names, if they exist, and else also the merchants that may be meant."""
+def merchant_finder(
+    workspace: Workspace, names: Iterable[str], as_of: date | None = None
+) -> MerchantFinder:
+    """One that knows these names, if they exist, and else also the merchants that may be meant.
+
+    Given a day, the months before it are tried first, which spares reading the whole history.
+    """
     written = spellings(names)
     if not written:
         return MerchantFinder([])
-    named = _merchants(workspace, sorted({each for own in written.values() for each in own}))
-    stored = {merchant.name for merchant in named}
-    if all(stored.intersection(own) for own in written.values()):
-        return MerchantFinder(named)
+    wanted = sorted({each for own in written.values() for each in own})
+    for since in (workspace.start_of(as_of - _RECENT), None) if as_of else (None,):
+        named = _merchants(workspace, wanted, since)
+        stored = {merchant.name for merchant in named}
+        if all(stored.intersection(own) for own in written.values()):
+            return MerchantFinder(named)
     return MerchantFinder([*_merchants(workspace), *named])
 
 
@@ -40,7 +48,7 @@ def with_merchants(
     workspace: Workspace, as_of: date, campaigns: Sequence[Campaign]
 ) -> tuple[Campaign, ...]:
     """The campaigns with their merchants' cleaned names. One error has all that are wrong."""
-    finder = merchant_finder(workspace, (name for c in campaigns for name in c.merchants))
+    finder = merchant_finder(workspace, (name for c in campaigns for name in c.merchants), as_of)
     spelt, faults = list(campaigns), []
     for at, campaign in enumerate(campaigns):
         try:
@@ -99,20 +107,23 @@ def _refuse_lost_themes(workspace: Workspace, as_of: date, campaigns: Sequence[C
         raise ThemecastError("\n".join(faults))
 
 
-def _merchants(workspace: Workspace, names: Sequence[str] | None = None) -> list[Merchant]:
+def _merchants(
+    workspace: Workspace, names: Sequence[str] | None = None, since: datetime | None = None
+) -> list[Merchant]:
     """Those of these names, or else the commonest."""
     from pyspark.sql import functions as F
 
     merchant, is_kept_out = F.col("merchant"), ~allowed(workspace.conf)
     is_wanted = merchant.isNotNull() if names is None else merchant.isin(list(names))
     found = (
-        workspace.read(TRANSACTIONS)
+        workspace.read(TRANSACTIONS, timestamp=slice(since, None))
         .where(is_wanted & (F.col("amount") > 0))
         .groupBy(merchant)
         .agg(
             F.count("*").alias("purchases"),
             F.count_if(is_kept_out),
             F.min(F.when(is_kept_out, F.col("sensitive"))),
+            F.min(F.xxhash64("merchant_raw")) != F.max(F.xxhash64("merchant_raw")),
         )
         .orderBy(F.desc("purchases"), merchant)
         .limit(_MOST_MERCHANTS)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from datetime import date
+from datetime import date, timedelta
 from functools import reduce
 from typing import TYPE_CHECKING
 
@@ -81,7 +81,8 @@ def evaluate_policy(
     names = {day: [labels.get(row.label) for row in logged if row.as_of == day] for day in span}
     windows = {c.name: conf.outcomes.window(c.name) for c in campaigns}
     mandatory = [name for c in given[1] if c.mandatory for name in c.all_names]
-    decisions, delivery = workspace.read(DECISIONS), None
+    decisions = workspace.read(DECISIONS, as_of=slice(span[0], span[-1] + timedelta(1)))
+    delivery = None
     converted = conversions(workspace, span[0], known, logged, drawn(decisions, logged))
     converted = workspace.scratch(under_names(converted, called))
     decisions, values = under_names(decisions, called), _values(campaigns, converted)

@@ -73,10 +73,8 @@ class Calendar:
         if not self.is_crowded:
             return events
         reach, keys = self.workspace.conf.outcomes.longest_window + 1, ["customer_id", "campaign"]
-        controls = self.workspace.read(SENDS).where(
-            F.col("as_of").between(self.since - timedelta(reach), self.until)
-            & F.col("message_id").isNull()
-        )
+        days = slice(self.since - timedelta(reach), self.until)
+        controls = self.workspace.read(SENDS, as_of=days).where("message_id IS NULL")
         pairs = messages.select(*keys, "as_of").union(controls.select(*keys, "as_of"))
         pairs = pairs.groupBy(*keys).agg(F.collect_list("as_of").alias("days"))
         return events.unionByName(self.on_crowded_days(pairs.withColumn("reach", F.lit(reach))))
@@ -95,10 +93,10 @@ class Calendar:
         return with_share_values(rows, self.frame) if has_shares else rows
 
     def _bought(self) -> DataFrame:
-        workspace, rows = self.workspace, standing_purchases(self.workspace)
-        start, stop = map(workspace.start_of, (self.since, self.until))
-        during = (rows["timestamp"] >= start) & (rows["timestamp"] < stop)
-        return rows.where(during & allowed(workspace.conf))
+        workspace = self.workspace
+        rows = standing_purchases(workspace, workspace.start_of(self.since))
+        is_early = rows["timestamp"] < workspace.start_of(self.until)
+        return rows.where(is_early & allowed(workspace.conf))
 
     @cached_property
     def _rows(self) -> pa.Table:

@@ -17,7 +17,6 @@ from themecast.ingest.list_reader import short_name
 from themecast.ingest.profiling import ExportProfile, merged
 from themecast.outcomes.kinds import Kinds, listed
 from themecast.outcomes.reports import FIELDS, SCHEMA, Reports, is_empty
-from themecast.runtime.local_upkeep import upkeep_of
 from themecast.steps.contacts.outputs import (
     has_any_report,
     load_unsubscribes,
@@ -79,9 +78,9 @@ def load_reports(workspace: Workspace) -> list[str]:
     new, unmatched = _unseen(workspace, loads, filled, reports) if filled else (None, 0)
     # Readers skip the rows of a load that is not entered yet.
     if new is not None:
-        workspace.replace_where(REPORTED_OUTCOMES, f"load = {loads.next}", workspace.if_few(new))
+        workspace.replace_where(REPORTED_OUTCOMES, {"load": loads.next}, workspace.if_few(new))
     elif workspace.has_rows(REPORTED_OUTCOMES, load=loads.next):
-        upkeep_of(workspace).delete(REPORTED_OUTCOMES, f"load = {loads.next}")
+        workspace.upkeep.delete(REPORTED_OUTCOMES, {"load": loads.next})
     facts = [{"bounces": found.stats.counts["credited"]["bounce"]} for found in profiled]
     loads.begin(profiled, facts, finished=True)
     return [*_lines(source, profiled, unmatched), *stops]

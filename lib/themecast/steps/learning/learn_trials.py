@@ -134,10 +134,8 @@ def _events(workspace: Workspace, first: date, as_of: date) -> DataFrame:
     from pyspark.sql import functions as F
 
     start, message = workspace.start_of(as_of), F.col("message_id").alias("credited_to")
-    events = workspace.read(OUTCOMES).where(
-        F.col("kind").isin("conversion", "click", "bounce")
-        & (F.col("known_at") < start)
-        & (F.col("day") >= first - timedelta(1))
+    events = workspace.read(OUTCOMES, day=slice(first - timedelta(1), None)).where(
+        F.col("kind").isin("conversion", "click", "bounce") & (F.col("known_at") < start)
     )
     events = events.select("customer_id", "campaign", "kind", "day", "known_at", message)
     if not has_unsent(workspace, first=first, last=as_of):

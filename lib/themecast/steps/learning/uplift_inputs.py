@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 
 from themecast.causal.periods import CampaignDay
 from themecast.errors import ThemecastError
-from themecast.runtime.local_upkeep import upkeep_of
 from themecast.steps.history.outputs import half_replaced
 from themecast.steps.learning.calendar import Calendar
 from themecast.tables.decisions import CAMPAIGNS, DECISIONS
@@ -35,7 +34,7 @@ _COLUMNS = [
 def campaign_log(workspace: Workspace, as_of: date) -> list[CampaignDay]:
     """The campaigns of the days that were decided before this one, and still have decisions."""
     days = {run.as_of for run in workspace.runs.of("decide")}
-    days &= set(upkeep_of(workspace).days(DECISIONS) if days else ())
+    days &= set(workspace.upkeep.days(DECISIONS) if days else ())
     within, log = slice(min(days, default=as_of), as_of), []
     firsts = workspace.collect(CAMPAIGNS, ["as_of", "night"], as_of=within, position=0).to_pylist()
     nights = {
@@ -59,7 +58,9 @@ def _unobserved(workspace: Workspace, log: Sequence[CampaignDay]) -> set[str]:
     }
     if not (reported and workspace.exists(OUTCOMES)):
         return set(reported.values())
-    rows = workspace.read(OUTCOMES).where("kind = 'conversion'")
+    rows = workspace.read(
+        OUTCOMES, day=slice(min(row.as_of for row in log), None), kind="conversion"
+    )
     seen = rows.where(rows["campaign"].isin(list(reported))).select("campaign").distinct()
     return set(reported.values()) - {reported[name] for (name,) in seen.collect()}
 
@@ -96,7 +97,7 @@ def conversions(
     from themecast.causal.spark.lookups import join_few
 
     is_known = F.col("known_at") < F.lit(workspace.start_of(before))
-    rows = workspace.read(OUTCOMES).where((F.col("kind") == "conversion") & (F.col("day") >= since))
+    rows = workspace.read(OUTCOMES, day=slice(since, None), kind="conversion")
     keys, source, value = ("customer_id", "campaign", "day"), F.col("source"), F.col("value")
     derives = workspace.conf.transactions and workspace.conf.outcomes.from_transactions
     calendar = Calendar(workspace, since, before)
@@ -127,6 +128,5 @@ def bounces(workspace: Workspace, since: date, before: date) -> DataFrame:
     from pyspark.sql import functions as F
 
     is_known = F.col("known_at") < F.lit(workspace.start_of(before))
-    is_recent = F.col("day") >= since - timedelta(1)
-    rows = workspace.read(OUTCOMES).where((F.col("kind") == "bounce") & is_known & is_recent)
-    return rows.select("message_id").distinct()
+    rows = workspace.read(OUTCOMES, day=slice(since - timedelta(1), None), kind="bounce")
+    return rows.where(is_known).select("message_id").distinct()

@@ -66,7 +66,7 @@ def measure_all(
 
     # Covariates must precede every message, also those whose decisions are gone.
     start = min(run.as_of for run in workspace.runs.of("decide") if run.as_of)
-    decisions = workspace.read(DECISIONS)
+    decisions = workspace.read(DECISIONS, as_of=slice(first, last + timedelta(1)))
     members = comparison.audiences(spans, decisions)
     has_merchants = any(span.latest.merchants for span in spans)
     if has_merchants or len(spans) > MOST_IN_FULL:  # they are then read more than once
@@ -75,11 +75,13 @@ def measure_all(
     among = join_few(members, "period int, campaign string", names).select(
         "customer_id", "campaign"
     )
+    scored = scored_before(spans, decided, start)
+    wanted = [{"as_of": day} for day in sorted({row.as_of for row in scored if row})]
     groups = comparison.group_moments(
         spans,
         members,
         inputs.conversions(workspace, first, known, decided, among),
-        comparison.earlier_scores(scored_before(spans, decided, start), decisions),
+        comparison.earlier_scores(scored, workspace.read(DECISIONS, *wanted or [{"as_of": start}])),
         comparison.earlier_spend(spans, _timeline(workspace, start), _theme_ids(workspace), start),
     )
     withheld = unsent(workspace, first, last)

@@ -6,18 +6,17 @@ import logging
 from collections.abc import Iterator
 from datetime import date
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from themecast.atomic import atomic_write
 from themecast.errors import ThemecastError
 from themecast.features.events import day_date, day_number
 from themecast.features.point_in_time import PointInTimeEvents
 from themecast.features.ragged import pack
+from themecast.runtime.files import StoragePath
 from themecast.steps.base import StepResult, step
 from themecast.steps.models.shards import ShardedEvents, TrainingEvents, check_workers
 from themecast.steps.sources.outputs import allowed
@@ -61,12 +60,13 @@ def merchants(
     shards = timeline.for_fitting(conf.features.retention())
     model = fit_two_tower(shards, timeline.split, conf.models, workspace.spark)
 
-    parts = workspace.scratch_dir()
+    parts = workspace.scratch_folder()
     retrieve = partial(_retrieve, model, cutoff, day_number(as_of), top, new_only, parts)
     (measured,) = timeline.total(retrieve)
     named = workspace.read(TRANSACTIONS).where(allowed(conf))
     names = named.groupBy("merchant_id").agg(F.min("merchant").alias("merchant"))
-    rows = workspace.spark.read.parquet(str(parts)).join(names, "merchant_id", "inner")
+    files = [parts / f"{number}.parquet" for number in range(len(timeline.paths))]
+    rows = workspace.read_files(files).join(names, "merchant_id", "inner")
     written = workspace.replace_day(MERCHANT_RECOMMENDATIONS, as_of, rows).rows
     return StepResult(
         [
@@ -85,13 +85,13 @@ def _retrieve(
     as_of: int,
     top: int,
     new_only: bool,
-    parts: Path,
+    parts: StoragePath,
     timeline: PointInTimeEvents,
     number: int,
 ) -> tuple[Recall]:
     """One shard's recall at `cutoff`. Its merchants for `as_of` go to a file in `parts`."""
     with (
-        atomic_write(parts / f"{number}.parquet") as draft,
+        (parts / f"{number}.parquet").writing() as draft,
         pq.ParquetWriter(draft, _RETRIEVED) as writer,
     ):
         for rows in _best(model, timeline, as_of, top, new_only):
