@@ -35,7 +35,7 @@ def test_spellings_of_a_number(cell, value, unit):
     for mark in ".,":
         numbers = parse_numbers(pa.array([cell]), mark)
         assert (numbers.values[0], numbers.units[0].as_py()) == (value, unit)
-        assert not numbers.unsure[0]
+        assert not numbers.ambiguous[0]
 
 
 @pytest.mark.parametrize(

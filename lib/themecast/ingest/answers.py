@@ -46,7 +46,7 @@ class Words:
         return True if word in _TICKS and word not in self.own else self.agrees(cell)
 
     def withdraws(self, cell: str) -> bool:
-        """A date need not be readable to count."""
+        """Anything but a no withdraws, even a date that cannot be read."""
         return self.opts_out(cell) is not False
 
 
@@ -58,7 +58,7 @@ class OptOut:
     """`opt_outs` or `withdrawals`."""
     column: str
     channels: int
-    """A bit for each."""
+    """A bit mask of the channels."""
 
     @property
     def field(self) -> Field:

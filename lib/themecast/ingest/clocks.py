@@ -24,7 +24,7 @@ _ON_DAY_ZERO = r"^(1899-12-3[01]|1900-01-0[01]|1970-01-01)[T ]"
 class Clocks:
     text: pa.Array
     """Each time with colons, ready to follow a date; null where the cell is blank."""
-    unsure: np.ndarray
+    ambiguous: np.ndarray
     """Where it depends on the column's form, as in 930 or 0.25."""
     forms: Counter[str]
     """How many cells show that the form is "hhmmss", or a "share" of the day."""
@@ -57,11 +57,11 @@ def read_clocks(cells: pa.Array, form: str) -> Clocks:
         form = "hhmm"
     others = [_with_colons(cell, form) for cell in text.filter(~is_usual).to_pylist()]
     spelt = pc.replace_with_mask(text, pa.array(~is_usual), pa.array(others, pa.string()))
-    unsure = pc.match_substring_regex(text, r"^(\d{1,4}|0[.,]\d\d?)$").take(coded.indices)
+    ambiguous = pc.match_substring_regex(text, r"^(\d{1,4}|0[.,]\d\d?)$").take(coded.indices)
     forms = {
         name: int(flags(pc.match_substring_regex(text, x)).sum()) for name, x in _FORMS.items()
     }
-    return Clocks(spelt.take(coded.indices), flags(unsure), +Counter(forms))
+    return Clocks(spelt.take(coded.indices), flags(ambiguous), +Counter(forms))
 
 
 def _with_colons(cell: str, form: str) -> str | None:

@@ -64,7 +64,7 @@ class ConsentReader(ListReader):
             return exports
         if self.source.files == "latest":
             return [_latest(exports)]
-        names = ", ".join(map(short_name, exports[:3])) + ", ..." * (len(exports) > 3)
+        names = ", ".join(map(short_name, exports[:3])) + (", ..." if exports[3:] else "")
         raise ThemecastError(
             f"The consent list has {len(exports):,} files or sheets ({names}). Merging two days' "
             "lists would bring back those who have left since. If they are parts of one list, "
@@ -161,7 +161,7 @@ class ConsentReader(ListReader):
         cells = rows.values["channel"]
         bits = each(cells, read, pa.int64())
         rows.reject(flags(cells.is_null()), "the row has no channel. Name one, or write `all`")
-        # A no to a channel under another name must not be lost.
+        # A refusal must not be lost because its channel has another name.
         reason = (
             f"the channel is none of {', '.join(self.channels)}. Rename it, write `all`, or list "
             "it under `other_channels` if it is not ours"
@@ -175,7 +175,7 @@ def _channel_field(name: str) -> Field:
 
 
 def _latest(exports: Sequence[Export]) -> Export:
-    """By name, since copying an old file makes it the one that changed last."""
+    """The latest is chosen by name, since a copy of an old file has a new time."""
     names = [bare(export.name) for export in exports]
     paths = [str(PurePosixPath("/", name)) for name in names]
     shared = re.sub(r"(/\d+)+$", "", commonpath(paths))  # folders may be 2025/01/31

@@ -21,7 +21,7 @@ from themecast.ingest.text import flags, key, mask, tidy
 
 KEY_FIELDS = (Field("customer_id", "id", required=True), Field("known_at", "time"))
 MAX_VALUES = 1000
-"""A text column with more values names customers rather than describes them."""
+"""A text column with more distinct values is taken for an identifier."""
 TIME_ZONES = ("timezone", "time_zone", "tz")
 """Quiet hours follow an attribute of these names, so it is always stored, and as text."""
 
@@ -85,7 +85,7 @@ def attribute_stats(rows: Rows) -> None:
 
 
 def kind_of(name: str, described: Sequence[ExportProfile]) -> str | None:
-    """ "number" or "text"; None for a column that is empty or identifies customers."""
+    """Either "number" or "text"; None for a column that is empty or identifies customers."""
     shape: Counter[str] = merged(described, f"shape of {name}")
     values = len(merged(described, f"values of {name}"))
     if not shape["filled"] or shape["long"] > shape["filled"] / 2:
@@ -100,7 +100,7 @@ def has_protected_values(name: str, described: Sequence[ExportProfile]) -> bool:
 
 
 def count_cards(rows: Rows) -> None:
-    """Stats, for each text attribute, how many long numbers pass for cards and how many fail."""
+    """Count, for each text attribute, how many long numbers pass for cards and how many fail."""
     for field in rows.plan.fields[len(KEY_FIELDS) :]:
         if field.kind == "text":
             _, passed, failed = card_numbers(rows.values[field.name])

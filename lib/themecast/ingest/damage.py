@@ -4,7 +4,7 @@ from themecast.errors import ThemecastError
 
 
 class DamagedFileError(ThemecastError):
-    """A file is cut short or corrupt. Another copy cures it, where no setting would."""
+    """A file is cut short or corrupt. Only a new copy of it can help."""
 
 
 class EmptyFileError(DamagedFileError):

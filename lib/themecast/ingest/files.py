@@ -136,7 +136,7 @@ def named(exports: Sequence[Export]) -> str:
 
 @contextmanager
 def _reading(path: str) -> Iterator[None]:
-    """Words a storage's errors as ours. Its own may repeat the path's credentials."""
+    """Turns a storage's errors into ours, since they may repeat the path's credentials."""
     with secrets_withheld():
         try:
             yield
@@ -149,7 +149,8 @@ def _reading(path: str) -> Iterator[None]:
             raise ThemecastError(f"{path} {fault}") from None
         except OSError as error:
             cause = error.strerror or error.__cause__ or error
-            fix = " Check the address, and that its credentials have not expired." * is_uri(path)
+            fix = " Check the address, and that its credentials have not expired."
+            fix = fix if is_uri(path) else ""
             raise ThemecastError(f"Cannot read {_name(path)}: {redact(str(cause))}.{fix}") from None
 
 

@@ -40,7 +40,7 @@ class Filler:
 
     skipped: np.ndarray
     no_data: np.ndarray
-    """Those, and the rows with neither a customer nor a date, which no trailer counts."""
+    """The skipped rows, and those with neither a customer nor a date, which no trailer counts."""
     other_headers: np.ndarray
     """Headers whose columns differ from the first one's."""
     trailers: dict[int, Trailer]
@@ -50,7 +50,7 @@ class Filler:
 def find_filler(
     records: Records, plan: ReadPlan, values: Mapping[str, pa.Array], faulty: np.ndarray
 ) -> Filler:
-    """A strict source has no totals, and a row that reads well is seldom anything but a row."""
+    """Classify the rows. Those that parse are seldom filler, and a strict source has no totals."""
     size, text = len(faulty), _whole_rows(records, plan)
     filler = Filler(np.zeros(size, bool), np.zeros(size, bool), np.zeros(size, bool), {})
     if plan.source.unread_rows:
@@ -79,7 +79,7 @@ def _whole_rows(records: Records, plan: ReadPlan) -> pa.Array | None:
 
 
 def _may_be_filler(records: Records, plan: ReadPlan, text: pa.Array | None) -> np.ndarray:
-    """Of the rows that read well: those that may be a header, or have a label for an id."""
+    """Of the rows that parse: those that may be a header, or have a label for an id."""
     found = _may_be_header(records.cells, plan, text)
     if text is not None and _has_record_types(plan.layout):
         found = found | flags(pc.match_substring_regex(text, MAY_BE_TRAILER))
@@ -121,7 +121,7 @@ def _mark(
     cells = {name: tidy(x.take(suspects)).fill_null("") for name, x in records.cells.items()}
 
     def matching(pattern: str, *kinds: str) -> np.ndarray:
-        """Whether any cell does, of the fields of these kinds or else of all."""
+        """Whether any cell matches, in the fields of these kinds or else of all."""
         names = [f.name for f in plan.fields if f.name in cells and (not kinds or f.kind in kinds)]
         found = [flags(pc.match_substring_regex(cells[name], pattern)) for name in names]
         return np.any([np.zeros(len(suspects), bool), *found], axis=0)

@@ -29,7 +29,7 @@ class Forgotten:
     lengths: frozenset[int] = frozenset()
     loose_digests: frozenset[str] = frozenset()
     guessed_lengths: frozenset[int] = frozenset()
-    """Of the ids that were stored without a loose digest, so that their spelling is guessed."""
+    """The lengths of ids stored without a loose digest, whose other spellings must be guessed."""
 
     @classmethod
     def of(cls, customers: Iterable[str], salt: str = "") -> Self:

@@ -91,9 +91,9 @@ def _check_signs(
     all_look_wrong = is_first and total(profiled, "refunds") > total(profiled, "purchases")
     for found in profiled:
         rows = found.stats.counts["rows"]
-        is_telling = all_look_wrong or rows["refunds"] >= _FEWEST_TO_JUDGE_SIGN
+        is_conclusive = all_look_wrong or rows["refunds"] >= _FEWEST_TO_JUDGE_SIGN
         is_stated = source.spending or "direction" in found.plan.layout.positions
-        if is_telling and not is_stated and rows["refunds"] > rows["purchases"]:
+        if is_conclusive and not is_stated and rows["refunds"] > rows["purchases"]:
             raise ThemecastError(
                 f"{found.plan.export.name}: {rows['refunds']:,} of {rows['good']:,} amounts are "
                 "negative, so nothing was loaded. If spending is negative in this feed, set "

@@ -40,7 +40,7 @@ class Layout:
     sample: tuple[tuple[str, ...], ...] = field(default=(), repr=False)
     """The first rows below the header."""
     other_sheets: tuple[str, ...] = ()
-    """Those that hold something, and that the settings do not mention."""
+    """The sheets that hold something, and that the settings do not mention."""
     numbered: tuple[int, ...] = ()
     """The columns without a heading that `header` names by their place."""
 
@@ -51,7 +51,7 @@ class Layout:
 
     @property
     def columns(self) -> dict[str, str]:
-        """Ours: theirs."""
+        """The heading of each field's column."""
         return {name: self.header[at] for name, at in self.positions.items()}
 
     @property
@@ -107,7 +107,7 @@ def not_decodable(path: str, encoding: str, error: UnicodeError) -> ThemecastErr
 
 
 def check_padding(path: str, text: str) -> None:
-    """Refuse the zero bytes that a copy leaves where it had made room and then failed."""
+    """Refuse the zero bytes that a failed copy leaves in a preallocated file."""
     if "\0" in text and (text.endswith("\0\0") or "\0" * 512 in text):
         raise damaged(path, "has zero bytes in place of some of its rows")
 

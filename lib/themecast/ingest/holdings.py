@@ -56,7 +56,7 @@ def check(
     fields, columns, left_out = base_fields(source), other_columns(source, plans), []
     unknown = [c for c in columns if key(c.spellings[0]) not in set(map(key, stored))]
     if unknown and not (source.products or source.preset):
-        described = profile([*fields, *unknown], _profile)
+        described = profile([*fields, *unknown], _count_flags)
         left_out = [column for column in unknown if not _is_product(column, described)]
     fields += [replace(column, kind="flag") for column in columns if column not in left_out]
     profiled = profile(fields, _count_products)
@@ -105,7 +105,7 @@ def other_columns(source: HoldingsSource, plans: Sequence[ReadPlan]) -> list[Fie
     return [Field(_COLUMN + folded, spellings=(found[folded],)) for folded in sorted(found)]
 
 
-def _profile(rows: Rows) -> None:
+def _count_flags(rows: Rows) -> None:
     """Count how many cells of each other column read as yes or no."""
     for name in rows.records.cells:
         if name.startswith(_COLUMN):
@@ -153,7 +153,7 @@ def _product_names(
 
 
 @dataclass(frozen=True)
-class Reader:
+class HoldingsReader:
     """Turns good rows into a customer, a month, a list of products and attributes."""
 
     names: Mapping[str, str]

@@ -21,7 +21,7 @@ MAX_THEMES = 65_000
 _MAX_MERCHANTS = 60_000  # leaves ids for another `themes` setting
 _MOST_NAMED = 20
 _RULES = 2
-"""Raise it when the code would label or mask a stored row otherwise, to have them judged again."""
+"""Raise it when the code would label or mask a stored row otherwise, to relabel the stored rows."""
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""An id as a no is matched: without leading zeros, letter case, spaces or a spreadsheet's marks."""
+"""Normalises ids to match opt-outs: no leading zeros, case, spaces or a spreadsheet's marks."""
 
 from __future__ import annotations
 
@@ -31,12 +31,12 @@ def loose_column(name: str) -> Column:
     from pyspark.sql import functions as F
 
     ignored = "".join(f"\\u{ord(letter):04x}" for letter in _IGNORED)
-    unwanted = f"[{ignored}]|\\.[{ignored}]*0[0{ignored}]*$"  # both of `loose`'s, in one pass
-    # That pattern and `upper` take Java several times as long as the tests that spare most ids.
+    unwanted = f"[{ignored}]|\\.[{ignored}]*0[0{ignored}]*$"  # both patterns of `loose`
+    # That pattern and `upper` are slow in Java, so cheap tests let most ids skip them.
     given = F.col(name)
     key = F.when(given.rlike(r"^[0-9A-Z]*\z"), given).when(
         given.rlike(r"^[\w-]*\z"), F.upper(given)
     )
     key = F.ltrim(key.otherwise(F.upper(F.regexp_replace(given, unwanted, ""))), F.lit("0"))
-    # No id becomes a space. Spark computes a join key twice if it may be null.
+    # A null id gets a space, which no other id has: Spark computes a nullable join key twice.
     return F.coalesce(key, F.lit(" "))

@@ -100,7 +100,7 @@ def written_sides(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
 def signed_by_direction(
     rows: Rows, amounts: np.ndarray, own: Mapping[str, str], debits_are_negative: bool
 ) -> np.ndarray:
-    """Amounts with spending positive. A debit against its file's usual sign takes one back."""
+    """Amounts with spending positive. A debit against its file's usual sign is a reversal."""
     sides = meanings_of(rows.values["direction"], DIRECTIONS, own)
     is_ignored = is_word(sides, "ignore")
     rows.stats.counts["left_out"]["ignored for their direction"] += int(is_ignored.sum())
@@ -132,7 +132,7 @@ def signed_by_direction(
 def negative_debits(
     profiled: Sequence[ExportProfile], earlier: Sequence[Mapping[str, int]], spending: str | None
 ) -> frozenset[str]:
-    """The exports that write debits with a minus. One with few debits goes by the whole feed.
+    """The exports that write debits with a minus. One with few debits follows the whole feed.
 
     Args:
         earlier: The stats of "signs" of each loaded file.

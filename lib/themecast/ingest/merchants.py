@@ -17,7 +17,7 @@ _BARE_PREFIXES = (
 )
 _NUMBER = r"(?:STORE|STR|NO|NR)\.? ?\d|\pL{0,2}-?\d\pL*\d\pL*\d|\d\d(?:$| +\d)"
 
-# What follows a store, order or ticket number, or a run of spaces, is a place or more of the same.
+# What follows a store, order or ticket number, or a run of spaces, is no part of the name.
 _CUTS = (
     (rf"^(?:(?:{_STARRED_PREFIXES}) ?\* *|(?:{_BARE_PREFIXES}) +|WWW\.|CLAIM ADJ/)(\S)", r"\1"),
     (rf"^(..+?)(?: ?[#*]|   |[ -]+(?:{_NUMBER})|\.(?:COM|NET|ORG|CO\.UK)\b)(?s:.*)$", r"\1"),

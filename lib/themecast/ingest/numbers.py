@@ -38,7 +38,7 @@ class Numbers:
     """NaN where a cell holds no number."""
     units: pa.Array
     """The currency, or %, written with it."""
-    unsure: np.ndarray
+    ambiguous: np.ndarray
     """Where the value depends on the decimal mark, as in 1.234."""
     marks: Counter[str]
     """How many cells can only be read with each decimal mark."""
@@ -68,10 +68,10 @@ def parse_numbers(cells: pa.Array, decimal: str = ".") -> Numbers:
     point, comma = np.array([cell[:2] for cell in read]).reshape(-1, 2)[which].T
     first, second = (point, comma) if decimal == "." else (comma, point)
 
-    values, unsure, unit = np.empty(size), np.zeros(size, bool), np.full(size, len(read))
+    values, ambiguous, unit = np.empty(size), np.zeros(size, bool), np.full(size, len(read))
     values[is_plain] = plain.cast(pa.float64()).to_numpy()
     values[~is_plain] = np.where(np.isnan(first), second, first)
-    unsure[~is_plain] = np.abs(point - comma) > 0
+    ambiguous[~is_plain] = np.abs(point - comma) > 0
     unit[~is_plain] = which
     marks = Counter(
         {
@@ -81,7 +81,7 @@ def parse_numbers(cells: pa.Array, decimal: str = ".") -> Numbers:
         }
     )
     units = pa.array([*(cell.unit for cell in read), None], pa.string()).take(unit)
-    return Numbers(values, units, unsure, +marks)
+    return Numbers(values, units, ambiguous, +marks)
 
 
 def readings_of(cell: str) -> frozenset[float]:

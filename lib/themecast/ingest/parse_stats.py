@@ -25,6 +25,8 @@ class ParseStats:
     """The rows' count and sums, up to each trailer."""
     last_row: tuple[int, bool] | None = None
     """The line on which the last row starts, and whether it could not be split."""
+    id_hashes: list[np.ndarray] = field(default_factory=list)
+    """Of the transactions' ids, in a load that is small enough."""
 
     def add(self, other: "ParseStats", lines_before: int = 0) -> None:
         """Take in the stats of rows further down."""
@@ -35,6 +37,7 @@ class ParseStats:
         for topic, (line, value) in other.examples.items():
             self.examples.setdefault(topic, (line + lines_before, value))
         self.sections = joined(self.sections, other.sections, lines_before)
+        self.id_hashes += other.id_hashes
         if other.last_row:
             self.last_row = other.last_row[0] + lines_before, other.last_row[1]
         for name, span in other.spans.items():

@@ -24,7 +24,7 @@ _OPTIONAL = _ENDING | {"export": "int", "line": "bigint", "status": "string", "c
 _STORED = [name for name in (*ACCEPTED.names, "file", "load") if name not in _OPTIONAL]
 
 
-def standing(rows: DataFrame, is_stored: bool = False) -> DataFrame:
+def as_versions(rows: DataFrame, is_stored: bool = False) -> DataFrame:
     """Rows in the form of `versions`, with null for the columns that they lack."""
     have = set(rows.columns)
     others = (n if n in have else f"CAST(NULL AS {t}) AS {n}" for n, t in _OPTIONAL.items())
@@ -32,11 +32,11 @@ def standing(rows: DataFrame, is_stored: bool = False) -> DataFrame:
 
 
 def as_stored(rows: DataFrame) -> DataFrame:
-    return standing(rows, is_stored=True)
+    return as_versions(rows, is_stored=True)
 
 
 def as_copy(rows: DataFrame) -> DataFrame:
-    """Stored rows as new ones that stand."""
+    """Stored rows as new, current ones."""
     blank = {name: F.lit(None).cast(kind) for name, kind in _ENDING.items()}
     return rows.withColumns(blank | {"export": F.lit(COPY), "is_stored": F.lit(False)})
 

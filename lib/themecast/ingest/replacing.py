@@ -63,7 +63,7 @@ def restored(current: DataFrame, superseded: DataFrame, files: Mapping[str, int]
 def split_outranked(
     incoming: DataFrame, stored: DataFrame, again: Mapping[str, int], first_loads: Mapping[str, int]
 ) -> tuple[DataFrame, DataFrame]:
-    """Rows with ids that are read again: those that may stand, and those that later files ended.
+    """Rows with ids that are read again: the possibly current, and those that later files ended.
 
     The second are ended as they begin. They are kept in case the later file is undone.
 
@@ -97,16 +97,16 @@ def split_outranked(
 
 
 def replacing(new: DataFrame, old: DataFrame, start: datetime | None) -> DataFrame:
-    """The new rows and the ended old ones. One that a night sees alike keeps its known-at time.
+    """The new rows and the ended old ones. One whose features are the same keeps `known_at`.
 
     Returns:
         Their columns, with `is_unchanged` on both of such a pair.
     """
     floor = F.lit(start).cast("timestamp")
-    stands = F.col("superseded_at").isNull()
+    is_current = F.col("superseded_at").isNull()
     rows = new.withColumn("is_old", F.lit(False)).union(old.withColumn("is_old", F.lit(True)))
     seen = "customer_id", "timestamp", "amount", "theme_id", "sensitive", "merchant_id"
-    rows = rows.withColumn("key", F.xxhash64(*seen, stands))
+    rows = rows.withColumn("key", F.xxhash64(*seen, is_current))
     copies = Window.partitionBy("key", "is_old").orderBy("known_at")
     pair = Window.partitionBy("key", "copy")
     known = [
@@ -118,7 +118,7 @@ def replacing(new: DataFrame, old: DataFrame, start: datetime | None) -> DataFra
         .withColumn("copy", F.row_number().over(copies))
         .withColumns({"was_known": known[0], "is_known": known[1]})
         .withColumn(
-            "is_unchanged", stands & F.expr("was_known IS NOT NULL AND is_known IS NOT NULL")
+            "is_unchanged", is_current & F.expr("was_known IS NOT NULL AND is_known IS NOT NULL")
         )
     )
     is_carried = F.col("is_unchanged") & (F.col("was_known") < floor) & (F.col("is_known") == floor)

@@ -1,6 +1,6 @@
 """Ends the purchases that later rows give as reversed or declined, in Spark.
 
-Rows have the form of `repeats.versions`. Those with a null `superseded_at` stand.
+Rows have the form of `repeats.versions`. Those with a null `superseded_at` are current.
 """
 
 from datetime import datetime
@@ -14,9 +14,9 @@ REVERSED = "reversed"
 
 
 def reverse_by_id(
-    standing: DataFrame, incoming: DataFrame, earlier: DataFrame, not_before: datetime | None
+    current: DataFrame, incoming: DataFrame, earlier: DataFrame, not_before: datetime | None
 ) -> DataFrame:
-    """The standing rows, ended where an incoming row with their id cancels them.
+    """The current rows, ended where an incoming row with their id cancels them.
 
     A reversal holds in any order of rows, but only once for an id. A decline holds only for the
     same attempt, and not if the same or a later file has the id as completed.
@@ -33,7 +33,7 @@ def reverse_by_id(
         .groupBy(ID)
         .agg(F.collect_list(F.struct(*incoming.columns)).alias("cancels"))
     )  # fmt: skip
-    row = F.struct(*standing.columns)
+    row = F.struct(*current.columns)
 
     def applies(cancel: Column) -> Column:
         is_same_attempt = cancel["timestamp"] == F.col("timestamp")
@@ -49,14 +49,14 @@ def reverse_by_id(
         return F.struct(*(cancel[name].alias(name) for name in ("known_at", "file")))
 
     first = F.array_min(F.transform(F.filter("cancels", applies), noted))
-    hit = standing.join(cancels, ID, "left").withColumn("cancel", first)
-    return _reversed(hit, F.col("cancel").isNotNull(), not_before).select(standing.columns)
+    hit = current.join(cancels, ID, "left").withColumn("cancel", first)
+    return _reversed(hit, F.col("cancel").isNotNull(), not_before).select(current.columns)
 
 
 def reverse_by_content(
-    standing: DataFrame, incoming: DataFrame, earlier: DataFrame, not_before: datetime | None
+    current: DataFrame, incoming: DataFrame, earlier: DataFrame, not_before: datetime | None
 ) -> DataFrame:
-    """Without ids: the standing rows, ended where another file has an equal row as reversed.
+    """Without ids: the current rows, ended where another file has an equal row as reversed.
 
     A file accounts for as many purchases as it has completed rows, so only further ones are
     reversed. Stored copies cannot be told apart, so those that remain are stored anew.
@@ -74,7 +74,7 @@ def reverse_by_content(
     wanted = F.least(F.col("cancel.reversals"), ever + F.col("cancel.spared")) - past
     place = F.row_number().over(equal.orderBy("is_stored", F.desc("load"), "file", "line"))
     rows = (
-        standing.withColumn("content", content())
+        current.withColumn("content", content())
         .join(cancels, "content", "left")
         .join(before, "content", "left")
         .withColumn("wanted", F.when(F.col("cancel").isNull(), 0).otherwise(wanted))
@@ -84,7 +84,7 @@ def reverse_by_content(
     replaced = ended(rows.where(remains), "taken back", F.col("known_at"))
     parts = _reversed(rows.where(~remains), F.col("is_hit"), not_before), replaced
     first, second, third = (
-        part.select(standing.columns) for part in (*parts, as_copy(rows.where(remains)))
+        part.select(current.columns) for part in (*parts, as_copy(rows.where(remains)))
     )
     return first.union(second).union(third)
 

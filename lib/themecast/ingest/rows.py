@@ -171,7 +171,7 @@ class Rows:
             self.reject(holds_more, f"{name} holds several cells or rows", name)
         cards, passed, failed = card_numbers(ids)
         self.stats.counts["long_ids"].update(cards=passed, ids=failed)
-        self._note_doubt("long_ids", cards, pa.nulls(self._size))
+        self._note_ambiguous("long_ids", cards, pa.nulls(self._size))
         if self.plan.reading.long_ids == "cards":
             self.reject(cards, f"{name} {CARD_NUMBER}")
             rounded = rounded | cards
@@ -194,10 +194,10 @@ class Rows:
             self.reject(is_ahead, f"{name} is over {MAX_DAYS_AHEAD} days in the future", name)
             is_unread |= is_ahead
         self.stats.counts["order"].update(times.orders)
-        self._note_doubt("order", times.unsure, cells)
+        self._note_ambiguous("order", times.ambiguous, cells)
         if (numbers := times.is_number & ~np.asarray(is_unread)).any():
             self.stats.counts["numbers"]["dates"] += int((numbers & ~times.lookalike).sum())
-            self._note_doubt("numbers", numbers & times.lookalike, cells)
+            self._note_ambiguous("numbers", numbers & times.lookalike, cells)
             if plan.reading.numbers == "doubtful":
                 self.reject(times.lookalike, f"{name} {NO_SURE_DATE}", name)
         if field.kind == "time":
@@ -223,7 +223,7 @@ class Rows:
         )
         clocks = read_clocks(cells, "hours" if is_hours else form)
         self.stats.counts["clock"].update(clocks.forms)
-        self._note_doubt("clock", clocks.unsure, cells)
+        self._note_ambiguous("clock", clocks.ambiguous, cells)
         written = pc.replace_substring_regex(tidy(dates), r"[T ]+\d\d?:\d\d.*$", "")
         days = self._reader(written)("UTC")
         day = days.values.cast(pa.timestamp("us")).cast(pa.date32()).cast(pa.string())
@@ -242,19 +242,21 @@ class Rows:
         values = np.where(percent, values / 100 if field.kind == "number" else np.nan, values)
         self.stats.counts["decimal"].update(numbers.marks)
         if field.kind == "integer":  # of the two ways to read 1.234, only one is whole
-            if numbers.unsure.any():
+            if numbers.ambiguous.any():
                 # Both are in 1.000, and the file must show that it means the smaller.
                 if self.plan.reading.decimal == ".":
                     is_point = flags(pc.match_substring(tidy(cells), ".000"))
-                    self._note_doubt("decimal", numbers.unsure & is_point, cells)
-                values = np.where(numbers.unsure & (values % 1 > 0), np.rint(values * 1e3), values)
+                    self._note_ambiguous("decimal", numbers.ambiguous & is_point, cells)
+                values = np.where(
+                    numbers.ambiguous & (values % 1 > 0), np.rint(values * 1e3), values
+                )
             unread = ~((values % 1 == 0) & (np.abs(values) < 2**53))
             return pa.array(np.where(unread, 0, values).astype(np.int64), mask=unread)
-        self._note_doubt("decimal", numbers.unsure, cells)
+        self._note_ambiguous("decimal", numbers.ambiguous, cells)
         self.units[field.name] = numbers.units
         return pa.array(values, mask=np.isnan(values))
 
-    def _note_doubt(self, topic: str, where: np.ndarray, cells: pa.Array) -> None:
+    def _note_ambiguous(self, topic: str, where: np.ndarray, cells: pa.Array) -> None:
         self.stats.note_first(topic, where, self.records.lines, cells)
 
     def _skip_filler(self) -> None:
@@ -262,7 +264,7 @@ class Rows:
         records, faulty = self.records, self._fault > 0
         filler = find_filler(records, self.plan, self.values, faulty)
         self._skipped |= filler.skipped
-        self._note_doubt(SECOND_HEADER, filler.other_headers, pa.nulls(self._size))
+        self._note_ambiguous(SECOND_HEADER, filler.other_headers, pa.nulls(self._size))
         self.stats.counts["rows"]["trailers"] += len(filler.trailers)
         if not records.above_header:
             money = [field.name for field in self.plan.fields if field.kind == "money"]

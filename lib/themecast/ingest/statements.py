@@ -18,7 +18,7 @@ _NO_ZONE, _UNKNOWN_ZONE = -1, -2
 
 
 def by_customer(customers: DataFrame, lists: Sequence[DataFrame], by_default: int = 0) -> DataFrame:
-    """A row for each customer whom any list names, with the columns that some list bears on.
+    """A row for each customer whom any list names, with the columns that some list can fill.
 
     Args:
         customers: They may repeat.
@@ -36,7 +36,7 @@ def by_customer(customers: DataFrame, lists: Sequence[DataFrame], by_default: in
         )
         for at, rows in enumerate(lists)
     ]
-    # Totals of numbers alone take under half the time, so zones are coded and names go apart.
+    # Aggregating only numbers is twice as fast, so zones are coded and campaigns kept apart.
     said = _stacked([_with_zone_code(rows, "timezone").drop("campaigns") for rows in keyed])
     keys = customers.select("customer_id", loose_column("customer_id").alias("key"))
     keys = keys.repartition("key").distinct()
@@ -57,7 +57,7 @@ def addresses(customers: DataFrame, attributes: Sequence[str]) -> DataFrame:
     """A statement for each row of `customers`, whose time zone is the first of these attributes."""
     written = F.coalesce(*(F.try_element_at("texts", F.lit(name)) for name in attributes))
     zone = F.when(~F.lower(written).isin(*NO_VALUE), F.upper(F.regexp_replace(written, "[ _]", "")))
-    order = F.unix_micros("known_at") + F.col("load")  # of two at one time, the later load's
+    order = F.unix_micros("known_at") + F.col("load")  # on a tie, the later load wins
     rows = customers.select("customer_id", zone.alias("address"), order.alias("address_order"))
     return _with_zone_code(rows, "address")
 

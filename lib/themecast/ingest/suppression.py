@@ -22,7 +22,7 @@ _MOST_SHOWN = 10
 
 
 class CampaignCells:
-    """What a list's `campaign` cells mean, given the names that they may hold."""
+    """Parses a list's `campaign` cells, given the campaigns' names."""
 
     def __init__(self, names: Iterable[str], renamed: Mapping[str, str] | None = None) -> None:
         self._renamed = {key(old): new for old, new in (renamed or {}).items()}

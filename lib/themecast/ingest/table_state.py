@@ -99,3 +99,10 @@ class TableRead:
     def row_count(self) -> int:
         """Of the whole table; 0 if it was not counted."""
         return sum(rows for rows, _ in self.state.days.values()) if self.state else 0
+
+    @property
+    def most_rows(self) -> int:
+        """At least as many as are read: those of the days that changed."""
+        if not self.state or self.extent == "whole":
+            return self.row_count
+        return sum(self.state.days.get(day, [0])[0] for day in {*self.changed_days, UNDATED})

@@ -36,7 +36,7 @@ _ANY_CODE = re.compile(r"(?<!\d)0*(\d{4})(?!\d)")
 _FILLER = re.compile(r"\b(and|or|the|of|etc|nec|not elsewhere classified)\b")
 _SHOP = re.compile(r"\b(shop|outlet)(?=s?\b)")
 _NOT_THE_BRAND = re.compile(r"\b(hotel|motel|inn|resort|intl|international|corp|inc|ltd)s?\b")
-_SHORTEST_PART = 14  # letters; a shorter beginning or near miss says too little
+_SHORTEST_PART = 14  # letters; a shorter prefix or near match is too ambiguous
 
 
 class Label(NamedTuple):
@@ -67,7 +67,7 @@ class ThemeMap:
         exact = (code and self.categories.get(code[1].zfill(4))) or self._descriptions.get(wording)
         if exact:
             return exact
-        # Where a code stands elsewhere, as in "Other (7995)", it is believed only to be careful.
+        # Where a code stands elsewhere, as in "Other (7995)", it counts only if it is sensitive.
         for found in _ANY_CODE.findall(category):
             if (by_code := self.categories.get(found)) and by_code.sensitive:
                 return by_code

@@ -37,7 +37,7 @@ _DAY_AFTER_YEAR = {
     r"^(20\d\d)(\d\d)(\d\d)(\D|$|\d{6}$)": r"\1\3\2\4",
 }
 _STATED = "\x1f"
-"""Parts the year, month, day and ordinal that a `date_format` found."""
+"""Separates the year, month, day and ordinal that a `date_format` found."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Times:
 
     values: pa.Array
     """Null where a cell holds no date from 1970 to 2099."""
-    unsure: np.ndarray
+    ambiguous: np.ndarray
     """Where the value depends on the order of day, month and year, as in 03/04/2024."""
     is_number: np.ndarray
     """Where the cell is a count of days or seconds."""
@@ -55,11 +55,11 @@ class Times:
     orders: Counter[str] = field(default_factory=Counter)
     """How many cells can be read in each set of orders only, such as "dmy" or "dmy ymd"."""
     faults: dict[str, np.ndarray] = field(default_factory=dict)
-    """Why some values are null, where a setting would cure it."""
+    """Why some values are null, where a setting would fix it."""
 
 
 TimeReader = Callable[..., Times]
-"""`parse_times` for one column, awaiting `timezone` and `own_zone`."""
+"""`parse_times` bound to one column. It still takes `timezone` and `own_zone`."""
 
 
 def parse_times(
@@ -126,7 +126,9 @@ def _spelled(
     days = [_day(text, any_number) for text in dates.dictionary.to_pylist()]
     starts = np.array([day.readings.get(order, -_LAST) for day in days], np.int64)[which]
     marks = [(len(set(day.readings.values())) > 1, *day[1:]) for day in days]
-    unsure, has_clock, is_number, lookalike, is_utc = np.array(marks, bool).reshape(-1, 5)[which].T
+    ambiguous, has_clock, is_number, lookalike, is_utc = (
+        np.array(marks, bool).reshape(-1, 5)[which].T
+    )
 
     clock, is_valid = _clock(parts)
     micros, invalid = starts + clock, (starts == -_LAST) | ~is_valid
@@ -140,7 +142,7 @@ def _spelled(
     telling = {*allowed.tolist()} - {"", " ".join(ORDERS)}
     return Times(
         _plausible(values).take(rows),
-        unsure[rows],
+        ambiguous[rows],
         is_number[rows],
         lookalike[rows],
         Counter({name: int(uses[allowed == name].sum()) for name in telling}),

@@ -35,7 +35,7 @@ _DATE_OR_TIME = re.compile(
     r"|\b20\d\d[01]\d[0-3]\d(\d{6})?\b(?![.,]\d)|\b\d\d? [A-Za-z]{3,9} \d{4}\b"
 )
 _SPLITS_TOTALS = ("direction", "status")
-"""Fields by whose words a total may add a row, subtract it or leave it out."""
+"""A total may add, subtract or leave out rows by their values in these fields."""
 _MOST_GROUPS = 8
 _ROUNDING = 0.0051
 _UNITS_OR_CENTS = (1, 100)
@@ -105,7 +105,7 @@ def sections(
     values: Mapping[str, pa.Array],
     money: Sequence[str],
 ) -> list[FileSection]:
-    """The sums of some consecutive rows, parted at their trailers, which are given by position."""
+    """The sums of some consecutive rows, split at their trailers, which are given by position."""
     amounts = {n: values[n].to_numpy(zero_copy_only=False) for n in money if n in values}
     groups, labels = np.zeros(len(is_data), np.int64), [""]
     for name in (name for name in _SPLITS_TOTALS if amounts and name in values):

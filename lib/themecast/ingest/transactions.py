@@ -13,6 +13,7 @@ from themecast.ingest.amounts import currencies, in_whole_units, signed, with_cr
 from themecast.ingest.cards import ids_without_cards, without_cards
 from themecast.ingest.feed_end import DAY
 from themecast.ingest.fields import Field
+from themecast.ingest.ids import id_hashes
 from themecast.ingest.labels import Labeller, tidy_codes
 from themecast.ingest.meanings import is_word, read_statuses
 from themecast.ingest.plan import Block, ReadPlan
@@ -62,7 +63,7 @@ ACCEPTED = pa.schema(
 )
 ID_COLUMNS = ("customer_id", "transaction_id")
 WEEK = 7 * DAY
-"""In microseconds. The stats name each week that has a row by its number since 1970."""
+"""In microseconds. `ParseStats` counts weeks by their number since 1970."""
 _QUARTER_HOUR = DAY // 96
 _LARGEST_AMOUNT = 1e12
 
@@ -78,9 +79,11 @@ class Feed:
     negative_debits: frozenset[str] = frozenset()
     """The exports that have a direction column and write their debits with a minus."""
     has_cards_in_ids: bool = True
-    """False once a profile has found none, which spares the next pass the search."""
+    """False once the first pass has found no card number in an id, so later ones skip that."""
     with_reversals: bool = False
     """Whether `accepted` also gives the rows that may cancel a purchase, with their `status`."""
+    hashes_ids: bool = False
+    """Whether `inspect` keeps a hash of each id, which spares a pass in search of repeats."""
 
     def inspect(self, rows: Rows) -> None:
         """Count what decides whether the load goes ahead, and what it must be compared with."""
@@ -105,6 +108,8 @@ class Feed:
             reversals=len(read) - len(checked),
             without_known_at=checked["stated_known_at"].null_count,
         )
+        if self.hashes_ids:
+            stats.id_hashes.append(id_hashes(ids.drop_null()))
         times = {name: read[name].cast(pa.int64()) for name in ("timestamp", "stated_known_at")}
         _count_days(rows, *times.values())
         for name, column in (times | {"transaction_id": ids} | _id_lengths(checked)).items():

@@ -55,7 +55,7 @@ _CODE_NAMES = {"status": "rc|actioncode|errors?(code)?", "direction": "proc(essi
 _STATE_NAME = "state|stat|ad|auth|approval|disposition"
 _STATE_CODES = {*"acdfprsv", "app", "apr", "dec", "dcl", "pen", "pnd", "rej", "rev"}
 """A `State` with only these is no part of an address."""
-_TELLING_WORDS = {
+_TYPICAL_WORDS = {
     "status": re.compile(
         "decl(ined?)?$|refus(ed|ée?)?$|rejeté|annulé|rifiutat|annullat|rechazad|denegad|recusad"
         "|geweigerd|insufficient(funds|balance)|donothonou?r|notauthori[sz]ed"
@@ -170,7 +170,7 @@ def is_plainly(role: str, name: str, words: Counter[str]) -> bool:
         return True
     is_mixed = len({bool(word.strip("0")) for word in words}) > 1
     is_coded = is_mixed and re.fullmatch(_CODE_NAMES[role], key(name))
-    is_marked = any(map(_TELLING_WORDS[role].match, filled)) and not re.search(_PROSE, key(name))
+    is_marked = any(map(_TYPICAL_WORDS[role].match, filled)) and not re.search(_PROSE, key(name))
     return bool(is_coded) or is_marked
 
 
@@ -202,8 +202,8 @@ def _parts(name: str) -> list[str]:
 def _has_currency_numbers(name: str, words: Sequence[str]) -> bool:
     """Whether nearly all values are ISO's numeric codes. One alone may be a branch's number."""
     known = {lettered(word) for word in words[:200] if lettered(word) != word}
-    is_telling = len(known) > 1 or key(name) in ("unit", "units", "iso", "denomination")
-    return is_telling and len(known) >= 0.75 * len(words) and bool(known & _MAJOR_CURRENCIES)
+    is_conclusive = len(known) > 1 or key(name) in ("unit", "units", "iso", "denomination")
+    return is_conclusive and len(known) >= 0.75 * len(words) and bool(known & _MAJOR_CURRENCIES)
 
 
 def _has_values_of(role: str, words: Sequence[str]) -> bool:

@@ -48,7 +48,7 @@ def filled_sheets(name: str, size: int, stream: IO[bytes]) -> list[str]:
 
 
 def sheet_names(book: CalamineWorkbook) -> list[str]:
-    """Those that have cells, which a chart's has not."""
+    """The sheets that have cells, unlike a chart's."""
     return [sheet.name for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
 
 

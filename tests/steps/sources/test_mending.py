@@ -109,7 +109,7 @@ def test_a_reload_changes_only_what_reads_otherwise_even_if_cut_off(
     save(exports / "a.csv", *lines, lines[0], header=header)
     ingest(workspace := opened(1))
     finish_night(workspace, date(2024, 3, 20))
-    for owner, name in ((Loader, "write_rejections"), (ingest_writes, "clear_up")):
+    for owner, name in ((Loader, "write_rejections"), (ingest_writes, "purge_taken_back")):
         with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
             patch.setattr(owner, name, interrupt)
             ingest(opened(0.01), reload=True)

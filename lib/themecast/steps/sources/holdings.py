@@ -113,7 +113,7 @@ def load(workspace: Workspace, new: NewHoldings) -> StepResult:
     lines = [
         f"Read {counts['read']:,} holdings rows from {named([f.plan.export for f in profiled])}: "
         f"{len(months):,} new or changed months{span}, {counts['rejected']:,} rejected.",
-        f"{len(products)} products: {', '.join(products[:24])}{', ...' * (len(products) > 24)}.",
+        f"{len(products)} products: {', '.join(products[:24])}{', ...' if products[24:] else ''}.",
         *[fault for found in profiled for fault in found.rejections()][:3],
         *unread.notes(source, profiled),
     ]
@@ -129,7 +129,7 @@ def _read(workspace: Workspace, source: HoldingsSource, new: NewHoldings) -> Dat
 
     from themecast.ingest.scan import scan_numbered
 
-    reader = reading.Reader(new.names, reading.attribute_kinds(source))
+    reader = reading.HoldingsReader(new.names, reading.attribute_kinds(source))
     plans = [found.plan for found in new.profiled]
     rows = scan_numbered(workspace.spark, plans, reader, reader.schema)
 

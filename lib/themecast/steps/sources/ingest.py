@@ -60,20 +60,20 @@ def ingest(
     feed = Feed(loading.source_of(conf), Labeller.of(conf.themes, conf.not_sensitive))
     exports = listed_exports(log, feed.source)
     if undo:
-        tidied, log = _tidy_up(workspace, log, feed), Loader(workspace, "transactions")
+        recovered, log = _recover(workspace, log, feed), Loader(workspace, "transactions")
         load = to_undo(workspace, log, feed, exports, _listed(undo))
-        return combined([tidied, loading.write(workspace, load)])
+        return combined([recovered, loading.write(workspace, load)])
 
     results = []
     if reload:
-        results, log = [_tidy_up(workspace, log, feed)], Loader(workspace, "transactions")
+        results, log = [_recover(workspace, log, feed)], Loader(workspace, "transactions")
         load = to_reload(workspace, log, feed, exports, _listed(reload))
     else:
         load = _new_files(workspace, log, feed, exports)
     new_customers = customers.check_new(workspace)
     new_holdings = holdings.check_new(workspace) if with_holdings else NewHoldings()
 
-    results.append(_tidy_up(workspace, log, feed))
+    results.append(_recover(workspace, log, feed))
     results += [loading.write(workspace, load)] if load.profiled else []
     results.append(load_rejected(workspace, feed, exports))
     if not any("read" in result.counts for result in results):
@@ -125,8 +125,8 @@ def _new_files(workspace: Workspace, log: Loader, feed: Feed, exports: Sequence[
     return load
 
 
-def _tidy_up(workspace: Workspace, log: LoadLog, feed: Feed) -> StepResult:
-    """Settle a load that was cut off, and relabel the stored rows if the themes have changed."""
+def _recover(workspace: Workspace, log: LoadLog, feed: Feed) -> StepResult:
+    """Roll back a load that was cut off, and relabel the stored rows if the themes have changed."""
     is_uncleared = any(entry["facts"].get("is_cleared") is False for entry in log.finished)
     is_outdated = relabel.is_outdated(log, feed.labeller)
     if not (log.unfinished or is_outdated or is_uncleared):
@@ -135,7 +135,7 @@ def _tidy_up(workspace: Workspace, log: LoadLog, feed: Feed) -> StepResult:
 
     lines = []
     if is_uncleared:
-        writes.clear_up(workspace, log)
+        writes.purge_taken_back(workspace, log)
     if log.unfinished:
         writes.roll_back(workspace, log.next)
         lines.append("Undid a load that had been cut off.")

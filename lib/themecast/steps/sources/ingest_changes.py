@@ -1,45 +1,42 @@
 """Works out what a load of transactions changes, comparing rows only where they could meet."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
 from itertools import combinations
-from operator import or_
 
-import numpy as np
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
 
 from themecast.errors import ThemecastError
-from themecast.ingest import ids, replacing
+from themecast.ingest import replacing
 from themecast.ingest.deletions import NO_DELETIONS, Deletions, find_deletions
 from themecast.ingest.feed_end import TIMES
-from themecast.ingest.overlaps import Spans, may_differ_by_zeros, overlap
-from themecast.ingest.plan import ReadPlan
+from themecast.ingest.overlaps import may_differ_by_zeros, overlap
 from themecast.ingest.profiling import ExportProfile, merged, total
 from themecast.ingest.repeats import (
     COPY,
     ID,
     as_stored,
+    as_versions,
     content,
-    standing,
     versions,
     without_repeats,
 )
 from themecast.ingest.reversals import reverse_by_content, reverse_by_id
-from themecast.ingest.scan import scan, scan_numbered
+from themecast.ingest.scan import scan_numbered
 from themecast.ingest.table_state import TableRead
 from themecast.ingest.text import mask
-from themecast.ingest.transactions import ACCEPTED, ID_COLUMNS, WEEK, Feed
+from themecast.ingest.transactions import ACCEPTED, ID_COLUMNS, Feed
 from themecast.ingest.zeros import check_zeros
 from themecast.steps.sources.ingest_files import Mending, first_loads
 from themecast.steps.sources.ingest_log import Entry, LoadLog
+from themecast.steps.sources.ingest_overlaps import has_repeated_ids, in_weeks, overlapping, within
 from themecast.steps.sources.ingest_writes import Changes
 from themecast.tables.ingest import SUPERSEDED_TRANSACTIONS, TRANSACTIONS
 from themecast.workspace import Workspace
 
-_MOST_RANGES = 20
 _AFTER_EVERY_LINE = 1 << 40
 _IS_COMPLETED = "status IS NULL"
 
@@ -104,11 +101,11 @@ def _new_rows(
     spans = [entry["facts"]["spans"] for entry in files]
     others = [entry["facts"]["spans"] for entry in files if entry["file"] not in appended]
     lacking_ids = [found for found in profiled if total([found], "without_id")]
-    near, near_ids = _near(lacking_ids, others, TIMES), _near(profiled, spans, [ID])
+    near, near_ids = overlapping(lacking_ids, others, TIMES), overlapping(profiled, spans, [ID])
     pairs = combinations((found.stats.spans for found in lacking_ids), 2)
     rows_repeat = near or any(overlap(*pair, TIMES) for pair in pairs)
     with_id, reverses = total(profiled, "with_id"), bool(total(profiled, "reversals"))
-    ids_repeat = with_id and _ids_repeat(workspace, [found.plan for found in profiled], near_ids)
+    ids_repeat = with_id and has_repeated_ids(workspace, profiled, near_ids)
     if not (rows_repeat or ids_repeat or deletions.groups is not None):
         return Changes(rows.where(_IS_COMPLETED))
 
@@ -121,8 +118,8 @@ def _new_rows(
     changed: list[DataFrame] = []
     added = [] if deletions.groups is None else changed
     if rows_repeat:
-        is_near = _in_weeks(merged(profiled, "weeks")) & ~F.col("file").isin(appended)
-        held, earlier = (_within(table, near, TIMES).where(is_near) for table in stored)
+        is_near = in_weeks(merged(profiled, "weeks")) & ~F.col("file").isin(appended)
+        held, earlier = (within(table, near, TIMES).where(is_near) for table in stored)
         new = _new_without_ids(feed, plain, held, earlier)
         if reverses or deletions.groups is not None:
             changed.append(_reversed_without_ids(feed, new, plain, held, earlier))
@@ -131,7 +128,7 @@ def _new_rows(
     elif lacking_ids:
         added.append(plain.where(_IS_COMPLETED))
     if ids_repeat:
-        current, earlier = (_within(table, near_ids, [ID]) for table in stored)
+        current, earlier = (within(table, near_ids, [ID]) for table in stored)
         changed.append(_with_ids(workspace, feed, identified, current, earlier, reverses))
     elif with_id:
         added.append(identified.where(_IS_COMPLETED))
@@ -140,13 +137,6 @@ def _new_rows(
         return _counted(_union(added) if added else None, found)
     found = workspace.scratch(_union([rows.limit(0), *changed]))
     return _counted(None, found.union(deletions.endings(found, feed.not_before)))
-
-
-def _near(
-    new: Sequence[ExportProfile], stored: Sequence[Spans], columns: Sequence[str]
-) -> list[Spans]:
-    spans = (found.stats.spans for found in new)
-    return [own for own in spans if any(overlap(own, other, columns) for other in stored)]
 
 
 def _rows(
@@ -158,7 +148,7 @@ def _rows(
         rows = workspace.spark.createDataFrame(
             [], from_arrow_schema(ACCEPTED).add("_file", "string")
         )
-    return standing(rows.withColumnRenamed("_file", "file").withColumn("load", F.lit(load)))
+    return as_versions(rows.withColumnRenamed("_file", "file").withColumn("load", F.lit(load)))
 
 
 def _stored(workspace: Workspace) -> tuple[DataFrame, DataFrame]:
@@ -273,47 +263,6 @@ def _union(parts: Sequence[DataFrame]) -> DataFrame:
     return reduce(lambda rows, more: rows.unionByName(more), parts)
 
 
-def _within(rows: DataFrame, spans: Sequence[Spans], columns: Sequence[str]) -> DataFrame:
-    """The rows inside the spans' hull, as a filter by which Delta skips whole files."""
-    for name in columns:
-        if spans and all(name in span for span in spans):
-            ends = [end for span in spans for end in span[name]]
-            low, high = F.lit(min(ends)), F.lit(max(ends))
-            if name in TIMES:
-                low, high = F.timestamp_micros(low), F.timestamp_micros(high)
-            rows = rows.where(F.col(name).between(low, high))
-    return rows if spans else rows.limit(0)
-
-
-def _in_weeks(weeks: Iterable[str]) -> Column:
-    """Narrower than a span, which one very late row stretches over the whole history."""
-    numbers = np.sort([int(week) for week in weeks])
-    gaps = np.diff(numbers)
-    widest = np.argsort(-gaps)[: min(_MOST_RANGES - 1, int((gaps > 1).sum()))]
-    ranges = (
-        F.col("timestamp").between(
-            *(F.timestamp_micros(F.lit(int(n) * WEEK)) for n in (run[0], run[-1] + 1))
-        )
-        for run in np.split(numbers, np.sort(widest) + 1)
-    )
-    return reduce(or_, ranges)
-
-
-def _ids_repeat(workspace: Workspace, plans: Sequence[ReadPlan], near: Sequence[Spans]) -> bool:
-    """Whether an id comes twice in the files, or is stored already."""
-    buckets = scan(workspace.spark, plans, ids.hash_buckets, "bucket long, hashes binary")
-    gathered = buckets.groupBy("bucket").agg(F.collect_list("hashes").alias("hashes"))
-    repeats = gathered.mapInArrow(ids.repeats_in, "repeats boolean")
-    if near:
-        incoming = scan(workspace.spark, plans, ids.id_column, f"{ID} string")
-        stored = workspace.read(TRANSACTIONS).select(ID)
-        if workspace.exists(SUPERSEDED_TRANSACTIONS):  # a reversed id is there only
-            stored = stored.union(workspace.read(SUPERSEDED_TRANSACTIONS).select(ID))
-        stored = _within(stored, near, [ID])
-        repeats = repeats.union(stored.join(incoming, ID, "left_semi").select(F.lit(True)))
-    return repeats.count() > 0
-
-
 def _counted(added: DataFrame | None, found: DataFrame | None) -> Changes:
     if found is None:
         return Changes(added)
@@ -326,7 +275,7 @@ def _counted(added: DataFrame | None, found: DataFrame | None) -> Changes:
         "unchanged": f"is_stored AND {is_unchanged}",
         "restored": f"export = {COPY} AND superseded_at IS NULL",
         "ended": "superseded_at IS NOT NULL",
-        "standing": "superseded_at IS NULL",
+        "current": "superseded_at IS NULL",
         "stored": "is_stored",
         "stored_without_id": f"is_stored AND {ID} IS NULL",
         "clashes": "clash IS NOT NULL",

@@ -80,13 +80,13 @@ def first_loads(entries: Sequence[Entry]) -> dict[str, int]:
 
 def undone(log: LoadLog, exports: Sequence[Export]) -> list[Export]:
     """The exports that were taken back and have not changed since."""
-    latest, standing = latest_entries(log.finished), latest_entries(log.files)
+    latest, stored = latest_entries(log.finished), latest_entries(log.files)
     return [
         export
         for export in exports
         if export.name in latest
         and export.stamp in (None, latest[export.name]["stamp"])
-        and standing.get(export.name) is not latest[export.name]
+        and stored.get(export.name) is not latest[export.name]
     ]
 
 
@@ -162,8 +162,8 @@ def first_covered(
         )
         is_within = not own or bool(span and span[0] <= own[0] and own[1] <= span[1])
         # Two parts of one day, without clock times, have the same span by chance.
-        is_telling = bool(own) and (own[0] < own[1] or good_rows(entry) == rows)
-        is_edited = is_telling and list(own) == list(span or ())
+        is_conclusive = bool(own) and (own[0] < own[1] or good_rows(entry) == rows)
+        is_edited = is_conclusive and list(own) == list(span or ())
         if not (entry["stamp"] in stamps or is_edited or (is_within and sum(later) <= rows)):
             break
         first, stamps = entry["load"], stamps | {entry["stamp"]} - {None}

@@ -13,6 +13,7 @@ from themecast.errors import ThemecastError
 from themecast.ingest.fields import Field
 from themecast.ingest.files import Export
 from themecast.ingest.guards import check_load
+from themecast.ingest.ids import fit_the_driver
 from themecast.ingest.labels import Labeller
 from themecast.ingest.meanings import negative_debits
 from themecast.ingest.overlaps import check_read_alike
@@ -65,12 +66,13 @@ def profile(workspace: Workspace, log: Loader, feed: Feed, exports: Sequence[Exp
     if not exports:
         return Load(feed)
     workspace.incoming_bytes += sum(export.size for export in exports)
+    feed = replace(feed, hashes_ids=fit_the_driver(exports))
     fields = [*FIELDS, *watched_fields(log.first_plans(exports, feed.source, FIELDS))]
     profiled = log.profile(exports, feed.source, fields, feed.inspect)
     earlier = [entry["facts"].get("signs", {}) for entry in log.files]
     feed = replace(feed, negative_debits=negative_debits(profiled, earlier, feed.source.spending))
     turned = [found for found in profiled if found.plan.export.name in feed.negative_debits]
-    if merged(turned, "signs")["negative_credits"]:  # only now are those known to be at odds
+    if merged(turned, "signs")["negative_credits"]:  # these are rejected once the sign is known
         profiled = log.profile(exports, feed.source, fields, feed.inspect)
     return Load(replace(feed, has_cards_in_ids=bool(total(profiled, "cards_in_ids"))), profiled)
 
@@ -135,7 +137,7 @@ def write(workspace: Workspace, load: Load) -> StepResult:
     log.write_rejections(profiled, feed.check)
     log.finish()
     if mending.taken_back:
-        writes.clear_up(workspace, LoadLog(workspace, "transactions"))
+        writes.purge_taken_back(workspace, LoadLog(workspace, "transactions"))
     result = summary(workspace.conf, profiled, mending, accepted, changes.counts)
     if (
         accepted

@@ -69,14 +69,14 @@ class LoadLog:
 
     def without(self, taken_back: Mapping[str, int]) -> list[Entry]:
         """`files`, less each of these files' entries from the given load on."""
-        ends, standing = dict(taken_back), []
+        ends, stored = dict(taken_back), []
         for _, group in groupby(reversed(self.finished), itemgetter("load")):
             entries = list(group)
-            standing += [e for e in entries if e["file"] and e["load"] < ends.get(e["file"], inf)]
+            stored += [e for e in entries if e["file"] and e["load"] < ends.get(e["file"], inf)]
             for entry in entries:
                 for name, first in entry["facts"].get("taken_back", {}).items():
                     ends[name] = min(first, ends.get(name, first))
-        return standing[::-1]
+        return stored[::-1]
 
     def spans_taken_back(self, after: int) -> list[Sequence[int]]:
         """The first and last timestamp of each file whose rows a later load took back."""

@@ -28,7 +28,7 @@ class Changes:
     """What a load brings. Nothing is written until `write`."""
 
     added: DataFrame | None
-    """New rows that bear on no other."""
+    """New rows that change no stored one."""
     versions: DataFrame | None = None
     """The other new rows and the stored ones that end, in the form of `repeats.versions`."""
     counts: Mapping[str, int] = field(default_factory=dict)
@@ -44,7 +44,7 @@ class Changes:
             if self.counts["stored"]:
                 same = _COLUMNS if self.counts["stored_without_id"] else [ID]
                 _upsert(workspace, rows.where("is_stored OR superseded_at IS NULL"), same)
-            elif self.counts["standing"]:
+            elif self.counts["current"]:
                 log.append(TRANSACTIONS, rows.where("superseded_at IS NULL"))
         added = 0 if self.added is None else log.append(TRANSACTIONS, self.added)
         return added + self.counts.get("accepted", 0)
@@ -83,7 +83,7 @@ def roll_back(workspace: Workspace, load: int) -> None:
         workspace.spark.sql(f"DELETE FROM {table} WHERE {of_load}")
 
 
-def clear_up(workspace: Workspace, log: LoadLog) -> None:
+def purge_taken_back(workspace: Workspace, log: LoadLog) -> None:
     """Remove what the latest load took back, as far as no finished night needs it.
 
     That cannot be rolled back, so it follows the load's end. It may be cut off and run again.

@@ -1,4 +1,4 @@
-"""Judges stored transactions again when the themes, or our rules for them, have changed."""
+"""Labels stored transactions again when the themes, or our rules for them, have changed."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ _TEXTS = ("category", "merchant_raw", "transaction_id")
 def label_facts(log: LoadLog, labeller: Labeller) -> dict[str, str]:
     """What each entry in `loads` says of the labels, once the stored rows are up to date.
 
-    `rules` names the rules that the rows were judged by. `labelling` changes only when a row's
+    `rules` names the rules that the rows were labelled by. `labelling` changes only when a row's
     label does, so that features and models outlast a change of rules that touches no row.
     """
     last = log.finished[-1]["facts"]["labelling"] if log.finished else labeller.stamp
@@ -37,7 +37,7 @@ def label_facts(log: LoadLog, labeller: Labeller) -> dict[str, str]:
 
 
 def is_outdated(log: LoadLog, labeller: Labeller) -> bool:
-    """Whether the stored rows were judged by other rules, or a relabelling was cut off."""
+    """Whether the stored rows were labelled by other rules, or a relabelling was cut off."""
     has_other_rules = any(e["facts"].get("rules") != labeller.stamp for e in log.finished[-1:])
     return has_other_rules or any(map(_is_relabelling, log.unfinished))
 
