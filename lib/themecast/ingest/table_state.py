@@ -11,6 +11,8 @@ if TYPE_CHECKING:
 
 Checksums = Mapping[str, Sequence[int]]
 """By ISO day: the number of rows, and the sum of their hashes."""
+Effect = Literal["none", "append", "other"]
+"""What a commit did to a table's rows."""
 UNDATED = ""
 """The key of the rows whose day only our own parser can tell."""
 
@@ -21,7 +23,7 @@ class TableCommit(NamedTuple):
     version: int
     time: int
     """In microseconds. It tells this commit from that of a table which was made again."""
-    effect: Literal["none", "append", "other"]
+    effect: Effect
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from themecast.errors import ThemecastError
 from themecast.ingest.fields import clock_of, dating_field
 from themecast.ingest.files import Export
 from themecast.ingest.plan import ReadPlan
-from themecast.ingest.table_state import UNDATED, Checksums, TableCommit, TableRead
+from themecast.ingest.table_state import UNDATED, Checksums, Effect, TableCommit, TableRead
 from themecast.ingest.times import swaps_iso
 from themecast.quoting import quoted
 from themecast.runtime.files import StoragePath
@@ -161,7 +161,7 @@ def _location(export: Export) -> str:
     return StoragePath.of(export.name).for_spark
 
 
-def _effect(commit: Row) -> str:
+def _effect(commit: Row) -> Effect:
     """A first guess, which spares a stream that would fail. The stream itself refuses removals."""
     operation, given = commit.operation or "", commit.operationParameters or {}
     metrics = commit.operationMetrics or {}

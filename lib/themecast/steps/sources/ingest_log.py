@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import logging
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
@@ -174,5 +175,10 @@ def _remember(workspace: Workspace, version: int | None, entries: list[Entry]) -
 
 
 def among(column: str, texts: Sequence[str]) -> str:
-    quoted = ("'{}'".format(text.replace("\\", "\\\\").replace("'", "\\'")) for text in texts)
-    return f"{column} IN ({', '.join(quoted)})"
+    """A condition for Spark and delta-rs alike, which escape quotes and backslashes differently."""
+
+    def literal(text: str) -> str:
+        spelt = re.sub(r"['\\]", lambda found: f"', chr({ord(found[0])}), '", text)
+        return f"'{text}'" if spelt == text else f"concat('{spelt}')"
+
+    return f"{column} IN ({', '.join(map(literal, texts))})"

@@ -144,7 +144,7 @@ def load_rejected(workspace: Workspace, feed: Feed, exports: Sequence[Export]) -
             f"The settings have changed since rows of {some(archived)} were rejected. To try them "
             "again, put that back and pass --reload."
         )
-    log = LoadLog(workspace, "transactions")
+    log = Loader(workspace, "transactions")
     log.amend(
         [e for name, e in latest_entries(log.files).items() if name in waiting],
         settings=stamp,
