@@ -75,9 +75,6 @@ def profile_exports(
     return profile(with_likely_reading(plans), run)
 
 
-survey_exports = profile_exports
-
-
 def typed_frame(frame: DataFrame, plan: ReadPlan) -> DataFrame:
     """A caller's own frame, with the plan's fields read as a file's cells are. Other columns stay.
 
