@@ -85,7 +85,7 @@ def prepare(bank: Bank, folder: Path, model: str) -> None:
         "consent": "everyone",
         # The model's size matters, not its fit, and neither side retrains.
         "models": {"transformer": {"epochs": 1, "examples_per_epoch": 20_000}},
-        "training": {"retrain_days": 1000},
+        "training": {"retrain_days": 1000, "models": [model]},
     }
     few = folder / "few"
     export(bank, few / "exports", range(TRAINED_ON), bank.start, bank.end)

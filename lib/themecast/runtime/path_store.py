@@ -138,7 +138,7 @@ class PathStore(Store):
             write_deltalake(  # type: ignore[call-overload]
                 snapshot.delta if snapshot else str(folder),
                 rows.select(schema.names).cast(schema),
-                mode=mode,
+                mode=mode if snapshot else "error",
                 predicate=in_sql(where) if snapshot and where else None,
                 configuration={STATS_COLUMNS: ",".join(indexed)}
                 if indexed and not snapshot
@@ -179,13 +179,15 @@ class PathStore(Store):
     def committing(self, table: Table) -> Iterator[dict[str, Any]]:
         """Yields delta-rs's options for a commit that fails if another run's came first."""
         from deltalake import CommitProperties
-        from deltalake.exceptions import CommitFailedError
+        from deltalake.exceptions import CommitFailedError, DeltaError
 
         self._confirm()
         snapshot = self._snapshots.pop(table.name, None)
         try:
             yield {"commit_properties": CommitProperties(max_commit_retries=0)}
-        except CommitFailedError as error:
+        except DeltaError as error:
+            if not (isinstance(error, CommitFailedError) or "already exists" in str(error)):
+                raise
             raise TryLaterError(
                 f"Something else wrote to {table.name} during this run. Try again when it is done."
             ) from error
