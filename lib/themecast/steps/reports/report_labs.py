@@ -61,7 +61,7 @@ class Labs:
             return json.loads(kept["results"][0].as_py())
         results = compute()
         row = {"lab": lab, "basis": basis, "results": json.dumps(results)}
-        self._workspace.replace_where(REPORT_LABS, f"lab = '{lab}'", REPORT_LABS.rows([row]))
+        self._workspace.replace_where(REPORT_LABS, {"lab": lab}, REPORT_LABS.rows([row]))
         self.wrote = True
         return results
 

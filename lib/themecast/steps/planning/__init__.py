@@ -1,0 +1,1 @@
+"""Forecasting the coming nights. No other stage depends on it."""
