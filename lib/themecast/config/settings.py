@@ -6,8 +6,8 @@ from typing import Any, Self
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from themecast.config.bandits import Bandits
-from themecast.config.base import Section, TableFolder, is_uri
-from themecast.config.campaigns import Campaigns, Name, Names, Share
+from themecast.config.base import Name, Names, Section, Share, TableFolder, is_uri
+from themecast.config.campaigns import Campaigns
 from themecast.config.contact import (
     QUIET_HOURS,
     SEND_WINDOWS,
