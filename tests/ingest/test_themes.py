@@ -96,6 +96,8 @@ def test_a_map_that_contradicts_itself_is_refused(tmp_path):
         ("AMZN Mktp US*2K4AB1", "AMAZON"),
         ("7-ELEVEN 33012", "7 ELEVEN"),
         ("MOTEL 6", "MOTEL 6"),
+        ("STORE436", "STORE436"),
+        ("Shop #12", "SHOP 12"),
         ("IN N OUT", "IN N OUT"),
         ("全家 0123", "全家"),
         ("***", "***"),

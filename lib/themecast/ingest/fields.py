@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal
 
 from themecast.config.sources import Source
@@ -29,7 +30,7 @@ class Field:
     unless: str | None = None
     """A row that has a value in this other field may leave a required one blank."""
 
-    @property
+    @cached_property
     def keys(self) -> list[str]:
         """The header names that it goes by, in order of preference."""
         names = self.spellings if self.is_mapped else (self.name, *self.spellings)

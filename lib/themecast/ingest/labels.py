@@ -20,7 +20,7 @@ from themecast.ingest.themes import UNKNOWN, Label, ThemeMap, builtin_map, categ
 MAX_THEMES = 65_000
 _MAX_MERCHANTS = 60_000  # leaves ids for another `themes` setting
 _MOST_NAMED = 20
-_RULES = 2
+_RULES = 3
 """Raise it when the code would label or mask a stored row otherwise, to relabel the stored rows."""
 
 

@@ -141,7 +141,8 @@ def _is_cut_header(best: Layout, lines: Sequence[Layout], fields: Sequence[Field
 
 
 def _placed(layout: Layout, fields: Sequence[Field]) -> Layout:
-    return replace(layout, positions=field_positions(layout.header, fields, layout.sample))
+    positions = field_positions(layout.header, fields, layout.sample)
+    return layout if positions == layout.positions else replace(layout, positions=positions)
 
 
 def _same_table(layout: Layout, candidates: Iterable[Layout]) -> list[Layout]:

@@ -16,6 +16,8 @@ _BARE_PREFIXES = (
     r"PAYPAL|PP|SQ|TST|INT|DRI|DMI|TFS|TLF|APLPAY|POS(?: DEBIT| PURCHASE)?|CHECKCARD(?: \d{4})?"
 )
 _NUMBER = r"(?:STORE|STR|NO|NR)\.? ?\d|\pL{0,2}-?\d\pL*\d\pL*\d|\d\d(?:$| +\d)"
+_NAMED_BY_NUMBER = r"^(?:STORE|SHOP|BRANCH|OUTLET|MERCHANT|VENDOR|SELLER)[ _#-]*\d+$"
+"""The number is all that tells such merchants apart."""
 
 # What follows a store, order or ticket number, or a run of spaces, is no part of the name.
 _CUTS = (
@@ -36,6 +38,11 @@ def clean_merchants(names: pa.Array) -> pa.Array:
     upper = pc.utf8_upper(names)
     cleaned = by_value(_rewrite(upper, _CUTS), lambda cut: _rewrite(cut, _SPELLINGS))
     cleaned = pc.utf8_trim(cleaned, " /")
+    is_numbered = pc.match_substring_regex(upper, _NAMED_BY_NUMBER)
+    if pc.any(is_numbered).as_py():
+        cleaned = pc.if_else(
+            is_numbered, pc.replace_substring_regex(upper, "[ _#-]+", " "), cleaned
+        )
     return pc.coalesce(pc.if_else(pc.equal(cleaned, ""), NO_TEXT, cleaned), upper)
 
 

@@ -105,13 +105,16 @@ def typed_frame(frame: DataFrame, plan: ReadPlan) -> DataFrame:
 
 
 def scan(
-    spark: SparkSession, plans: Sequence[ReadPlan], kernel: Kernel, schema: str | StructType
+    spark: SparkSession,
+    plans: Sequence[ReadPlan],
+    kernel: Kernel,
+    schema: str | StructType,
+    combine: Callable[[Iterator[pa.RecordBatch]], Iterator[pa.RecordBatch]] = iter,
 ) -> DataFrame:
-    """The rows that `kernel` makes of the exports."""
+    """The rows that `kernel` makes of the exports, after `combine` has seen each task's."""
 
     def task(read: _Reader, batches: _Batches) -> Iterator[pa.RecordBatch]:
-        for block in read(batches):
-            yield from kernel(*block)
+        return combine(batch for block in read(batches) for batch in kernel(*block))
 
     inputs = _inputs(spark, plans)
     parts = (rows.mapInArrow(with_access(partial(task, read)), schema) for rows, read in inputs)

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Callable
+from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
@@ -23,6 +24,7 @@ PRINTED = rf"\d{{4}}{GAP}(?:\d{{4}}{GAP}\d{{4}}{GAP}\d{{1,4}}|\d{{6}}{GAP}\d{{4,
 _LONG_NUMBER = re.compile(rf"\d(?:[ -]?\d){{12,}}|{PRINTED}")
 
 
+@lru_cache(maxsize=4096)
 def key(name: str) -> str:
     """A name without case, spaces or punctuation."""
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold())

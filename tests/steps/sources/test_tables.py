@@ -11,11 +11,15 @@ import pytest
 
 from tests.steps.sources.test_ingest import finish_night
 from themecast.digests import fingerprint
+from themecast.steps.base import StepResult, step
+from themecast.steps.learning.learn_outcomes import load_reports
 from themecast.steps.sources.customers import attribute_versions
 from themecast.steps.sources.holdings import parts_in_force, rows_of
 from themecast.steps.sources.ingest import ingest
 from themecast.steps.sources.loader import Loader
 from themecast.tables.ingest import LOADS, REJECTED_ROWS, SUPERSEDED_TRANSACTIONS, TRANSACTIONS
+from themecast.tables.lists import UNSUBSCRIBES
+from themecast.tables.outcomes import REPORTED_OUTCOMES
 
 COLUMNS = "transaction_id string, customer_id string, timestamp timestamp, amount int, category int"
 VECTORS = "'delta.enableDeletionVectors' = true"
@@ -228,3 +232,19 @@ def test_holdings_are_read_by_their_changed_months(source):
     assert ingest(source.workspace).counts["holdings_read"] == 3
     held = rows_of(source.workspace, parts_in_force(source.workspace)).collect()
     assert sorted(int(row.customer_id) for row in held) == [0, 1, 2, 3, 5, 6, 7, 8, 9]
+
+
+@pytest.mark.thorough
+def test_outcomes_and_unsubscribes_are_read_by_their_new_rows(source):
+    columns = "customer_id string, campaign string, kind string, timestamp timestamp"
+    source.create(columns, outcomes={"table": source.name})
+    load = step("learn")(lambda workspace: StepResult(load_reports(workspace)))
+    for day, kinds in enumerate([("click", "unsubscribe"), ("conversion", "complaint")], 1):
+        rows = (f"('{kind}', 'fuel', '{kind}', timestamp'2024-03-0{day} 10:00')" for kind in kinds)
+        source.sql(f"INSERT INTO {{}} VALUES {', '.join(rows)}")
+        assert "Read 1 outcomes" in str(load(source.workspace))
+    source.sql("DELETE FROM {} WHERE kind = 'unsubscribe'")
+    load(source.workspace)
+    assert not load(source.workspace).lines
+    stored = (source.workspace.collect(table) for table in (REPORTED_OUTCOMES, UNSUBSCRIBES))
+    assert [len(rows) for rows in stored] == [2, 2]

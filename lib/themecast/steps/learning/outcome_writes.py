@@ -23,7 +23,7 @@ def write_outcomes(workspace: Workspace, since: date, rows: DataFrame) -> None:
     A conversion closes its campaign for good, so `decide` reads the second whole. It stays small,
     while the first gains every delivery and every purchase in a campaign's theme.
     """
-    days, is_first = f"day >= '{since}'", not workspace.exists(CREDITED_CONVERSIONS)
+    days, is_first = {"day": slice(since, None)}, not workspace.exists(CREDITED_CONVERSIONS)
     has_older = is_first and workspace.exists(OUTCOMES)
     workspace.replace_where(OUTCOMES, days, written := workspace.if_few(rows))
     if has_older:
@@ -32,9 +32,8 @@ def write_outcomes(workspace: Workspace, since: date, rows: DataFrame) -> None:
     elif isinstance(written, pa.Table):
         is_credited = pc.field("message_id").is_valid() | (pc.field("source") == "reported")
         new = written.filter((pc.field("kind") == "conversion") & is_credited)
-        later = slice(since, date.max)
-        if is_first or len(new) or workspace.has_rows(CREDITED_CONVERSIONS, day=later):
+        if is_first or len(new) or workspace.has_rows(CREDITED_CONVERSIONS, day=days["day"]):
             workspace.replace_where(CREDITED_CONVERSIONS, days, new)
     else:
-        stored = workspace.read(OUTCOMES).where(f"{days} AND {_IS_CREDITED}")
+        stored = workspace.read(OUTCOMES, days).where(_IS_CREDITED)
         workspace.replace_where(CREDITED_CONVERSIONS, days, stored)

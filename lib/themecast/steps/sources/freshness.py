@@ -34,7 +34,7 @@ def _rows_by_day(workspace: Workspace, as_of: date) -> Counter[date]:
     """Each load is counted once, so that no night reads the history for this."""
     counted = pc.max(workspace.collect(FEED_DAYS, ["load"])["load"]).as_py() or 0
     if (latest := latest_load(workspace)) > counted:
-        new = workspace.read(TRANSACTIONS).where(f"load > {counted}")
+        new = workspace.read(TRANSACTIONS, load=slice(counted + 1, None))
         days = new.selectExpr("load", "to_date(known_at) AS day").groupBy("load", "day").count()
         rows = days.withColumnRenamed("count", "rows").toArrow().to_pylist()
         rows = rows or [{"load": latest, "day": as_of, "rows": 0}]  # it brought only repeats

@@ -7,7 +7,7 @@ and keeps the months that it no longer has. Parts from different files add up.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from datetime import date
+from datetime import date, timedelta
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -57,10 +57,8 @@ def parts_in_force(workspace: Workspace) -> list[Part]:
 
 def rows_of(workspace: Workspace, parts: Sequence[Part]) -> DataFrame:
     """The rows of `holdings` that belong to these parts."""
-    from pyspark.sql import functions as F
 
-    rows = workspace.read(HOLDINGS)
-    rows = rows.where(F.col("month").between(parts[0].month, parts[-1].month))
+    rows = workspace.read(HOLDINGS, month=slice(parts[0].month, parts[-1].month + timedelta(1)))
     return _among(workspace, rows, [part[:3] for part in parts])
 
 
@@ -103,7 +101,7 @@ def load(workspace: Workspace, new: NewHoldings) -> StepResult:
     log.begin(profiled, facts)
     wanted = [(part.file, part.month, log.next) for part in changed]
     rows = _among(workspace, rows.selectExpr("*", f"{log.next} AS load"), wanted)
-    workspace.replace_where(HOLDINGS, f"load = {log.next}", rows)
+    workspace.replace_where(HOLDINGS, {"load": log.next}, rows)
     log.write_rejections(profiled, None)
     log.finish()
 

@@ -32,7 +32,13 @@ from themecast.ingest.transactions import ACCEPTED, ID_COLUMNS, Feed
 from themecast.ingest.zeros import check_zeros
 from themecast.steps.sources.ingest_files import Mending, first_loads
 from themecast.steps.sources.ingest_log import Entry, LoadLog
-from themecast.steps.sources.ingest_overlaps import has_repeated_ids, in_weeks, overlapping, within
+from themecast.steps.sources.ingest_overlaps import (
+    has_repeated_ids,
+    in_weeks,
+    overlapping,
+    time_range,
+    within,
+)
 from themecast.steps.sources.ingest_writes import Changes
 from themecast.tables.ingest import SUPERSEDED_TRANSACTIONS, TRANSACTIONS
 from themecast.workspace import Workspace
@@ -112,13 +118,12 @@ def _new_rows(
     rows = deletions.delayed(rows, feed.not_before)
     rows = workspace.scratch(rows) if with_id or reverses else rows
     plain, identified = rows.where(f"{ID} IS NULL"), rows.where(f"{ID} IS NOT NULL")
-    current, superseded = _stored(workspace)
-    stored = deletions.remaining(current), deletions.unrelated(superseded)
     # What takes a deleted row's place is stored in the commit that removes that row.
     changed: list[DataFrame] = []
     added = [] if deletions.groups is None else changed
     if rows_repeat:
         is_near = in_weeks(merged(profiled, "weeks")) & ~F.col("file").isin(appended)
+        stored = _stored(workspace, deletions, timestamp=time_range(lacking_ids))
         held, earlier = (within(table, near, TIMES).where(is_near) for table in stored)
         new = _new_without_ids(feed, plain, held, earlier)
         if reverses or deletions.groups is not None:
@@ -128,6 +133,7 @@ def _new_rows(
     elif lacking_ids:
         added.append(plain.where(_IS_COMPLETED))
     if ids_repeat:
+        stored = _stored(workspace, deletions)
         current, earlier = (within(table, near_ids, [ID]) for table in stored)
         changed.append(_with_ids(workspace, feed, identified, current, earlier, reverses))
     elif with_id:
@@ -151,10 +157,13 @@ def _rows(
     return as_versions(rows.withColumnRenamed("_file", "file").withColumn("load", F.lit(load)))
 
 
-def _stored(workspace: Workspace) -> tuple[DataFrame, DataFrame]:
+def _stored(
+    workspace: Workspace, deletions: Deletions = NO_DELETIONS, **where: slice
+) -> tuple[DataFrame, DataFrame]:
     """The current rows, and the superseded ones."""
-    current, earlier = map(workspace.read, (TRANSACTIONS, SUPERSEDED_TRANSACTIONS))
-    return as_stored(current), as_stored(earlier)
+    tables = TRANSACTIONS, SUPERSEDED_TRANSACTIONS
+    current, earlier = (as_stored(workspace.read(table, where)) for table in tables)
+    return deletions.remaining(current), deletions.unrelated(earlier)
 
 
 def _mended(

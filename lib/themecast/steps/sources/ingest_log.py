@@ -141,19 +141,21 @@ class LoadLog:
         """Add facts to some of the finished entries, in one commit."""
         for entry in entries:
             entry["facts"] |= facts
-        if loads := {entry["load"] for entry in entries}:
+        if numbers := [entry["load"] for entry in entries]:
+            loads = range(min(numbers), max(numbers) + 1)
             self._replace(loads, [entry for entry in self.finished if entry["load"] in loads])
 
     def _write(self, finished: bool) -> None:
-        self._replace({self.next}, [entry | {"finished": finished} for entry in self._begun])
+        entries = [entry | {"finished": finished} for entry in self._begun]
+        self._replace(range(self.next, self.next + 1), entries)
 
-    def _replace(self, loads: set[int], new: Sequence[Entry]) -> None:
+    def _replace(self, loads: range, new: Sequence[Entry]) -> None:
         """Swap the source's rows of these loads for `new`."""
         workspace, source = self._workspace, self._source
         kept = [e for e in _entries(workspace) if e["source"] != source or e["load"] not in loads]
         workspace.while_locked.pop(LOADS.name, None)  # in case the write fails
         rows = LOADS.rows(entry | {"facts": json.dumps(entry["facts"])} for entry in new)
-        condition = f"source = '{source}' AND load IN ({', '.join(map(str, sorted(loads)))})"
+        condition = {"source": source, "load": slice(loads.start, loads.stop)}
         commit = workspace.replace_where(LOADS, condition, rows)
         _remember(workspace, commit.version, sorted([*kept, *new], key=itemgetter("load")))
 

@@ -1,6 +1,7 @@
 """Narrows down the stored transactions that a load's rows could repeat."""
 
 from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
 from functools import reduce
 from operator import or_
 
@@ -38,6 +39,12 @@ def within(rows: DataFrame, spans: Sequence[Spans], columns: Sequence[str]) -> D
                 low, high = F.timestamp_micros(low), F.timestamp_micros(high)
             rows = rows.where(F.col(name).between(low, high))
     return rows if spans else rows.limit(0)
+
+
+def time_range(profiled: Sequence[ExportProfile]) -> slice:
+    """From the exports' first timestamp to past their last."""
+    ends = [end // 10**6 for found in profiled for end in found.stats.spans["timestamp"]]
+    return slice(*(datetime.fromtimestamp(second, UTC) for second in (min(ends), max(ends) + 1)))
 
 
 def in_weeks(weeks: Iterable[str]) -> Column:

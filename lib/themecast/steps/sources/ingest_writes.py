@@ -65,7 +65,7 @@ def count_late(
     )
     if not may_be_late:  # a usual night, which is spared the query
         return 0
-    rows = workspace.read(TRANSACTIONS).where(f"load = {load}")
+    rows = workspace.read(TRANSACTIONS, load=load)
     said = F.greatest("timestamp", "stated_known_at")
     return rows.where((F.col("known_at") == start) & (said < start)).count()
 

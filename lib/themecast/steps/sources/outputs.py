@@ -24,11 +24,10 @@ from themecast.steps.sources.ingest import (
     latest_load,
     theme_names,
 )
+from themecast.steps.sources.ingest_log import LoadLog
 from themecast.steps.sources.known_at import days_past_feed, latest_night_start
 from themecast.steps.sources.loader import Loader
 from themecast.steps.sources.relabel import is_outdated
-
-LoadLog = Loader
 
 __all__ = [
     "LoadLog",

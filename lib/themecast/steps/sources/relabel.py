@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 _TABLES = (TRANSACTIONS, SUPERSEDED_TRANSACTIONS)
-_LABELS = ("theme", "theme_id", "sensitive")
+_LABELS = ("theme", "theme_id", "sensitive", "merchant", "merchant_id")
 _TEXTS = ("category", "merchant_raw", "transaction_id")
 
 
