@@ -13,7 +13,8 @@ def test_tables_are_kept_under_signs_that_mean_something_in_a_uri(tmp_path, fold
     workspace = Workspace(load_settings({"workspace": tmp_path / folder}))
     rows = [{"theme_id": 1, "theme": "Bars"}, {"theme_id": 2, "theme": "Fuel"}]
 
-    commits = [workspace.append(THEMES, THEMES.rows([row])) for row in rows]
+    writes = workspace.overwrite, workspace.append
+    commits = [write(THEMES, THEMES.rows([row])) for write, row in zip(writes, rows, strict=True)]
 
     assert [(commit.version, commit.rows) for commit in commits] == [(0, 1), (1, 1)]
     assert workspace.collect(THEMES).sort_by("theme_id").to_pylist() == rows

@@ -145,7 +145,7 @@ class PathStore(Store):
                 else None,
                 partition_by=list(table.partition_by),
                 description=table.comment,
-                schema_mode="overwrite" if replaces_all else "merge",
+                schema_mode="overwrite" if snapshot and replaces_all else "merge",
                 storage_options=folder.delta_options,
                 **fenced,
             )
