@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from themecast.runtime.buckets import Stored, replace_days
-from themecast.runtime.samples import SAMPLE, one_in, sample, spark_hash
+from themecast.runtime.hashing import spark_hash
+from themecast.runtime.samples import SAMPLE, one_in, sample
 from themecast.tables import Column, Table
 
 DAY = date(2025, 3, 10)

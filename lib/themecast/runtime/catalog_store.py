@@ -2,7 +2,6 @@
 
 A commit or a query through Delta costs the JVM up to a second. So the only writer reads staged
 copies where it can, and goes on with its work while a thread commits its writes, in their order.
-A killed run has therefore made a prefix of its commits, as it would have without the thread.
 """
 
 from __future__ import annotations
@@ -20,6 +19,7 @@ import pyarrow.parquet as pq
 
 from themecast.runtime.bucket_files import day_folder, moved_into, new_file
 from themecast.runtime.catalog import Catalog
+from themecast.runtime.commit_queue import CommitQueue
 from themecast.runtime.conditions import Where, in_arrow, matches, selected, without
 from themecast.runtime.files import StoragePath
 from themecast.runtime.remote import frame_of
@@ -59,13 +59,11 @@ class CatalogStore(Store):
         self._checks: dict[str, Future[StagedCopy | None]] = {}
         self._copies: dict[str, StagedCopy | None] = {}
         self._held: dict[str, pa.Table] = {}
-        self._commits: dict[str, Future[None]] = {}
-        """Each table's last one. The latest of all comes last."""
+        self._commits = CommitQueue()
 
     @contextmanager
     def as_only_writer(self) -> Iterator[None]:
-        folder, self._publisher = self._folder(), ThreadPoolExecutor(1)
-        checker = ThreadPoolExecutor(1)
+        folder, checker = self._folder(), ThreadPoolExecutor(1)
         try:
             self._names, self._index = self._catalog.names(), load_index(folder) if folder else {}
             self._is_only_writer = True
@@ -81,13 +79,12 @@ class CatalogStore(Store):
                 raise
             self.save()
         finally:
-            for pool in (checker, self._publisher):
-                pool.shutdown(cancel_futures=True)
+            self._commits.close()
+            checker.shutdown(cancel_futures=True)
             self._reset()
 
     def flush(self) -> None:
-        for commit in list(self._commits.values())[-1:]:
-            commit.result()
+        self._commits.wait()
 
     def end_step(self) -> None:
         if self._unsaved > _COMMITS_PER_SAVE:
@@ -213,24 +210,19 @@ class CatalogStore(Store):
     def _publish(
         self, table: Table, source: Callable[[], DataFrame], mode: Mode, where: Where | None
     ) -> StagedCopy:
-        """Queue a commit. Once one has failed, no later one is made."""
-        previous = next(reversed(self._commits.values()), None)
-        if previous and previous.done():
-            previous.result()
+        """Queue a commit."""
         copy = self._copy(table) or StagedCopy(is_filled=True)
         is_new, note = copy.version < 0, copy.note_commit()
         at, _ = -len(copy.stamps), self._catalog.light_session
 
         def commit() -> None:
-            if previous:
-                previous.result()
             self._confirm()
             self._catalog.write(table, source(), mode, where, is_new=is_new, note=note)
             if is_new or (mode == "overwrite" and not where):  # `saveAsTable` drops the note
                 copy.stamps[at] = self._fresh_copy(table).stamps[0]
 
-        self._commits.pop(table.name, None)
-        self._commits[table.name], self._unsaved = self._publisher.submit(commit), self._unsaved + 1
+        self._commits.add(table.name, commit)
+        self._unsaved += 1
         self._know(table, copy)
         return copy
 
@@ -343,8 +335,7 @@ class CatalogStore(Store):
         return self._parquet(schema, folder / table.name, files)
 
     def _from_table(self, table: Table) -> DataFrame:
-        if commit := self._commits.get(table.name):
-            commit.result()
+        self._commits.wait(table.name)
         return self._catalog.read(table.name)
 
     def _staged_rows(self, schema: pa.Schema, files: Sequence[StoragePath], rows: int) -> DataFrame:
