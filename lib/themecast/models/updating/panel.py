@@ -5,7 +5,7 @@ from math import ceil
 import numpy as np
 import pyarrow as pa
 
-from themecast.runtime.samples import spark_hash
+from themecast.runtime.hashing import spark_hash
 
 SMALLEST, LARGEST = 6_000, 30_000
 _SHARE = 0.01
