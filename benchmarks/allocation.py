@@ -27,6 +27,7 @@ SHAPES = {
     "crowded": "quotas for about as many messages as the caps allow",
     "minimums": "a third of the campaigns must send exactly their quota",
     "sparse": "six campaigns to a theme, each open to 2% of the customers",
+    "rare": "likewise, with three campaigns open to each customer",
     "heavy_tail": "log-normal values, and quotas that differ a thousandfold",
 }
 CASES = [
@@ -42,7 +43,7 @@ CASES = [
 def make_problem(shape: str, customers: int, campaigns: int) -> tuple[np.ndarray, ...]:
     """Values, NaN for the 30% who are not eligible; quotas for about 1.5 messages each; minimums."""
     random = np.random.default_rng(0)
-    per_theme = {"themes": 6, "sparse": 6, "identical": campaigns}.get(shape, 1)
+    per_theme = {"themes": 6, "sparse": 6, "rare": 6, "identical": campaigns}.get(shape, 1)
     scores = random.beta(0.6, 6, (customers, -(-campaigns // per_theme)))
     values = scores.take(np.arange(campaigns) // per_theme, axis=1)
     values *= random.uniform(3, 30, 1 if shape == "identical" else campaigns)
@@ -59,7 +60,7 @@ def make_problem(shape: str, customers: int, campaigns: int) -> tuple[np.ndarray
     elif shape == "heavy_tail":
         values = random.lognormal(0, 2, values.shape)
         quotas = (np.geomspace(0.01, 10, campaigns) * customers / campaigns).astype(int) + 1
-    closed = {"themes": 0.5, "sparse": 0.98}.get(shape, 0.3)
+    closed = {"themes": 0.5, "sparse": 0.98, "rare": 1 - 3 / campaigns}.get(shape, 0.3)
     values[random.random(values.shape, np.float32) < closed] = np.nan
     minimums = quotas * (np.arange(campaigns) % 3 == 0) * (shape == "minimums")
     return values, quotas * (2 if shape == "minimums" else 1) - minimums, minimums

@@ -43,7 +43,7 @@ def test_each_entrys_partners_match_a_list_of_all_pairs_however_the_weights_diff
     random, block = np.random.default_rng(seed), customers(seed, 20)
     sets = replace(SETS, exclusive=random.random((random.integers(4), 5)) < 0.4)
     weights = np.exp(random.uniform(-5, 5, len(block.values)))
-    weights[block.starts[:-1][block.sizes > 0]] *= 1e15
+    weights[np.unique(block.rows, return_index=True)[1]] *= 1e15
 
     found = Partners(block, sets).weight(weights)
 

@@ -49,7 +49,7 @@ class Lottery:
         starts = weights * partners.weight(weights) / 2
         singles, pairs = block.row_sum(weights), block.row_sum(starts)
         draws = hash_random.uniform("size", block.keys) * (1 + singles + pairs)
-        sizes = ((draws > 1).astype(int) + (draws > 1 + singles)).repeat(block.sizes)
+        sizes = ((draws > 1).astype(int) + (draws > 1 + singles)).take(block.rows)
         drawn = _draw_one(block, np.choose(sizes, [0, weights, starts]), "first")
         seconds = weights * partners.weight(drawn * 1.0) * (sizes == 2)
         return drawn | _draw_one(block, seconds, "second")
@@ -75,7 +75,7 @@ class Draws:
     def choose(self, block: Block) -> np.ndarray:
         rows, partners = _slice_of(block, self.share, self.lottery.rules)
         part, drawn = partners.block, self.lottery.draw(partners)
-        luck = hash_random.uniform("thin", part.keys.repeat(part.sizes), part.options)
+        luck = hash_random.uniform("thin", part.keys.take(part.rows), part.options)
         chosen = np.zeros(len(block.values), bool)
         kept = keep_best(drawn, part.options, luck, self.allowances[block.number])
         chosen[block.entries_of(rows)] = kept
@@ -96,8 +96,8 @@ class Draws:
 
         def weight(labels: np.ndarray) -> np.ndarray:
             """Of ending with any entries that are labelled as the chosen ones are."""
-            first = -block.row_max(np.where(chosen, -labels, -np.inf)).repeat(block.sizes) == labels
-            last = block.row_max(np.where(chosen, labels, -np.inf)).repeat(block.sizes) == labels
+            first = -block.row_max(np.where(chosen, -labels, -np.inf)).take(block.rows) == labels
+            last = block.row_max(np.where(chosen, labels, -np.inf)).take(block.rows) == labels
             paired = kept * first * partners.weight(kept * last)
             by_size = [nothing, block.row_sum(alone * first), block.row_sum(paired)]
             return np.choose(block.row_sum(chosen).astype(int), by_size)
@@ -160,7 +160,7 @@ def _price(sample: Sample, rules: Rules, temperature: float) -> tuple[Lottery, n
     block, partners = sample.block, Partners(sample.block, rules.sets)
     closed = np.where(rules.by_option(rules.most == 0), np.inf, 0)
     priced = np.flatnonzero(rules.limited & (rules.most > 0))
-    limits, counts = rules.most[priced], sample.weights.repeat(block.sizes)
+    limits, counts = rules.most[priced], sample.weights.take(block.rows)
 
     def charges(prices: np.ndarray) -> np.ndarray:
         return closed + rules.by_option(np.bincount(priced, prices, len(rules.most)))
@@ -169,7 +169,7 @@ def _price(sample: Sample, rules: Rules, temperature: float) -> tuple[Lottery, n
         weights = Lottery(rules, temperature, charges(prices)).weights(block)
         paired = weights * partners.weight(weights)
         total = 1 + block.row_sum(weights + paired / 2)
-        expected = counts * (weights + paired) / total.repeat(block.sizes)
+        expected = counts * (weights + paired) / total.take(block.rows)
         return sample.weights @ np.log(total), np.bincount(block.options, expected, rules.options)
 
     def dual(scaled: np.ndarray) -> tuple[float, np.ndarray]:

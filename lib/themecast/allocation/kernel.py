@@ -65,8 +65,8 @@ def allocate_with_bound(
     solution = solve(InMemory(blocks), replace(Rules.of_quotas(most), least=least), Effort())
     for start, block in zip(starts, blocks, strict=True):
         at = np.flatnonzero(solution.plan.choose(block))
-        rows = np.arange(start, start + len(block)).repeat(np.diff(at.searchsorted(block.starts)))
-        chosen[rows, block.options[at]] = True
+        cells = block.rows.take(at).astype(np.intp) * campaigns + block.options.take(at)
+        chosen[start : start + step].put(cells, True)
     return chosen, solution.bound
 
 

@@ -191,7 +191,7 @@ def _plan_stages(
         stages.append(draws)
 
         def outside(block: Block) -> Block:
-            return optimum.narrow(block).only(~in_slice(block, share).repeat(block.sizes))
+            return optimum.narrow(block).only(~in_slice(block, share).take(block.rows))
 
         rest = solve(population.transform(outside), rules.after(draws.sent), effort)
         stages.append(Solved(outside, rest))

@@ -25,9 +25,9 @@ class Partners:
         """(entries,): the total weight of the entries that may go with each."""
         block, result = self.block, self._outside_sets(weights)
         for members, caps in zip(self.sets.channels, block.channel_caps.T, strict=True):
-            if (is_last := members[block.options] & (caps < 2).repeat(block.sizes)).any():
+            if (is_last := members[block.options] & (caps < 2).take(block.rows)).any():
                 result = np.where(is_last, self._outside_sets(weights * ~is_last), result)
-        return result * (block.cap >= 2).repeat(block.sizes)
+        return result * (block.cap >= 2).take(block.rows)
 
     def _outside_sets(self, weights: np.ndarray) -> np.ndarray:
         """As `weight`, by the exclusive sets alone.
@@ -43,8 +43,8 @@ class Partners:
         )
         _, heaviest, heavy = best_entries(groups, light)
         light[heaviest] = 0
-        result = groups.row_sum(light).repeat(groups.sizes) - light
-        heavy = heavy.repeat(groups.sizes)
+        result = groups.row_sum(light).take(groups.rows) - light
+        heavy = heavy.take(groups.rows)
         heavy[heaviest] = 0
         if len(one):
             conflicting = np.bincount(one, light[other], len(light))
@@ -67,8 +67,7 @@ class Partners:
         codes, group_of = np.unique(codes, return_inverse=True)
         rows, leaders = np.divmod(codes, len(options))
         customers = block.ids, block.keys, block.cap, block.channel_caps
-        sizes = np.bincount(rows, None, len(block))
-        return Block(*customers, sizes, leaders, np.ones(len(rows))), group_of
+        return Block(*customers, rows, leaders, np.ones(len(rows))), group_of
 
     @cached_property
     def _conflicts(self) -> tuple[np.ndarray, np.ndarray]:
@@ -76,7 +75,7 @@ class Partners:
         (groups, _), sets = self._groups, self.sets
         at = np.flatnonzero((sets.conflicts.sum(axis=1) > 1)[sets.kind_of[groups.options]])
         linked = groups.select(at)
-        sizes = linked.sizes.repeat(linked.sizes)
-        one, other = at.repeat(sizes), at[ranges(linked.starts[linked.rows], sizes)]
+        starts, sizes = linked.spans(linked.rows)
+        one, other = at.repeat(sizes), at[ranges(starts, sizes)]
         conflict = sets.conflict(groups.options[one], groups.options[other]) & (one != other)
         return one[conflict], other[conflict]

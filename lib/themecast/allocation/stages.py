@@ -170,5 +170,5 @@ def floor_of(population: Population, rules: Rules, optimum: Solved, share: float
 
 
 def _by_side(chosen: np.ndarray, block: Block, share: float) -> np.ndarray:
-    inside = in_slice(block, share).repeat(block.sizes)
+    inside = in_slice(block, share).take(block.rows)
     return np.array([chosen & ~inside, chosen & inside])

@@ -166,7 +166,7 @@ def _draw(block: Block, book: Rulebook, is_arm: np.ndarray, total: int) -> Sampl
     entries, which = np.nonzero(values > 0)
     by_arm = replace(
         block,
-        sizes=np.bincount(block.rows[entries], None, len(block)),
+        rows=block.rows[entries],
         options=(is_arm.cumsum().reshape(is_arm.shape) - 1)[block.options[entries], which],
         values=values[entries, which],
         spends=charges[entries, which],

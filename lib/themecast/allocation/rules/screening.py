@@ -76,13 +76,14 @@ def screen(facts: Facts, number: int) -> Screening:
 
     at = np.flatnonzero(is_open)
     rows = pairs.rows.take(routes.pairs.take(at))
-    at, sizes = at.take(in_order_of(rows)), np.bincount(rows, None, len(facts))
+    order = in_order_of(rows)
+    at, rows = at.take(order), rows.take(order)
     options, its_pairs, ids = (
         routes.options.take(at),
         routes.pairs.take(at),
         ids_of(number, len(facts)),
     )
-    block = Block(ids, facts.keys, cap, channel_caps, sizes, options, worths.take(at))
+    block = Block(ids, facts.keys, cap, channel_caps, rows, options, worths.take(at))
     if book.priced.any():
         block = replace(block, arms=_priced_arms(facts, expected, priced, options, its_pairs))
     if book.replacing is not None:

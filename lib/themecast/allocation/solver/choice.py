@@ -20,7 +20,7 @@ def _multipliers(options: int) -> np.ndarray:
 
 def jittered(block: Block, rules: Rules, jitter: float = JITTER) -> np.ndarray:
     """The values, each raised by a keyed share below `jitter`."""
-    noise = block.keys.astype(np.uint32).repeat(block.sizes)
+    noise = block.keys.astype(np.uint32).take(block.rows)
     noise *= _multipliers(rules.options).take(block.options)
     factor = noise.view(np.int32) * (jitter / 2**32)
     factor += 1 + jitter / 2
@@ -98,7 +98,7 @@ def _hopeful(
     block: Block, gains: np.ndarray, customers: np.ndarray
 ) -> tuple[Block, np.ndarray, np.ndarray]:
     """These (customers,) entries that gain something: as a block, their gains and their places."""
-    at = np.flatnonzero((gains > 0) & customers.repeat(block.sizes))
+    at = np.flatnonzero((gains > 0) & customers.take(block.rows))
     return block.select(at), gains.take(at), at
 
 
@@ -107,7 +107,7 @@ def _greedy(block: Block, gains: np.ndarray, sets: OptionSets) -> Bundles:
     rows, entries, places = [np.zeros(0, int)], [np.zeros(0, int)], None
     wanting = block.cap > 0
     while wanting.any():
-        if 4 * (block.sizes @ wanting) < len(gains):  # leave out those who have finished
+        if len(rows) % 4 == 3:  # under a large cap, leave out those who have finished
             block, gains, kept = _hopeful(block, gains, wanting)
             places = kept if places is None else places[kept]
         takers, taken, top = best_entries(block, gains, wanting)
@@ -121,19 +121,20 @@ def _greedy(block: Block, gains: np.ndarray, sets: OptionSets) -> Bundles:
 
 
 def best_entries(
-    block: Block, gains: np.ndarray, among: np.ndarray | bool = True, above: float = 0.0
+    block: Block, gains: np.ndarray, among: np.ndarray | None = None, above: float = 0.0
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The customers whose best gain is `above` that, its entry, and (customers,) that gain or 0."""
-    top = block.row_max(gains)
-    takes = (top > above) & among
-    rows = np.flatnonzero(takes)
-    at = np.flatnonzero(gains == np.where(takes, top, np.nan).repeat(block.sizes))
-    if len(at) > len(rows):  # of equal gains, the first
-        at = at[at.searchsorted(block.starts[rows])]
-    return rows, at, np.where(takes, top, 0)
+    """The customers whose best gain is `above` that; its entry; (customers,) that gain or `above`."""
+    top = block.row_max(gains, above)
+    if among is not None and not among.all():
+        top[~among] = above
+    at = np.flatnonzero(gains == top.take(block.rows))
+    rows = block.rows.take(at)
+    keep = top.take(rows) > above
+    keep[1:] &= rows[1:] != rows[:-1]  # of equal gains, the first
+    return (rows, at, top) if keep.all() else (rows[keep], at[keep], top)
 
 
-def worth_a_look(
+def _worth_a_look(
     block: Block, prices: np.ndarray, rules: Rules, reach: np.ndarray | float = 0.0
 ) -> tuple[Block, np.ndarray | slice]:
     """The block without most entries that lose more than their option's `reach`, and their places.
@@ -141,18 +142,30 @@ def worth_a_look(
     At binding prices few are left, and all later work is on those.
     """
     cutoffs = (rules.by_option(prices) - reach) / (1 + 2 * JITTER)
-    if (cutoffs <= 0).all():
-        return replace(block, options=block.options.astype(np.intp, copy=False)), slice(None)
-    at = np.flatnonzero(block.values > cutoffs.take(block.options))
+    is_all = (cutoffs <= 0).all()
+    at = slice(None) if is_all else np.flatnonzero(block.values > cutoffs.take(block.options))
     return block.select(at), at
+
+
+def respond(
+    block: Block, prices: np.ndarray, rules: Rules, reach: np.ndarray | float = 0.0
+) -> tuple[Block, np.ndarray, Bundles]:
+    """The entries that may be chosen or are within `reach` of it, their gains, and the best bundles of them."""
+    near, places = _worth_a_look(block, prices, rules, reach)
+    gains = gains_at(near, prices, rules)
+    bundles = best_bundles(near, gains, rules.sets)
+    block.choices.clear()
+    taken = bundles.entries if isinstance(places, slice) else places.take(bundles.entries)
+    block.choices[prices.tobytes()] = taken
+    return near, gains, bundles
 
 
 def choose_at(block: Block, prices: np.ndarray, rules: Rules) -> np.ndarray:
     """(entries,) Boolean: each customer's best bundle."""
-    near, places = worth_a_look(block, prices, rules)
-    taken = best_bundles(near, gains_at(near, prices, rules), rules.sets).entries
+    if prices.tobytes() not in block.choices:
+        respond(block, prices, rules)
     chosen = np.zeros(len(block.values), bool)
-    chosen[taken if isinstance(places, slice) else places[taken]] = True
+    chosen[block.choices[prices.tobytes()]] = True
     return chosen
 
 

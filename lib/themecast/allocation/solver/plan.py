@@ -6,7 +6,7 @@ import numpy as np
 
 from themecast.allocation.solver.choice import choose_at
 from themecast.allocation.solver.counts import apportion, keep_best
-from themecast.allocation.solver.problem import Block
+from themecast.allocation.solver.problem import Block, ranges
 from themecast.allocation.solver.rules import Rules
 
 
@@ -31,8 +31,8 @@ class Plan:
         start, stop = self.core.ids.searchsorted([block.ids[0], block.ids[-1] + 1])
         core, width = self.core.take(np.arange(start, stop)), self.rules.options
         rows = core.ids - block.ids[0]
-        at = block.entries_of(rows)
-        theirs = (np.arange(len(rows)) * width).repeat(block.sizes[rows]) + block.options[at]
+        at = ranges(*(spans := block.spans(rows)))
+        theirs = (np.arange(len(rows)) * width).repeat(spans[1]) + block.options[at]
         chosen[at] = False
         chosen[at[theirs.searchsorted(core.rows * width + core.options)]] = True
         if self.allowances is None:

@@ -18,7 +18,7 @@ from themecast.allocation.solver.sampling import Sample, shortlist
 
 log = logging.getLogger(__name__)
 
-WIDTH = 2.5
+WIDTH = 2.0
 """The entries that a shortlist has for each customer, beside the chosen ones."""
 _GROWTH = 4
 """Each sample of the first search is this many times as large as the one before."""

@@ -1,8 +1,8 @@
 """The customers of an allocation problem, in blocks that hold only the options open to each."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
 from typing import Protocol, Self, TypeVar
 
 import numpy as np
@@ -20,7 +20,7 @@ def ranges(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Block:
-    """Some customers. An *entry* is one option of one customer, as in a CSR matrix.
+    """Some customers. An *entry* is one option of one customer, as in a sparse matrix.
 
     Entries are in order of customer, and then of option. A choice of messages is a Boolean for
     each entry. An option that a full cap rules out is absent, or has the value -inf.
@@ -34,16 +34,17 @@ class Block:
     """(customers,) messages."""
     channel_caps: np.ndarray
     """(customers, channels) messages."""
-    sizes: np.ndarray
-    """(customers,) entries."""
+    rows: np.ndarray
     options: np.ndarray
-    """(entries,)"""
+    """(entries,) each: the customer and the option. `of_matrix` gives them a small type."""
     values: np.ndarray
     """(entries,): above 0, or -inf where the entry is closed."""
     spends: np.ndarray | None = None
     """(entries,): what each uses of the resource in `Rules.budget_of`."""
     arms: np.ndarray | None = None
     """For `budgets`. The solver never reads it, and a part of a block does not have it."""
+    choices: dict[bytes, np.ndarray] = field(default_factory=dict, init=False)
+    """The entries that the latest pass chose, by its prices."""
 
     @classmethod
     def of_matrix(
@@ -55,22 +56,21 @@ class Block:
         channel_caps: np.ndarray,
     ) -> Self:
         """From (customers, options) values, of which those above 0 are open."""
-        customers, width = values.shape
-        is_open = values > 0
-        is_open[cap == 0] = False
-        at = np.flatnonzero(is_open)
-        sizes = np.diff(at.searchsorted(np.arange(customers + 1) * width))
-        options = np.tile(np.arange(width, dtype=np.min_scalar_type(width)), customers).take(at)
+        at = np.flatnonzero(values > 0 if cap.all() else (values > 0) & (cap > 0)[:, None])
+        rows, options = (index.take(at) for index in _indices(*values.shape))
         return cls(
-            ids_of(number, customers), keys, cap, channel_caps, sizes, options, values.take(at)
+            ids_of(number, len(cap)), keys, cap, channel_caps, rows, options, values.take(at)
         )
 
     @classmethod
     def join(cls, blocks: Sequence[Self]) -> Self:
-        names = ["ids", "keys", "cap", "channel_caps", "sizes", "options", "values"]
+        names = ["ids", "keys", "cap", "channel_caps", "options", "values"]
         if blocks[0].spends is not None:
             names.append("spends")
-        return cls(*(np.concatenate([getattr(block, name) for block in blocks]) for name in names))
+        parts = {name: np.concatenate([getattr(block, name) for block in blocks]) for name in names}
+        firsts = np.cumsum([0, *map(len, blocks)])
+        rows = [block.rows + first for block, first in zip(blocks, firsts, strict=False)]
+        return cls(rows=np.concatenate(rows), **parts)
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -84,32 +84,37 @@ class Block:
         return self.values > 0
 
     @cached_property
-    def starts(self) -> np.ndarray:
-        """(customers + 1,): where each one's entries begin."""
-        return np.append(0, self.sizes.cumsum())
+    def sizes(self) -> np.ndarray:
+        """(customers,) entries."""
+        return np.bincount(self.rows, None, len(self))
 
-    @cached_property
-    def rows(self) -> np.ndarray:
-        """(entries,): each one's customer."""
-        return np.arange(len(self)).repeat(self.sizes)
+    def spans(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Where each of these customers' entries begin, and how many they are."""
+        if 8 * len(rows) > len(self):
+            return (self.sizes.cumsum() - self.sizes)[rows], self.sizes[rows]
+        rows = rows.astype(self.rows.dtype)
+        starts = self.rows.searchsorted(rows)
+        return starts, self.rows.searchsorted(rows, "right") - starts
 
     def entries_of(self, rows: np.ndarray) -> np.ndarray:
-        return ranges(self.starts[rows], self.sizes[rows])
+        return ranges(*self.spans(rows))
 
     def take(self, rows: np.ndarray) -> Self:
         """These customers, with all their entries."""
         customers = (part[rows] for part in (self.ids, self.keys, self.cap, self.channel_caps))
-        return type(self)(*customers, self.sizes[rows], *self._entries(self.entries_of(rows)))
+        starts, sizes = self.spans(rows)
+        owners = np.arange(len(rows)).repeat(sizes)
+        return type(self)(*customers, owners, *self._entries(ranges(starts, sizes)))
 
-    def select(self, entries: np.ndarray) -> Self:
+    def select(self, entries: np.ndarray | slice) -> Self:
         """All customers, with only the entries at these ascending positions."""
-        sizes = np.diff(entries.searchsorted(self.starts))
         customers = self.ids, self.keys, self.cap, self.channel_caps
-        return type(self)(*customers, sizes, *self._entries(entries))
+        rows = self.rows[entries].astype(np.intp, copy=False)
+        return type(self)(*customers, rows, *self._entries(entries))
 
-    def _entries(self, at: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
-        spends = None if self.spends is None else self.spends.take(at)
-        return self.options.take(at).astype(np.intp, copy=False), self.values.take(at), spends
+    def _entries(self, at: np.ndarray | slice) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+        spends = None if self.spends is None else self.spends[at]
+        return self.options[at].astype(np.intp, copy=False), self.values[at], spends
 
     def only(self, keep: np.ndarray) -> Self:
         """Close the entries outside `keep`. They keep their places."""
@@ -124,7 +129,7 @@ class Block:
         for turn in range(turns.max(initial=-1) + 1):
             self.rule_out(values, room, rows[turns == turn], at[turns == turn], sets)
         cap -= np.bincount(rows, None, len(self))
-        values[(cap <= 0).repeat(self.sizes)] = -np.inf
+        values[(cap <= 0).take(self.rows)] = -np.inf
         return replace(self, values=values, cap=cap, channel_caps=room)
 
     def rule_out(
@@ -142,6 +147,8 @@ class Block:
             room: (customers, channels) messages that are left.
         """
         gains[taken] = -np.inf
+        if not (len(sets.exclusive) or len(sets.channels)):
+            return
         options = self.options[taken]
         if len(sets.exclusive):
             bound = sets.conflict(options, options)
@@ -156,9 +163,13 @@ class Block:
             gains[others[members.take(self.options[others])]] = -np.inf
 
     def row_max(self, amounts: np.ndarray, empty: float = -np.inf) -> np.ndarray:
-        """(customers,): the highest of each one's (entries,) amounts."""
-        result, (rows, starts) = np.full(len(self), empty, float), self._with_entries
-        result[rows] = np.maximum.reduceat(amounts, starts)
+        """(customers,): the highest of each one's (entries,) amounts, and at least `empty`."""
+        result = np.full(len(self), empty, float)
+        if len(amounts) <= 10 * len(self):
+            np.maximum.at(result, self.rows, amounts.astype(float, copy=False))
+        else:  # quicker on long rows
+            rows, starts = self._with_entries
+            result[rows] = np.maximum.reduceat(amounts, starts).clip(empty)
         return result
 
     def row_sum(self, amounts: np.ndarray) -> np.ndarray:
@@ -166,9 +177,9 @@ class Block:
         return np.bincount(self.rows, amounts, len(self)).astype(float, copy=False)
 
     @cached_property
-    def _with_entries(self) -> tuple[np.ndarray | slice, np.ndarray]:
-        rows = slice(None) if self.sizes.all() else np.flatnonzero(self.sizes)
-        return rows, self.starts[:-1][rows]
+    def _with_entries(self) -> tuple[np.ndarray, np.ndarray]:
+        starts = np.append(0, np.flatnonzero(self.rows[1:] != self.rows[:-1]) + 1)
+        return self.rows[starts], starts
 
     def count(self, marked: np.ndarray, options: int) -> np.ndarray:
         """(options,): how many of each one's entries are marked."""
@@ -176,6 +187,15 @@ class Block:
 
     def value_of(self, chosen: np.ndarray) -> float:
         return float(self.values[chosen].sum(dtype=np.float64))
+
+
+@lru_cache(maxsize=1)
+def _indices(*shape: int) -> list[np.ndarray]:
+    """The row and the column of each cell of a matrix, in the smallest types that hold them."""
+    return [
+        np.broadcast_to(i.astype(np.min_scalar_type(i.size)), shape).ravel()
+        for i in np.indices(shape, sparse=True)
+    ]
 
 
 def ids_of(number: int, customers: int) -> np.ndarray:

@@ -22,6 +22,8 @@ from themecast.allocation.solver.rules import OptionSets, Rules
 _MOVES = 4
 """Add, drop, swap in and swap out."""
 _OCTAVES = 48
+_TIED = 1e-3
+"""An entry ties where its slack is below this share of its value."""
 _UNIFORM = 0.1
 """The share of a sample that is drawn without regard to ties."""
 
@@ -35,8 +37,10 @@ class Sample:
     @classmethod
     def draw(cls, block: Block, chances: np.ndarray | float, stream: str = "sample") -> Self:
         """Each chance is rounded down to one in a whole number. Closed entries are left out."""
-        weights = np.ceil(1 / np.broadcast_to(chances, len(block)) - 1e-9).clip(1)
-        rows = np.flatnonzero(hash_random.uniform(stream, block.keys) * weights < 1)
+        weights = np.broadcast_to(np.ceil(1 / chances - 1e-9).clip(1), len(block))
+        # The keys are random already, so one odd multiplier makes an independent draw of them.
+        draws = (block.keys * (hash_random.bits(stream) | np.uint64(1))) >> np.uint64(32)
+        rows = np.flatnonzero(draws.astype(np.uint32) * weights < 2**32)
         part = block.take(rows)
         if not (is_open := part.open).all():
             part = part.select(np.flatnonzero(is_open))
@@ -56,7 +60,7 @@ def slacks(
     held, to_beat = gains[taken], np.full(len(block), np.inf)
     np.minimum.at(to_beat, rows, held)
     to_beat[np.bincount(rows, None, len(block)) < block.cap] = 0
-    to_beat, left = to_beat.repeat(block.sizes), gains.copy()
+    to_beat, left = to_beat.take(block.rows), gains.copy()
     left[taken] = -np.inf
     stand_in = np.zeros(len(taken))
     if len(sets.exclusive) or len(sets.channels):
@@ -73,8 +77,7 @@ def slacks(
         to_beat[others] = np.inf
         np.minimum.at(to_beat, others, held[message])
         left[others] = -np.inf
-    stand_in = np.maximum(stand_in, block.row_max(left)[rows])
-    to_beat[taken] = stand_in
+    to_beat[taken] = np.maximum(stand_in, block.row_max(left).take(rows))
     return np.abs(to_beat - gains), to_beat > 0
 
 
@@ -95,40 +98,53 @@ class TieSampler:
     largest: float
     """No value exceeds this. Slacks are binned by octave below it."""
     chances: np.ndarray
-    """(moves, options, octaves)"""
+    """(moves, options, octaves); empty for a uniform sample."""
     rate: float
 
     @classmethod
     def aim(
-        cls, sample: Sample, prices: np.ndarray, rules: Rules, largest: float, size: int, total: int
+        cls,
+        sample: Sample,
+        prices: np.ndarray,
+        rules: Rules,
+        largest: float,
+        size: int,
+        total: int,
+        power: int,
     ) -> Self:
-        """Set the chances from an earlier sample, for `size` of `total` customers."""
+        """Set the chances from an earlier sample, for `size` of `total` customers.
+
+        Args:
+            power: Of 1/k. A higher one suits prices that are nearly right.
+        """
         block, shape = sample.block, (_MOVES, rules.options, _OCTAVES)
-        if size >= total:
-            return cls(rules, largest, np.zeros(shape, np.float32), 1 / _UNIFORM)
+        if size >= total or (power == 1 and not prices.any()):
+            return cls(rules, largest, np.zeros(0), size / total)
         gains = gains_at(block, prices, rules)
         cells = _cells(block, gains, best_bundles(block, gains, rules.sets), rules, largest)
-        counts = np.bincount(cells, sample.weights.repeat(block.sizes), np.prod(shape))
+        counts = np.bincount(cells, sample.weights.take(block.rows), np.prod(shape))
         ranks = np.maximum(counts.reshape(shape).cumsum(axis=2), 1.0)
         nearness = block.row_max((1 / ranks).take(cells), empty=0)
         certain, floor = np.geomspace(0.1, total, 64), _UNIFORM * size / total
 
         def size_with(count: float) -> float:
-            return float(sample.weights @ np.clip(count * nearness, floor, 1))
+            return float(sample.weights @ np.clip((count * nearness) ** power, floor, 1))
 
         count = certain[max(bisect(certain, size, key=size_with) - 1, 0)]
-        return cls(rules, largest, np.minimum(count / ranks, 1).astype(np.float32), size / total)
+        return cls(rules, largest, np.minimum(count / ranks, 1) ** power, size / total)
 
     @property
     def reach(self) -> np.ndarray:
         """(options,): an entry that loses more than this hardly raises its customer's chance."""
+        if not self.chances.size:
+            return np.zeros(self.rules.options)
         octaves = (self.chances[0] > self.rate / 2).sum(axis=1)
         return self.largest * 2.0 ** (octaves + 1 - _OCTAVES)
 
     def draw(self, block: Block, near: Block, gains: np.ndarray, bundles: Bundles) -> Sample:
         """From a block, given the gains and the bundles of those entries that are `near`."""
-        if self.rate >= 1:
-            return Sample.draw(block, 1.0)
+        if not self.chances.size:
+            return Sample.draw(block, self.rate)
         cells = _cells(near, gains, bundles, self.rules, self.largest)
         chances = near.row_max(self.chances.take(cells), empty=0)
         # However wrong the aim was, a block gives no more than twice its share.
@@ -183,4 +199,9 @@ def shortlist(
     kept = bundles.chosen(block)
     kept[at] |= hash_random.uniform("shortlist", at) < chances[at]
     kept[runners_up] = True
+    # Where many entries tie, all customers' nearest are the same few. So each keeps some by chance.
+    at = np.flatnonzero(slack < _TIED * block.values)
+    rows, share = block.rows[at], (shares + missing)[block.options[at]]
+    wanted = (block.cap[rows] + width) * share / np.bincount(rows, share, len(block))[rows]
+    kept[at] |= hash_random.uniform(prices.view(np.uint64).sum(), at) < wanted
     return kept

@@ -9,10 +9,8 @@ import numpy as np
 
 from themecast.allocation.solver.choice import (
     JITTER,
-    best_bundles,
     choose_at,
-    gains_at,
-    worth_a_look,
+    respond,
 )
 from themecast.allocation.solver.plan import Plan, Solution
 from themecast.allocation.solver.prices import ExactSolver
@@ -85,7 +83,7 @@ def solve(population: Population, rules: Rules, effort: Effort) -> Solution:
 
     for number in range(1, MAX_PASSES + 1):
         prices = np.where(closed, closed, prices)
-        sampler = TieSampler.aim(sample, prices, rules, highest, size, total)
+        sampler = TieSampler.aim(sample, prices, rules, highest, size, total, min(number, 2))
         latest = _make_pass(population, prices, sampler)
         sample, bound = latest.sample, min(bound, latest.bound)
         if best and is_proven(best):
@@ -100,7 +98,7 @@ def solve(population: Population, rules: Rules, effort: Effort) -> Solution:
             latest.bound,
         )
         late, tolerance = monotonic() > effort.deadline, close_enough(rules) * abs(bound) / 2
-        if late or number > MAX_PASSES / 2 or off <= size / 5 or size >= total:
+        if late or number > MAX_PASSES / 2 or off <= size / 4 or size >= total:
             found = _complete(population, latest, rules, solver, tolerance)
             log.debug("  completed %.8g gap %.3g", found.value, 1 - found.value / bound)
             best = max(filter(None, [best, found]), key=lambda s: (-s.shortfall.sum(), s.value))
@@ -145,9 +143,7 @@ def _make_pass(population: Population, prices: np.ndarray, sampler: TieSampler) 
     rules, reach = sampler.rules, sampler.reach
 
     def visit(block: Block) -> tuple[np.ndarray, float, float, Sample]:
-        near, _ = worth_a_look(block, prices, rules, reach)
-        gains = gains_at(near, prices, rules)
-        bundles = best_bundles(near, gains, rules.sets)
+        near, gains, bundles = respond(block, prices, rules, reach)
         sample = sampler.draw(block, near, gains, bundles)
         if len(sample.block.values) > 2 * _SAMPLE_WIDTH * len(sample.block):
             limits = rules.scaled(len(block) / total)
