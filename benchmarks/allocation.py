@@ -1,11 +1,15 @@
 """Allocation against OR-Tools' min-cost flow on the whole problem. All values are simulated.
 
-python benchmarks/allocation.py                     the kernel, on each shape of problem
+python benchmarks/allocation.py                     the kernel, on each of `CASES`
+python benchmarks/allocation.py --size 100000 --campaigns 300 --shape themes
+python benchmarks/allocation.py --whole-night       1,000 campaigns beside 20, from new rows to
+                                                    published messages; 300,000 customers
 python benchmarks/allocation.py --spark 2500000,10000000 --campaigns 50
-                                                    whole nights through Spark, at each size
+                                                    allocation through Spark, at each size
 """
 
 import argparse
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -125,17 +129,31 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("--size", type=int, default=1_000_000, help="customers")
-    parser.add_argument("--campaigns", type=int, default=20)
+    parser.add_argument("--size", type=int, help="customers")
+    parser.add_argument("--campaigns", type=int)
     parser.add_argument("--shape", choices=SHAPES, action="append", help="all, if left out")
     parser.add_argument("--spark", metavar="SIZES", help="numbers of customers, split by commas")
+    night = parser.add_argument_group("a whole night")
+    night.add_argument("--whole-night", action="store_true")
+    night.add_argument("--nights", type=int, default=2, help="before the timed one")
+    night.add_argument("--rows", type=int, default=30, help="transactions of each customer")
+    night.add_argument("--model", default="transformer")
+    night.add_argument("--keep", type=Path, help="a folder; the next run times its next night")
     given = parser.parse_args()
-    if given.spark:
+    if given.whole_night:
+        from allocation_nights import Bank, compare_nights
+
+        bank = Bank(customers=given.size or 300_000, days=120, rows_per_customer=given.rows)
+        compare_nights(bank, given.nights, given.model, given.keep)
+    elif given.spark:
         from allocation_spark import measure_nights
 
-        measure_nights([int(size) for size in given.spark.split(",")], given.campaigns)
+        measure_nights([int(size) for size in given.spark.split(",")], given.campaigns or 20)
+    elif given.size or given.campaigns or given.shape:
+        size = given.size or 1_000_000, given.campaigns or 20
+        compare_kernels([(*size, shape) for shape in given.shape or SHAPES])
     else:
-        compare_kernels(given.size, given.campaigns, given.shape or list(SHAPES))
+        compare_kernels(CASES)
 
 
 if __name__ == "__main__":

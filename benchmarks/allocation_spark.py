@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 from datetime import date
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -20,6 +19,7 @@ from themecast.allocation.spark.gather import gather
 from themecast.allocation.spark.planning import plan
 from themecast.config.settings import load_settings
 from themecast.response.policy import ResponsePolicy
+from themecast.runtime.files import StoragePath
 from themecast.runtime.remote import frame_of
 from themecast.workspace.session import start_spark
 
@@ -63,11 +63,11 @@ def measure_nights(sizes: list[int], campaigns: int) -> None:
     spark, results = start_spark(FOR_WORKERS), {}
     for size in [60_000, *sizes]:  # the first warms the JVM and the workers
         book = make_rulebook(size, campaigns)
-        facts = gather(make_scores(spark, size, campaigns), book.subjects, [], book)
+        facts = gather(make_scores(spark, size, campaigns), [], book)
         with tempfile.TemporaryDirectory() as folder, measure(f"{size:,} customers") as run:
             planned = plan(
                 facts,
-                frame_of(spark, PAST.empty_table()),
+                frame_of(spark, PAST.insert(0, pa.field("customer_id", pa.string())).empty_table()),
                 size,
                 book,
                 "benchmark",
@@ -90,5 +90,5 @@ def measure_nights(sizes: list[int], campaigns: int) -> None:
     report(ratio, int(last["peak_mb"]), campaigns=campaigns, sizes={n: results[n] for n in sizes})
 
 
-def _new_folder(parent: str) -> Path:
-    return Path(tempfile.mkdtemp(dir=parent))
+def _new_folder(parent: str) -> StoragePath:
+    return StoragePath.of(tempfile.mkdtemp(dir=parent))

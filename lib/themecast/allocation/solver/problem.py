@@ -7,7 +7,6 @@ from typing import Protocol, Self, TypeVar
 
 import numpy as np
 
-from themecast.allocation.solver.rules import UNLIMITED as UNLIMITED
 from themecast.allocation.solver.rules import OptionSets
 
 T = TypeVar("T")

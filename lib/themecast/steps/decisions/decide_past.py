@@ -9,11 +9,17 @@ from themecast.allocation.rules.rulebook import Rulebook
 from themecast.ingest.text import key
 from themecast.steps.history.outputs import sent_messages
 from themecast.tables.decisions import CAMPAIGNS
-from themecast.tables.outcomes import OUTCOMES
+from themecast.tables.outcomes import CREDITED_CONVERSIONS, OUTCOMES
 from themecast.workspace import Workspace
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
+
+
+def credited_conversions(workspace: Workspace) -> DataFrame:
+    """From `outcomes` itself until `learn` has made their own table."""
+    has_own = workspace.exists(CREDITED_CONVERSIONS)
+    return workspace.read(CREDITED_CONVERSIONS if has_own else OUTCOMES)
 
 
 def past_of(
@@ -31,9 +37,10 @@ def past_of(
     near = sent_messages(workspace, book.as_of - reach, last).where(f"as_of <> '{book.as_of}'")
     closing = {key(name) for c in book.campaigns if c.stop_after_conversion for name in c.all_names}
     decided = workspace.collect(CAMPAIGNS, ["campaign"])["campaign"].unique().to_pylist()
+    conversions = credited_conversions(workspace)
     return past(
         near if replaced is None else near.unionByName(replaced),
-        workspace.read(OUTCOMES),
+        conversions if closing else conversions.limit(0),
         book.as_of,
         workspace.start_of(book.as_of),
         [name for name in decided if key(name) not in closing],

@@ -2,29 +2,44 @@
 
 from __future__ import annotations
 
+import json
 from collections import defaultdict
 from collections.abc import Iterable
 from datetime import date, timedelta
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from themecast.allocation.rules.rulebook import Rulebook
+from themecast.config.spend_shares import SpendShare
 from themecast.ingest.text import key
+from themecast.runtime.remote import frame_of
+from themecast.steps.decisions.decide_past import credited_conversions
 from themecast.steps.history.outputs import (
-    half_replaced,
+    half_replaced_days,
     has_unsent,
     replaced_days,
     sent_messages,
     unsent,
 )
 from themecast.tables.decisions import CAMPAIGNS, MESSAGES
-from themecast.tables.outcomes import OUTCOMES
 from themecast.workspace import Workspace
 
 if TYPE_CHECKING:
     from pyspark.sql import Column, DataFrame
 
 Row = dict[str, Any]
+_SHARES = pa.schema(
+    {
+        "as_of": pa.date32(),
+        "campaign": pa.string(),
+        "offer": pa.string(),
+        "share": pa.decimal128(9, 8),
+        "ceiling": pa.decimal128(24, 6),
+    }
+)
 
 
 def spent(workspace: Workspace, book: Rulebook, before: date = date.max) -> dict[str, Decimal]:
@@ -35,7 +50,7 @@ def spent(workspace: Workspace, book: Rulebook, before: date = date.max) -> dict
     """
     if all(campaign.budget is None for campaign in book.campaigns):
         return {}
-    plans = workspace.collect(CAMPAIGNS, ["as_of", "campaign", "spend", "rewards", "night"])
+    plans = workspace.collect(CAMPAIGNS, ["as_of", "campaign", "spend", "rewards"])
     plans = [row for row in plans.to_pylist() if book.as_of != row["as_of"] < before]
     days = {row["as_of"] for row in plans}
     unrecorded = days - {run.as_of for run in workspace.runs.of("decide")}
@@ -43,7 +58,7 @@ def spent(workspace: Workspace, book: Rulebook, before: date = date.max) -> dict
     plans = [row for row in plans if row["as_of"] in days]
     ours = [row for row in plans if _budgeted(book, row["campaign"])]
 
-    unsure = {row["as_of"] for row in plans if half_replaced(row)}
+    unsure = days.intersection(half_replaced_days(workspace))
     unsure |= {row["as_of"] for row in ours if row["rewards"]}
     unsure |= days.intersection(replaced_days(workspace))
     rows = [row for row in ours if row["as_of"] not in unsure]
@@ -74,7 +89,10 @@ def expected_spend() -> Column:
 
 
 def _owed(workspace: Workspace, book: Rulebook, sent: DataFrame) -> list[Row]:
-    """A reward is owed in full after a conversion, and as expected until none can be credited."""
+    """A reward is owed in full after a conversion, and as expected until none can be credited.
+
+    One that is a share of spend is owed on what was spent, where that is known.
+    """
     from pyspark.sql import functions as F
 
     conf = workspace.conf.outcomes
@@ -82,14 +100,31 @@ def _owed(workspace: Workspace, book: Rulebook, sent: DataFrame) -> list[Row]:
     if not (learnt and (conf.is_reported or conf.from_transactions)):
         return _by_campaign(sent, expected_spend())
     known = F.greatest("timestamp", "known_at") < F.lit(workspace.start_of(book.as_of))
-    converted = workspace.read(OUTCOMES).where((F.col("kind") == "conversion") & known)
-    converted = converted.where("message_id IS NOT NULL").select("message_id").distinct()
+    converted = credited_conversions(workspace).where((F.col("kind") == "conversion") & known)
+    converted = converted.where("message_id IS NOT NULL").groupBy("message_id")
+    converted = converted.agg(F.sum("spend").alias("spent"))
     rows = sent.join(converted.withColumn("converted", F.lit(True)), "message_id", "left")
     is_open = F.col("as_of") >= learnt - timedelta(conf.longest_window + conf.late_days)
-    reward = F.when(F.col("converted"), F.col("reward_per_conversion")).when(
-        is_open, F.col("reward")
-    )
+    earned = F.col("reward_per_conversion")
+    if (shares := _shares(workspace, book)) is not None:
+        rows = rows.join(shares, ["as_of", "campaign", "offer"], "left")
+        paid = F.least((F.col("share") * F.col("spent")).cast("decimal(24,6)"), "ceiling")
+        earned = F.when(F.col("share").isNull() | F.col("spent").isNull(), earned)
+        earned = earned.otherwise(F.greatest(paid, F.lit(0)))
+    reward = F.when(F.col("converted"), earned).when(is_open, F.col("reward"))
     return _by_campaign(rows, F.col("cost") + F.coalesce(reward, F.lit(0)))
+
+
+def _shares(workspace: Workspace, book: Rulebook) -> DataFrame | None:
+    """Each day's rewards that were a share of spend, as that day offered them; None for none."""
+    plans, rows = workspace.collect(CAMPAIGNS, ["as_of", "campaign", "rules"]), []
+    for plan in plans.filter(pc.match_substring(plans["rules"], "%")).to_pylist():
+        rules = json.loads(plan["rules"])
+        offers = rules.get("offers") or [{"name": rules.get("offer") or rules["name"]}]
+        for offer in offers if _budgeted(book, plan["campaign"]) else ():
+            if "%" in (reward := str(offer.get("reward") or rules.get("reward"))):
+                rows.append(plan | {"offer": offer["name"]} | vars(SpendShare.parse(reward)))
+    return frame_of(workspace.spark, pa.Table.from_pylist(rows, _SHARES)) if rows else None
 
 
 def _by_campaign(rows: DataFrame, spend: Column) -> list[Row]:

@@ -5,7 +5,9 @@ from datetime import date
 from zoneinfo import ZoneInfo
 
 from themecast.allocation.rules.reasons import Reason
-from themecast.allocation.summary import Row, in_currency
+from themecast.allocation.summary import Row, audience_text, in_currency
+from themecast.config.campaigns import WEEKDAYS
+from themecast.config.subjects import NO_THEME, Subject
 from themecast.errors import ThemecastError
 from themecast.ingest.text import mask
 from themecast.steps.base import StepResult, step
@@ -43,31 +45,50 @@ def explain(workspace: Workspace, as_of: date, customer: str) -> StepResult:
     headline = f"Customer {customer} on {as_of}: {len(sent)} of at most {decision['cap']} messages"
     if decision["explored"]:
         headline += f", drawn at random with probability {decision['propensity']:.3g}"
-    lines, reasons = [headline], {}
+    lines, reasons, stored = [headline], {}, _by_position(decision)
+    night = json.loads(campaigns[0]["night"])
     for at, row in enumerate(campaigns):
-        name, reason = row["campaign"], Reason(decision["reasons"][at])
-        figures = _figures(decision, at, row, messages.get(name))
+        name, pair = row["campaign"], stored.get(at) or _left_out(row)
+        reason, figures = Reason(pair["reason"]), _figures(pair, row, messages.get(name))
         reasons[name] = {"reason": reason.name.lower(), **figures}
         if message := messages.get(name):
             outcome = _how_sent(message, row, workspace.conf.timezone)
         else:
             outcome = f"not sent: {reason.text}"
-        lines.append(f"  {name}: {outcome}{_because(reason, figures, row, message)}")
+        lines.append(f"  {name}: {outcome}{_because(reason, figures, row, message, night)}")
     details = {"campaigns": reasons, "propensity": decision["propensity"]}
     return StepResult(lines, {"messages": len(sent)}, details, changed=False)
 
 
-def _figures(decision: Row, at: int, campaign: Row, message: Row | None) -> dict[str, float | None]:
+def _by_position(decision: Row) -> dict[int, Row]:
+    """The row's `open_campaigns`, or the same from its arrays. An old day lacks some of those."""
+    if decision["reasons"] is None:
+        return dict(decision["open_campaigns"])
+    fields = [
+        name for name in ("score", "uplift", "reason", "expected_value") if decision[f"{name}s"]
+    ]
+    positions = range(len(decision["reasons"]))
+    return {at: {name: decision[f"{name}s"][at] for name in fields} for at in positions}
+
+
+def _left_out(campaign: Row) -> Row:
+    """For a campaign that `open_campaigns` does not hold."""
+    weekdays = json.loads(campaign["rules"])["weekdays"] or WEEKDAYS
+    runs = campaign["status"] != "not running" and WEEKDAYS[campaign["as_of"].weekday()] in weekdays
+    reason = Reason.ELIGIBILITY if runs else Reason.NOT_RUNNING
+    return {"reason": reason, "score": None, "expected_value": None}
+
+
+def _figures(pair: Row, campaign: Row, message: Row | None) -> dict[str, float | None]:
     """Of the message that was sent, or else of the best one that could have been."""
-    score, rules = decision["scores"][at], json.loads(campaign["rules"])
-    uplift = decision["uplifts"][at] if decision["uplifts"] else None
+    score, uplift = pair["score"], pair.get("uplift")
     if message:
         value = float(message["expected_value"])
         uplift = uplift if message["uplift"] is None else message["uplift"]
-    elif decision["expected_values"]:
-        value = decision["expected_values"][at]
+    elif "expected_value" in pair:
+        value = pair["expected_value"]
     else:  # the day was decided before that column existed
-        chance = score if uplift is None else uplift
+        chance, rules = score if uplift is None else uplift, json.loads(campaign["rules"])
         value = chance * float(rules["value"] or 0) - float(rules["cost"])
     return {"score": score, "uplift": uplift, "expected_value": value}
 
@@ -88,21 +109,22 @@ def _how_sent(message: Row, campaign: Row, timezone: str) -> str:
     return outcome
 
 
-def _because(reason: Reason, figures: Row, campaign: Row, message: Row | None) -> str:
-    rules, night = json.loads(campaign["rules"]), json.loads(campaign["night"])
+def _because(reason: Reason, figures: Row, campaign: Row, message: Row | None, night: Row) -> str:
+    rules = json.loads(campaign["rules"])
     score, uplift, value = figures["score"], figures["uplift"], figures["expected_value"]
     if reason == Reason.NOT_RUNNING and campaign["status"] != "not running":
         return f" ({', '.join(rules['weekdays'])}, in the customer's time zone)"
     if reason == Reason.ELIGIBILITY:
-        return f" ({rules['eligibility']})"
+        return f" ({audience_text(rules)})"
     if reason == Reason.MIN_SCORE:
         return f" (score {score:.3f}, minimum {rules['min_score']:g})"
     if reason not in _ABOUT_VALUE:
         return ""
     if rules["mandatory"]:
         return " (mandatory)"
-    words = f"score {score:.3f}" + ("" if uplift is None else f", uplift {uplift:+.3f}")
-    words += f", expected value {in_currency(value, night)}"
+    words = "" if Subject.of(rules).name == NO_THEME else f"score {score:.3f}, "
+    words += "" if uplift is None else f"uplift {uplift:+.3f}, "
+    words += f"expected value {in_currency(value, night)}"
     for name, label in (("cost", "cost"), ("reward", "expected reward")):
         if message and message[name]:
             words += f", {label} {in_currency(message[name], night)}"

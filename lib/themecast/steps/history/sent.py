@@ -5,7 +5,6 @@ from __future__ import annotations
 from datetime import date, timedelta
 from typing import TYPE_CHECKING
 
-from themecast.runtime.local_upkeep import upkeep_of
 from themecast.tables import Table
 from themecast.tables.decisions import MESSAGES
 from themecast.tables.delivery import DELIVERIES, REPLACED_MESSAGES, WITHHELD_MESSAGES
@@ -53,7 +52,7 @@ def has_replaced(workspace: Workspace, first: date = _EARLIEST, last: date = _LA
 
 def replaced_days(workspace: Workspace) -> list[date]:
     """The days on which `has_replaced` holds."""
-    return upkeep_of(workspace).days(REPLACED_MESSAGES) if has_replaced(workspace) else []
+    return workspace.upkeep.days(REPLACED_MESSAGES) if has_replaced(workspace) else []
 
 
 def _as_handed_over(replaced: DataFrame, handed: DataFrame) -> DataFrame:
@@ -67,5 +66,5 @@ def _has_rows(workspace: Workspace, table: Table, first: date, last: date) -> bo
 
 
 def _days(workspace: Workspace, table: Table, first: date, last: date) -> DataFrame:
-    rows = workspace.read(table).where(f"as_of BETWEEN '{first}' AND '{last}'")
+    rows = workspace.read(table, as_of=slice(first, min(last, _LATEST) + timedelta(1)))
     return rows.select(table.arrow_schema.names)
