@@ -45,7 +45,7 @@ CASES = [
 
 
 def make_problem(shape: str, customers: int, campaigns: int) -> tuple[np.ndarray, ...]:
-    """Values, NaN for the 30% who are not eligible; quotas for about 1.5 messages each; minimums."""
+    """Values, quotas and minimums. Usually 30% of values are NaN, and quotas allow 1.5 each."""
     random = np.random.default_rng(0)
     per_theme = {"themes": 6, "sparse": 6, "rare": 6, "identical": campaigns}.get(shape, 1)
     scores = random.beta(0.6, 6, (customers, -(-campaigns // per_theme)))

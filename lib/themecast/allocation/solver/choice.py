@@ -123,7 +123,7 @@ def _greedy(block: Block, gains: np.ndarray, sets: OptionSets) -> Bundles:
 def best_entries(
     block: Block, gains: np.ndarray, among: np.ndarray | None = None, above: float = 0.0
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The customers whose best gain is `above` that; its entry; (customers,) that gain or `above`."""
+    """The customers whose best gain is `above` that, its entry, and everyone's gain or `above`."""
     top = block.row_max(gains, above)
     if among is not None and not among.all():
         top[~among] = above
@@ -150,7 +150,7 @@ def _worth_a_look(
 def respond(
     block: Block, prices: np.ndarray, rules: Rules, reach: np.ndarray | float = 0.0
 ) -> tuple[Block, np.ndarray, Bundles]:
-    """The entries that may be chosen or are within `reach` of it, their gains, and the best bundles of them."""
+    """The entries that lose less than their option's `reach`, their gains, and the best bundles."""
     near, places = _worth_a_look(block, prices, rules, reach)
     gains = gains_at(near, prices, rules)
     bundles = best_bundles(near, gains, rules.sets)

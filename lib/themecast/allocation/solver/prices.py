@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from themecast import hash_random
+from themecast.allocation.solver.balancing import balance
 from themecast.allocation.solver.choice import JITTER, best_bundles, gains_at, jittered
 from themecast.allocation.solver.exact import TIE_BREAK, Exact
 from themecast.allocation.solver.problem import Block
@@ -102,6 +103,14 @@ class ExactSolver:
         while len(block) / factors[-1] / _GROWTH >= fewest:
             factors.append(factors[-1] * _GROWTH)
         draws, prices = hash_random.uniform("part", block.keys), np.zeros(len(rules.most))
+        if rules.budget_of is None:
+            # A fraction of the error that sampling leaves in any case.
+            limits = np.where(rules.limited, rules.most, rules.least).clip(max=sample.weights.sum())
+            enough = np.sqrt(limits * sample.weights.mean()).sum() / 2
+            prices, left = balance(sample, rules, prices, self.penalty, enough)
+            log.debug("  balanced to %d of %d", left, enough)
+            if left <= enough:
+                return prices
         for factor in reversed(factors):
             rows = np.flatnonzero(draws * factor < 1)
             part, weights = block.take(rows), sample.weights[rows] * factor

@@ -29,9 +29,9 @@ class OptionSets:
         return np.nonzero(self.resources)
 
     @cached_property
-    def channel_of(self) -> np.ndarray:
-        """(options,): the set of `channels` that holds each; -1 for none."""
-        return np.arange(1, len(self.channels) + 1) @ self.channels - 1
+    def uses_by_option(self) -> tuple[np.ndarray, ...]:
+        """The same as options and resources, in that order."""
+        return np.nonzero(self.resources.T)
 
     @cached_property
     def kind_of(self) -> np.ndarray:

@@ -81,13 +81,19 @@ def slacks(
     return np.abs(to_beat - gains), to_beat > 0
 
 
-def _octaves(slack: np.ndarray, largest: float, steps: int = 1) -> np.ndarray:
-    """Bins that double in width, the last of which holds `largest`; each in so many steps."""
-    shift = 53 - steps.bit_length()
-    top = np.float64(largest).view(np.int64) >> shift
-    bins = slack.view(np.int64) >> shift
-    bins -= top - _OCTAVES * steps + 1
-    return bins.clip(0, _OCTAVES * steps - 1, out=bins)
+def log_bins(slack: np.ndarray, largest: float, per_octave: int = 1) -> tuple[np.ndarray, int]:
+    """Each slack's bin, and the number of bins. They grow geometrically, up to `largest`."""
+    shift, count = 53 - per_octave.bit_length(), _OCTAVES * per_octave
+    bins = slack.view(np.int64) >> shift  # the exponent, and the first bits after it
+    bins -= (np.float64(largest).view(np.int64) >> shift) - count + 1
+    return bins.clip(0, count - 1, out=bins), count
+
+
+def top_of_bin(bins: np.ndarray, largest: float, per_octave: int = 1) -> np.ndarray:
+    """Where each of these `log_bins` ends."""
+    shift = 53 - per_octave.bit_length()
+    first = (np.float64(largest).view(np.int64) >> shift) - _OCTAVES * per_octave + 1
+    return ((first + bins + 1).clip(0) << shift).view(np.float64)
 
 
 @dataclass(frozen=True)
@@ -139,7 +145,7 @@ class TieSampler:
         if not self.chances.size:
             return np.zeros(self.rules.options)
         octaves = (self.chances[0] > self.rate / 2).sum(axis=1)
-        return self.largest * 2.0 ** (octaves + 1 - _OCTAVES)
+        return top_of_bin(octaves - 1, self.largest)
 
     def draw(self, block: Block, near: Block, gains: np.ndarray, bundles: Bundles) -> Sample:
         """From a block, given the gains and the bundles of those entries that are `near`."""
@@ -161,7 +167,7 @@ def _cells(
     cells[bundles.entries] += rules.options
     cells += block.options
     cells *= _OCTAVES
-    cells += _octaves(slack, largest)
+    cells += log_bins(slack, largest)[0]
     return cells
 
 
@@ -190,10 +196,9 @@ def shortlist(
     shares += shares.mean() + 1
     needs = shares * ((width - 1) * len(block) / shares.sum()) + missing
 
-    steps = 4
-    bins = _octaves(slack, 4 * float(np.abs(gains).max()), steps)
-    bins += block.options * (_OCTAVES * steps)
-    counts = np.bincount(bins, None, rules.options * _OCTAVES * steps).reshape(rules.options, -1)
+    bins, count = log_bins(slack, 4 * float(np.abs(gains).max()), per_octave=4)
+    bins += block.options * count
+    counts = np.bincount(bins, None, rules.options * count).reshape(rules.options, -1)
     chances = ((needs[:, None] - counts.cumsum(axis=1) + counts) / counts.clip(1)).take(bins)
     at = np.flatnonzero(chances > 0)
     kept = bundles.chosen(block)

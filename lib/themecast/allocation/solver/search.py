@@ -7,6 +7,7 @@ from time import monotonic
 
 import numpy as np
 
+from themecast.allocation.solver.balancing import balance, excess
 from themecast.allocation.solver.choice import (
     JITTER,
     choose_at,
@@ -89,7 +90,7 @@ def solve(population: Population, rules: Rules, effort: Effort) -> Solution:
         if best and is_proven(best):
             break
         used = rules.used(latest.sent.sum(axis=0))
-        off = _imbalance(rules, used, prices, solver.penalty).sum()
+        off = np.abs(excess(rules, used, prices, solver.penalty)).sum()
         log.debug(
             "Pass %d: %d messages off the limits, core of %d, bound %.8g",
             number,
@@ -106,7 +107,7 @@ def solve(population: Population, rules: Rules, effort: Effort) -> Solution:
                 break
             if late and not best.shortfall.any():  # a few passes late beats a needless pause
                 return replace(best, bound=bound, timed_out=True)
-        prices = _better_prices(latest, rules, solver, tolerance)
+        prices = _better_prices(latest, rules, solver, tolerance, off)
     assert best is not None
     return replace(best, bound=bound)
 
@@ -132,13 +133,6 @@ def _solve_whole(sample: Sample, rules: Rules, solver: ExactSolver) -> Solution 
     return Solution(Plan(rules, None, messages), sent, value, exact.bound, exact.prices.clip(0))
 
 
-def _imbalance(rules: Rules, used: np.ndarray, prices: np.ndarray, penalty: float) -> np.ndarray:
-    """(resources,): messages over a limit, or short of one that has a price."""
-    high = np.where(prices < 0, rules.least, rules.most)
-    low = np.where(prices > 0, rules.most, np.where(prices > -0.99 * penalty, rules.least, 0))
-    return np.maximum(np.maximum(used - high, low - used), 0)
-
-
 def _make_pass(population: Population, prices: np.ndarray, sampler: TieSampler) -> _Pass:
     rules, reach = sampler.rules, sampler.reach
 
@@ -160,14 +154,19 @@ def _make_pass(population: Population, prices: np.ndarray, sampler: TieSampler) 
 
 
 def _better_prices(
-    latest: _Pass, rules: Rules, solver: ExactSolver, tolerance: float
+    latest: _Pass, rules: Rules, solver: ExactSolver, tolerance: float, off: float
 ) -> np.ndarray:
     """The sample need only predict how the use changes, as the pass has measured its level."""
     block, weights = latest.sample.block, latest.sample.weights
     chosen = choose_at(block, latest.prices, rules)
     estimate = np.bincount(block.options[chosen], weights[block.rows[chosen]], rules.options)
     limits = rules.after(latest.sent.sum(axis=0) - estimate.astype(np.int64))
-    found = solver.sift(block, limits, weights, latest.prices, tolerance, rounds=2)
+    enough = off / 25 + len(limits.most)
+    prices, left = balance(latest.sample, limits, latest.prices, solver.penalty, enough)
+    log.debug("  balanced to %d", left)
+    if left <= min(2 * enough, off / 3):
+        return prices
+    found = solver.sift(block, limits, weights, prices, tolerance, rounds=2)
     return found.prices if found else latest.prices
 
 

@@ -1,6 +1,6 @@
 """What other stages may use of the published plans and sent messages."""
 
-from themecast.steps.history.plans import DecideRecord, half_replaced, published
+from themecast.steps.history.plans import DecideRecord, half_replaced, half_replaced_days, published
 from themecast.steps.history.renames import with_former_names
 from themecast.steps.history.sent import VERSION, has_unsent, replaced_days, sent_messages, unsent
 
@@ -8,6 +8,7 @@ __all__ = [
     "VERSION",
     "DecideRecord",
     "half_replaced",
+    "half_replaced_days",
     "has_unsent",
     "published",
     "replaced_days",
