@@ -20,7 +20,6 @@ from themecast.allocation.rules.rulebook import MICROS
 from themecast.allocation.rules.screening import Screening, first_reasons
 from themecast.allocation.sending import Sends, choose_sends
 from themecast.bandits.slates import slots_of
-from themecast.config.subjects import Subject
 from themecast.ingest.text import key
 
 _MONEY = pa.decimal128(24, 6)
@@ -153,7 +152,7 @@ def _messages(facts: Facts, screening: Screening, choice: Choice, sends: Sends) 
     campaigns, costs = sends.campaigns, pa.array(book.exact_costs.ravel(), _MONEY)
 
     placements, positions = zip(*slots_of(book.conf.bandits.slate), (None, None), strict=True)
-    about = [Subject.of(vars(campaign)) for campaign in book.campaigns]
+    about = [campaign.about for campaign in book.campaigns]
     place = drawn.place % len(placements)
 
     def of_campaign(values: Sequence[object], kind: pa.DataType) -> pa.Array:

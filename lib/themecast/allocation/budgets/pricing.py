@@ -11,7 +11,7 @@ import numpy as np
 
 from themecast.allocation.budgets.arms import SPREAD, PlannedArms, PricedArms
 from themecast.allocation.rules.rulebook import Rulebook
-from themecast.allocation.solver.choice import best_bundles, choose_at, usage
+from themecast.allocation.solver.choice import JITTER, best_bundles, choose_at, usage
 from themecast.allocation.solver.counts import ranks_within
 from themecast.allocation.solver.prices import ExactSolver
 from themecast.allocation.solver.problem import Block, Population
@@ -112,7 +112,7 @@ def price_budgets(
 
     # Just below the price, the marginal message counts towards the mean.
     taken = np.flatnonzero(
-        choose_at(block, np.append(duals[:count], duals[count:] * 0.999), with_money)
+        choose_at(block, np.append(duals[:count], duals[count:] * (1 - 3 * JITTER)), with_money)
     )
     used = usage(block, with_money, taken, sample.weights[block.rows[taken]])
     prices = np.bincount(campaigns, duals[count:] / units, everyone)

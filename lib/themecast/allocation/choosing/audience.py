@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from themecast.bandits import slates
 from themecast.response.inputs import in_window
 from themecast.response.model import MODE, ResponsePrediction
-from themecast.response.policy import ResponsePolicy, label_of
+from themecast.response.policy import ResponsePolicy
 from themecast.response.sample import from_map
 from themecast.response.traits import Traits
 from themecast.subjects.scores import Rows
@@ -102,7 +102,7 @@ class Audience:
         """(some rows,), where the settings put something in the response model's place."""
         book, learner = self.facts.book, self.policy.learner
         if learner:
-            label, places = label_of(book.campaigns[campaign]), np.arange(len(self.rows))[some]
+            label, places = book.labels[campaign], np.arange(len(self.rows))[some]
             traits = {
                 n: column.take(places) for n, column in {**self.numbers, **self.texts}.items()
             }

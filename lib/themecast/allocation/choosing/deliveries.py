@@ -18,7 +18,6 @@ from themecast.allocation.rules.pairs import groups_of
 from themecast.bandits import slates
 from themecast.bandits.policies import draw, with_floor
 from themecast.response.model import MODE, added, thompson_shares
-from themecast.response.policy import arms_of, label_of
 
 if TYPE_CHECKING:
     from themecast.allocation.rules.facts import Facts
@@ -69,7 +68,6 @@ def deliveries(facts: Facts, pairs: np.ndarray, allowed: np.ndarray) -> Deliveri
     lift, unconverted = np.zeros(len(rows), np.float32), np.zeros((2, len(rows)), np.float32)
     (value, reward), stated = np.zeros((2, len(rows))), np.full(len(rows), np.nan, np.float32)
     for at, its in groups_of(campaigns):
-        campaign = book.campaigns[at]
         theirs = {name: values[its] for name, values in context.items()}
         spread = _spread(audience, at, its, allowed[its, : book.offer_counts[at]], theirs)
         arm[its], chance[0, its] = draw(
@@ -82,8 +80,8 @@ def deliveries(facts: Facts, pairs: np.ndarray, allowed: np.ndarray) -> Deliveri
         reward[its] = rewards[offers, each % rewards.shape[1]]
         if (effects := audience.stated_effects(at, its)) is not None:
             stated[its] = effects
-        lift[its] = found.lift(arms_of(campaign, book.conf), mode)[arm[its], 0, each]
-        unconverted[:, its] = found.unconverted(label_of(campaign), mode)[:, 0]
+        lift[its] = found.lift(book.cells[at], mode)[arm[its], 0, each]
+        unconverted[:, its] = found.unconverted(book.labels[at], mode)[:, 0]
     offer, channel, window = np.unravel_index(arm, allowed.shape[1:])
 
     def slot_chances(some: np.ndarray, free: np.ndarray) -> np.ndarray:
@@ -141,8 +139,8 @@ def _spread(
 
 def _arm_shares(audience: Audience, at: int, its: np.ndarray, allowed: np.ndarray) -> np.ndarray:
     book, values = audience.facts.book, audience.tempered
-    campaign, costs = book.campaigns[at], book.costs_of(at).astype(np.float32)
-    arms, shape = arms_of(campaign, book.conf), (*costs.shape, len(book.conf.send_windows))
+    costs = book.costs_of(at).astype(np.float32)
+    arms, shape = book.cells[at], (*costs.shape, len(book.conf.send_windows))
     shares = np.empty(allowed.shape)
     for some in _chunks(len(its), len(arms)):
         found = audience.predict(at, its[some])
@@ -150,7 +148,7 @@ def _arm_shares(audience: Audience, at: int, its: np.ndarray, allowed: np.ndarra
         gains += audience.best_slots(at, its[some])[:, None, None]
         value, rewards = audience.facts.payments(at, audience.rows[its[some]])
         if np.ptp(costs) or np.ptp(rewards, axis=0).any():  # or else the largest effect earns most
-            unconverted = found.unconverted(label_of(campaign), values)
+            unconverted = found.unconverted(book.labels[at], values)
             gains = net_values(
                 np.where(value > 0, value, _TOKEN_VALUE).astype(np.float32),
                 rewards.astype(np.float32)[:, None, None, None],

@@ -11,7 +11,6 @@ from themecast import hash_random
 from themecast.allocation.choosing.audience import Audience
 from themecast.allocation.choosing.net import net_values
 from themecast.response.model import DRAWN, MODE, added
-from themecast.response.policy import arms_of, label_of
 from themecast.subjects.scores import Rows
 
 if TYPE_CHECKING:
@@ -50,15 +49,15 @@ def chances(facts: Facts) -> Chances:
     everyone = audience.everyone / book.sample_rate
     places = hash_random.uniform("trial", facts.keys) * everyone
     for at, its, rows in facts.pairs.by_campaign():
-        campaign, found = book.campaigns[at], audience.predict(at, rows)
-        label, is_scored = label_of(campaign), facts.scores[its] > 0
+        found = audience.predict(at, rows)
+        label, is_scored = book.labels[at], facts.scores[its] > 0
         unconverted = found.unconverted(label, model.values[MODE])[:, 0]
         base = (1 - unconverted[0]) * (is_scored & (book.conf.uplift.allocate is not False))
         result.base[its], shape = base, (book.offer_counts[at], len(book.channels))
         if (stated := audience.stated_effects(at, rows)) is not None:
             result.added[at], is_stated = np.broadcast_to(stated, (*shape, len(base))), True
             continue
-        lift = found.lift(arms_of(campaign, book.conf), model.values[MODE])
+        lift = found.lift(book.cells[at], model.values[MODE])
         lift = (lift.reshape(*shape, len(closed), len(base)) + closed[:, rows]).max(axis=2)
         lift += audience.best_slots(at, rows)
         result.added[at] = effects = added(unconverted, lift) * is_scored
@@ -112,9 +111,9 @@ def _hopes(audience: Audience, at: int, rows: np.ndarray, lift: np.ndarray) -> n
     Without a trial, a campaign that is wrongly thought to lose money would never learn otherwise.
     """
     book, model = audience.facts.book, audience.policy.model
-    name, found = label_of(book.campaigns[at]), audience.predict(at, rows)
+    name, found = book.labels[at], audience.predict(at, rows)
     unconverted, windows = found.unconverted(name, model.values), len(book.conf.send_windows)
-    drawn = found.lift(arms_of(book.campaigns[at], book.conf)[::windows], model.values)
+    drawn = found.lift(book.cells[at][::windows], model.values)
     drawn = (drawn - drawn[:, MODE]).reshape(*lift.shape[:2], *drawn.shape[1:])
     effects = added(unconverted, lift[:, :, None] + drawn)[:, :, DRAWN]
     return np.sort(effects, axis=2)[:, :, int(_HOPE * effects.shape[2])]

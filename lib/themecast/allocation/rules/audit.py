@@ -21,7 +21,6 @@ from themecast.allocation.rules.facts import scorer_of
 from themecast.allocation.rules.rulebook import Rulebook
 from themecast.config.contact import Caps, Channel, Hours
 from themecast.config.spend_shares import PaymentTerms, SpendShare
-from themecast.config.subjects import Subject
 from themecast.ingest.text import key
 
 Check = Iterator[tuple[str, np.ndarray | pd.Series]]
@@ -110,7 +109,7 @@ def _campaign_rules(
         facts["meets"].combine_chunks(),
     )
     met = (pc.list_parent_indices(lists).to_numpy() << 16) + pc.list_flatten(lists).to_numpy()
-    is_met = np.isin((rows << 16) + sent.position.to_numpy(int), met)
+    is_met = pd.Index((rows << 16) + sent.position.to_numpy(int)).isin(met)
     for at, its in sent.groupby("position").indices.items():
         campaign = book.campaigns[at]
         if campaign.is_targeted:
@@ -237,7 +236,7 @@ def _pairs(sent: pd.DataFrame, past: pd.DataFrame, book: Rulebook) -> Check:
             ("never_with", other, 0) for other in campaign.never_with
         ]:
             spacing += [(rule, name, _code(other), days), (rule, _code(other), name, days)]
-        labels += [("one per theme", name, topic) for topic in Subject.of(vars(campaign)).topics]
+        labels += [("one per theme", name, topic) for topic in campaign.about.topics]
         labels += [
             ("one per group", name, group) for group in {*map(str.casefold, campaign.groups)}
         ]

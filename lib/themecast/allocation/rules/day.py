@@ -15,6 +15,8 @@ from themecast.config.campaigns import Campaign, ResolvedOffer
 from themecast.config.settings import Settings
 from themecast.config.spend_shares import PaymentTerms
 from themecast.ingest.text import key
+from themecast.response.policy import arms_of, label_of
+from themecast.response.terms import Cell
 from themecast.subjects.scores import SubjectScores
 
 MICROS = 1_000_000
@@ -106,9 +108,24 @@ class DayCampaigns:
         return list(self.conf.channels)
 
     @cached_property
+    def subject_of(self) -> list[str | None]:
+        """What each campaign is scored on."""
+        return [campaign.subject for campaign in self.campaigns]
+
+    @cached_property
+    def labels(self) -> list[str]:
+        """Each campaign as the response model knows it."""
+        return [label_of(campaign) for campaign in self.campaigns]
+
+    @cached_property
+    def cells(self) -> list[list[Cell]]:
+        """Each campaign's arms in that model: by offer, then channel, then send window."""
+        return [arms_of(campaign, self.conf) for campaign in self.campaigns]
+
+    @cached_property
     def subjects(self) -> list[str]:
         """The campaigns' themes and products."""
-        return list(dict.fromkeys(c.subject for c in self.campaigns if c.subject))
+        return list(dict.fromkeys(filter(None, self.subject_of)))
 
     @property
     def key(self) -> np.ndarray:

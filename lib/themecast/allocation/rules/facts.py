@@ -86,7 +86,7 @@ class Facts:
 
     def scores_of(self, campaign: int, rows: Rows = slice(None)) -> np.ndarray:
         """(rows,): 0 for a campaign without a subject, and for a product held."""
-        return np.fmax(self.scorer(self.book.campaigns[campaign].subject, rows), 0)
+        return np.fmax(self.scorer(self.book.subject_of[campaign], rows), 0)
 
     @cached_property
     def scores(self) -> np.ndarray:
@@ -102,7 +102,7 @@ class Facts:
     def _raw_scores(self) -> np.ndarray:
         scores = np.zeros(len(self.pairs), np.float32)
         for at, its, rows in self.pairs.by_campaign():
-            scores[its] = self.scorer(self.book.campaigns[at].subject, rows)
+            scores[its] = self.scorer(self.book.subject_of[at], rows)
         return scores
 
     def payments(self, campaign: int, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
@@ -112,7 +112,7 @@ class Facts:
         """
         terms = self.book.terms[campaign]
         if any(payment.share for payment in terms):
-            spends = self.scorer.mean_spend(self.book.campaigns[campaign].subject, rows)
+            spends = self.scorer.mean_spend(self.book.subject_of[campaign], rows)
             amounts = np.array([payment.expected(spends) for payment in terms]).round(6)
         else:
             amounts = np.array([[payment.fixed] for payment in terms])

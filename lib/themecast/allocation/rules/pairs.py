@@ -25,7 +25,8 @@ class Pairs:
         cls, customers: int, for_all: np.ndarray, rows: np.ndarray, campaigns: np.ndarray
     ) -> Self:
         """Every customer with each campaign that is (campaigns,) `for_all`; and the given pairs."""
-        campaigns, rows = np.divmod(np.unique(campaigns.astype(int) * customers + rows), customers)
+        codes = np.sort(campaigns.astype(int) * customers + rows)
+        campaigns, rows = np.divmod(codes[np.diff(codes, prepend=-1) > 0], customers)
         sizes = np.where(for_all, customers, np.bincount(campaigns, None, len(for_all)))
         every = ranges(np.zeros_like(sizes), sizes)
         every[(~for_all).repeat(sizes)] = rows

@@ -10,7 +10,6 @@ import numpy as np
 from themecast.allocation.rules.day import MICROS as MICROS
 from themecast.allocation.rules.day import DayCampaigns
 from themecast.allocation.solver.rules import UNLIMITED, OptionSets, Rules
-from themecast.config.subjects import Subject
 from themecast.errors import ThemecastError
 
 MAX_OVERLAPPING_CAP = 5
@@ -110,7 +109,7 @@ class Rulebook(DayCampaigns):
         labelled = defaultdict[object, list[int]](list)
         for at, campaign in enumerate(self.campaigns):
             groups = (("group", name.casefold()) for name in campaign.groups)
-            for label in (*sorted(Subject.of(vars(campaign)).topics), *groups, at):
+            for label in (*sorted(campaign.about.topics), *groups, at):
                 labelled[label].append(at)
         return sorted([*labelled.values(), *self.spacing[:2].T.tolist()], key=len, reverse=True)
 

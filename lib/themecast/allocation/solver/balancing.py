@@ -31,7 +31,9 @@ def balance(
     best, before = (prices, np.inf), np.inf
     largest = 2 * float(sample.block.values.max(initial=1e-300))
     for _ in range(_STEPS):
-        near, gains, bundles = respond(sample.block, prices, rules, _REACH * rules.by_option(prices).clip(0))
+        near, gains, bundles = respond(
+            sample.block, prices, rules, _REACH * rules.by_option(prices).clip(0)
+        )
         used = usage(near, rules, bundles.entries, sample.weights[bundles.rows])
         over = excess(rules, used, prices, penalty)
         off = float(np.abs(over).sum())
@@ -51,7 +53,9 @@ def balance(
             entries = entries.repeat(sizes)
         helps = np.flatnonzero(bundles.chosen(near).take(entries) == (over > 0).take(resources))
         entries, resources = entries.take(helps), resources.take(helps)
-        bins, width = log_bins(slacks(near, gains, bundles, rules.sets)[0].take(entries), largest, _BINS_PER_OCTAVE)
+        bins, width = log_bins(
+            slacks(near, gains, bundles, rules.sets)[0].take(entries), largest, _BINS_PER_OCTAVE
+        )
         weights = sample.weights.take(near.rows.take(entries))
         moved = np.bincount(resources * width + bins, weights, len(over) * width).reshape(-1, width)
         moved = moved.cumsum(axis=1)

@@ -103,10 +103,10 @@ class ExactSolver:
         while len(block) / factors[-1] / _GROWTH >= fewest:
             factors.append(factors[-1] * _GROWTH)
         draws, prices = hash_random.uniform("part", block.keys), np.zeros(len(rules.most))
+        # Half of the error that sampling leaves in any case.
+        limits = np.where(rules.limited, rules.most, rules.least).clip(max=sample.weights.sum())
+        enough = np.sqrt(limits * sample.weights.mean()).sum() / 2
         if rules.budget_of is None:
-            # A fraction of the error that sampling leaves in any case.
-            limits = np.where(rules.limited, rules.most, rules.least).clip(max=sample.weights.sum())
-            enough = np.sqrt(limits * sample.weights.mean()).sum() / 2
             prices, left = balance(sample, rules, prices, self.penalty, enough)
             log.debug("  balanced to %d of %d", left, enough)
             if left <= enough:
@@ -114,6 +114,10 @@ class ExactSolver:
         for factor in reversed(factors):
             rows = np.flatnonzero(draws * factor < 1)
             part, weights = block.take(rows), sample.weights[rows] * factor
+            if factor == 1 < len(factors) and rules.budget_of is None:
+                prices, left = balance(sample, rules, prices, self.penalty, enough)
+                if left <= enough:
+                    break
             tolerance = precision * (weights @ part.row_max(part.values, empty=0))
             rounds = 8 if factor == factors[-1] else 3
             if found := self.sift(part, rules, weights, prices, tolerance, rounds):

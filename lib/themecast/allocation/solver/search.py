@@ -18,6 +18,7 @@ from themecast.allocation.solver.prices import ExactSolver
 from themecast.allocation.solver.problem import Block, Population
 from themecast.allocation.solver.rules import Rules
 from themecast.allocation.solver.sampling import Sample, TieSampler, shortlist
+from themecast.allocation.solver.whole import solve_whole
 
 log = logging.getLogger(__name__)
 
@@ -27,8 +28,6 @@ MAX_PASSES = 8
 # Up to these numbers of customers times options, the plan is the exact optimum.
 _EXACT_FLOW = 1_000_000
 _EXACT_PROGRAM = 10_000
-_AT_ONCE = 20_000
-"""So few entries go to the exact solver without a shortlist."""
 _SAMPLE_ENTRIES = 1_000_000
 _SAMPLE_WIDTH = 16
 """A pass keeps about this many entries of each customer in its sample."""
@@ -71,7 +70,7 @@ def solve(population: Population, rules: Rules, effort: Effort) -> Solution:
     sample, highest = Sample.join(samples), max(tops)
     # A big-M penalty: more than any chain of swaps for one more message could cost.
     solver = ExactSolver(4.0 * rules.options * highest, effort.deadline)
-    if (is_exact or not highest) and (found := _solve_whole(sample, rules, solver)):
+    if (is_exact or not highest) and (found := solve_whole(sample, rules, solver)):
         return found
 
     closed = np.where(rules.most == 0, 2 * (highest + solver.penalty * rules.least.any()), 0)
@@ -101,7 +100,6 @@ def solve(population: Population, rules: Rules, effort: Effort) -> Solution:
         late, tolerance = monotonic() > effort.deadline, close_enough(rules) * abs(bound) / 2
         if late or number > MAX_PASSES / 2 or off <= size / 4 or size >= total:
             found = _complete(population, latest, rules, solver, tolerance)
-            log.debug("  completed %.8g gap %.3g", found.value, 1 - found.value / bound)
             best = max(filter(None, [best, found]), key=lambda s: (-s.shortfall.sum(), s.value))
             if is_proven(best):
                 break
@@ -117,20 +115,6 @@ def _profile(size: int, total: int, is_exact: bool, block: Block) -> tuple[Sampl
     fitting = _SAMPLE_ENTRIES * len(block) / max(len(block.values), 1)
     rate = 1.0 if is_exact else min(size, fitting) / total
     return Sample.draw(block, rate), float(block.values.max(initial=0))
-
-
-def _solve_whole(sample: Sample, rules: Rules, solver: ExactSolver) -> Solution | None:
-    block = sample.block
-    if len(block.values) <= _AT_ONCE or not rules.is_flow:
-        exact = solver.solve(block, rules, None)
-    else:
-        prices = solver.first_prices(sample, rules)
-        exact = solver.sift(block, rules, None, prices, tolerance=0, rounds=len(block.values))
-    if not exact:
-        return None
-    messages = block.select(np.flatnonzero(exact.chosen))
-    sent, value = block.count(exact.chosen, rules.options), block.value_of(exact.chosen)
-    return Solution(Plan(rules, None, messages), sent, value, exact.bound, exact.prices.clip(0))
 
 
 def _make_pass(population: Population, prices: np.ndarray, sampler: TieSampler) -> _Pass:
@@ -163,7 +147,6 @@ def _better_prices(
     limits = rules.after(latest.sent.sum(axis=0) - estimate.astype(np.int64))
     enough = off / 25 + len(limits.most)
     prices, left = balance(latest.sample, limits, latest.prices, solver.penalty, enough)
-    log.debug("  balanced to %d", left)
     if left <= min(2 * enough, off / 3):
         return prices
     found = solver.sift(block, limits, weights, prices, tolerance, rounds=2)
