@@ -45,6 +45,31 @@ def test_past_the_core_it_matches_min_cost_flow_on_the_whole_problem(shape):
     assert max(best, values[chosen].sum()) <= bound <= values[chosen].sum() * (1 + 3e-5)
 
 
+@pytest.mark.parametrize("shape", ["themes", "sparse", "identical", "minimums"])
+def test_with_hundreds_of_campaigns_the_proven_gap_is_small_and_true(shape):
+    values, quotas, minimums = make_problem(shape, 3_600, 300)
+
+    chosen, bound = allocate_with_bound(values, quotas, 2, minimums)
+
+    assert (minimums <= chosen.sum(axis=0)).all() and (chosen.sum(axis=0) <= quotas).all()
+    assert chosen.sum(axis=1).max() <= 2
+    best = values[whole_flow(values, quotas, 2, minimums)].sum()
+    assert best <= bound <= values[chosen].sum() * (1 + 3e-4)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_up_to_a_million_values_the_plan_is_the_optimum(shape):
+    values, quotas, minimums = make_problem(shape, 4_000, 12)
+    values = np.ceil(values / np.nanmax(values) * 10**5)  # which the baseline does not round
+    caps = np.arange(4_000) % 3 + 1
+
+    chosen, _ = allocate_with_bound(values, quotas, caps, minimums)
+
+    assert (minimums <= chosen.sum(axis=0)).all() and (chosen.sum(axis=0) <= quotas).all()
+    assert (chosen.sum(axis=1) <= caps).all()
+    assert values[chosen].sum() == values[whole_flow(values, quotas, caps, minimums)].sum()
+
+
 def test_a_rare_audience_a_quota_of_one_and_a_closed_campaign_are_served_exactly():
     values = np.random.default_rng(0).random((80_000, 4))
     values[5:, 0] = np.nan

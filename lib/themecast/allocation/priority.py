@@ -11,7 +11,7 @@ from themecast.allocation.solver.rules import Rules
 from themecast.allocation.solver.sampling import Sample
 from themecast.allocation.solver.search import Effort, solve
 
-_MOST_ENTRIES = 2_000_000
+_MOST_ENTRIES = 5_000_000
 
 
 def priority_order_value(
@@ -22,7 +22,8 @@ def priority_order_value(
 
     def draw(block: Block) -> Sample:
         fitting = _MOST_ENTRIES * len(block) / max(len(block.values), 1)
-        size = total if total <= effort.core_size else min(effort.core_size / 2, fitting)
+        fits = total <= min(effort.core_size, fitting)
+        size = total if fits else min(effort.core_size, fitting) / 2
         return Sample.draw(block, size / total)
 
     block = Sample.join(population.map(draw)).block

@@ -35,7 +35,7 @@ def solve_whole(everyone: Sample, rules: Rules, solver: ExactSolver) -> Solution
 def _by_core(
     everyone: Sample, rules: Rules, solver: ExactSolver, prices: np.ndarray
 ) -> Exact | None:
-    """Solve only for those near a tie. That is the optimum if no other customer would then change."""
+    """Solve only for those near a tie. It is the optimum if nobody else would then change."""
     block, largest = everyone.block, float(everyone.block.values.max())
     sampler = TieSampler.aim(everyone, prices, rules, largest, len(block) // 8, len(block), 2)
     in_core = np.isin(block.ids, sampler.draw(block, *respond(block, prices, rules)).block.ids)
