@@ -22,14 +22,15 @@ from themecast.workspace import Workspace
 
 workspace = Workspace(load_settings({"workspace": sys.argv[1]}))
 with workspace.locked():
-    print(workspace.scratch_dir(), flush=True)
+    (workspace.scratch_folder() / "rows").write_bytes(b"")
+    print("held", flush=True)
     input()
 """
 
 
 @step("look")
 def look(workspace, dry_run=False):
-    return StepResult([str(workspace.scratch_dir())], changed=False)
+    return StepResult([str(workspace.scratch_folder())], changed=False)
 
 
 def test_a_second_run_is_refused_until_the_first_is_killed(tmp_path):
@@ -51,11 +52,11 @@ def test_a_second_run_is_refused_until_the_first_is_killed(tmp_path):
 def test_a_writer_leaves_a_readers_scratch_files(tmp_path):
     reader, writer = (Workspace(load_settings({"workspace": tmp_path})) for _ in range(2))
     with reader.tracking():
-        folder = reader.scratch_dir()
+        (file := reader.scratch_folder() / "rows").write_bytes(b"")
 
         note(writer, MONDAY, "first", by_spark=False)
 
-        assert folder.exists()
+        assert file.exists()
 
 
 class Names(set):
