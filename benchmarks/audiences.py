@@ -6,12 +6,21 @@ that was found: generated code, with each theme's feature already in a column of
 
 import argparse
 import tempfile
+from datetime import date
+from pathlib import Path
 
-from pyspark.sql import DataFrame
+import numpy as np
+from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from harness import fastest, report
+from harness import fastest, measure, report
 from themecast.allocation.audiences.matching import open_campaigns
+from themecast.allocation.rules.themes import ThemeFinder
+from themecast.config.campaigns import Campaign
+from themecast.config.settings import load_settings
+from themecast.steps.contacts.outputs import AudienceLists
+from themecast.steps.decisions.outputs import Audiences
+from themecast.workspace import Workspace
 from themecast.workspace.session import start_spark
 
 THEMES, BOUGHT = 90, 15
@@ -20,6 +29,27 @@ THEMES, BOUGHT = 90, 15
 def checksum(rows: DataFrame) -> tuple[int, int]:
     pairs = rows.selectExpr("customer_id", "explode(meets) AS at")
     return tuple(pairs.selectExpr("count(*)", "sum(hash(customer_id, int(at)))").collect()[0])
+
+
+def from_files(spark: SparkSession, folder: Path, customers: int, campaigns: int) -> dict:
+    """As many pairs from an audience file for each campaign: checked, read and matched."""
+    rng, size = np.random.default_rng(0), customers // 50
+    listed = []
+    for at in range(campaigns):
+        ids = rng.choice(customers, size, replace=False)
+        (folder / f"{at}.csv").write_text("\n".join(["customer_id", *map(str, ids)]))
+        listed.append(Campaign(name=f"c{at}", value=1, audience=folder / f"{at}.csv"))
+    workspace = Workspace(load_settings({"workspace": folder / "workspace"}), spark)
+    everyone = spark.range(customers).selectExpr("string(id) AS customer_id")
+    spark.sparkContext.setJobGroup("files", "")
+    with workspace.tracking(), measure("files") as timed:
+        lists = AudienceLists(workspace, listed)
+        finder = ThemeFinder(None, lambda _: None)
+        audiences = Audiences(workspace, date.today(), dict(enumerate(listed)), lists, finder, None)
+        pairs, _ = checksum(audiences.open_pairs(everyone).on(date.today()))
+    assert pairs == size * campaigns
+    jobs = len(spark.sparkContext.statusTracker().getJobIdsForGroup("files"))
+    return {"seconds": timed.seconds, "jobs": jobs, "peak_memory_mb": timed.peak_mb}
 
 
 def main() -> None:
@@ -55,11 +85,13 @@ def main() -> None:
             name: fastest(name, [lambda n=name, r=rows: found.update({n: checksum(r)})] * 2)
             for name, rows in (("ours", ours), ("spark", plain))
         }
+        files = from_files(spark, Path(folder), args.customers, args.campaigns)
     assert found["ours"] == found["spark"], found
     report(
         timed["spark"].seconds / timed["ours"].seconds,
         timed["ours"].peak_mb,
         seconds={name: each.seconds for name, each in timed.items()},
+        from_files=files,
         open_share=round(found["ours"][0] / args.customers / args.campaigns, 4),
     )
 

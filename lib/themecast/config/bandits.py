@@ -5,8 +5,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from themecast.config.base import Listed, Section
-from themecast.config.campaigns import Count, Name, Names, Share
+from themecast.config.base import Listed, Name, Names, Section, Share
+from themecast.config.campaigns import Count
 
 PolicyName = Literal[
     "response", "thompson", "neural_thompson", "epsilon_greedy", "ucb1", "linucb", "uniform"

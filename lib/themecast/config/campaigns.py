@@ -1,7 +1,6 @@
 """A campaign and its rules."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
@@ -22,10 +21,7 @@ from pydantic import (
 )
 
 from themecast.config.audiences import Audience, AudienceSource, PurchaseRule
-from themecast.config.base import Listed, Section, listed, no_flag
-from themecast.config.base import Name as Name
-from themecast.config.base import Names as Names
-from themecast.config.base import Share as Share
+from themecast.config.base import Listed, Name, Names, Section, Share, listed, no_flag
 from themecast.config.sources import Source
 from themecast.config.spend_shares import SpendShare, or_share
 from themecast.config.subjects import Subject
@@ -75,18 +71,6 @@ if TYPE_CHECKING:
     Reward: TypeAlias = Decimal | SpendShare
 else:
     Value, Reward = or_share(Money), or_share(Price)
-
-
-def subject_of(
-    theme: str | Sequence[str] | None,
-    product: str | None,
-    merchant: str | Sequence[str] | None = None,
-) -> str | None:
-    """What a campaign is scored on. Products and merchants are marked: a theme may share a name."""
-    if product:
-        return f"product: {product}"
-    names = " + ".join(sorted(listed(merchant or theme or ())))
-    return f"merchant: {names}" if merchant else names or None
 
 
 class Offer(Section):
@@ -195,7 +179,8 @@ class Campaign(Section):
             "is for customers who are `new` and have also bought; join the two with `or`": "new"
             in kinds
             and kinds & {"loyal", "lapsed", "bought"},
-            "has a share of spend, so it needs a `theme`": self.uses_spend and not self.themes,
+            "has a share of spend, so it needs a `theme` or a `merchant`": self.uses_spend
+            and not self.about.converts_by_card,
             "needs a `value`": self.value is None and not self.mandatory,
             "has both an `offer` and `offers`; keep one": self.offer and self.offers,
             "has its `end` before its `start`": self.start and self.end and self.end < self.start,

@@ -6,8 +6,8 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from themecast.config.base import Section
-from themecast.config.campaigns import Count, Days, Name, Price
+from themecast.config.base import Name, Section
+from themecast.config.campaigns import Count, Days, Price
 
 
 class Caps(Section):

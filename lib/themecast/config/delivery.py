@@ -6,8 +6,7 @@ from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
-from themecast.config.base import Listed, Location, Section, resolve
-from themecast.config.campaigns import Name
+from themecast.config.base import Listed, Location, Name, Section, resolve
 from themecast.errors import did_you_mean
 
 

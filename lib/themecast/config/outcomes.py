@@ -4,7 +4,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from themecast.config.campaigns import Days, Name
+from themecast.config.base import Name
+from themecast.config.campaigns import Days
 from themecast.config.sources import Source
 
 Window = Annotated[Days, Field(ge=1, le=90)]

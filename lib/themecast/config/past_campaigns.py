@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from themecast.config.campaigns import Name, Names
+from themecast.config.base import Name, Names
 from themecast.config.sources import Source
 
 

@@ -4,8 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from themecast.config.base import Listed, Section
-from themecast.config.campaigns import Names
+from themecast.config.base import Listed, Names, Section
 from themecast.config.models import Fitting
 from themecast.config.sources import Source
 

@@ -5,7 +5,7 @@ import random
 import pyarrow as pa
 import pytest
 
-from themecast.allocation.audiences.flags import Flags
+from themecast.allocation.audiences.flags import Flags, merged
 from themecast.allocation.audiences.matching import HAS_FEATURES, open_campaigns
 from themecast.allocation.audiences.predicates import all_of
 from themecast.allocation.audiences.purchases import purchase_flags, rule_test
@@ -54,6 +54,7 @@ def by_customer(rows):
     return {row.customer_id: sorted(row.meets) for row in rows.collect()}
 
 
+@pytest.mark.slow
 def test_many_conditions_mean_what_they_mean_in_spark(spark):
     rng = random.Random(0)
     people = []
@@ -143,7 +144,7 @@ def test_rules_on_purchases_agree_with_counting_by_hand(spark):
         pa.table(list(zip(*bought, strict=True)), ["customer_id", "theme", "merchant", "age"])
     )
     everyone = spark.range(42, numPartitions=1).selectExpr("string(id) AS customer_id")
-    rows = everyone.join(flags.pack(purchase_flags(purchases, flags)), "customer_id", "left")
+    rows = everyone.join(merged(purchase_flags(purchases, flags)), "customer_id", "left")
 
     assert by_customer(open_campaigns(rows, {}, tests, {})) == {
         str(n): [at for at, holds in enumerate(rules.values()) if holds(str(n))] for n in range(42)

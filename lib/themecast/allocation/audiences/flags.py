@@ -22,16 +22,26 @@ class Flags:
         return self.numbers.setdefault(fact, len(self.numbers))
 
     def is_set(self, fact: Hashable) -> Call:
-        """A test of the columns of `pack`. It is false where an outer join left them null."""
+        """A test of `columns`. It is false where an outer join left them null."""
         word, bit = divmod(self.number(fact), 64)
         return call("bit", call("column", f"{FLAGS}{word}"), bit)
 
-    def pack(self, pairs: Sequence[DataFrame]) -> DataFrame:
-        """A row per customer, from rows of `customer_id` and `flag`, which may repeat."""
-        words = [
-            F.expr(f"bit_or(if(flag div 64 = {word}, shiftleft(1L, flag % 64), 0L))").alias(
-                f"{FLAGS}{word}"
-            )
-            for word in range(len(self.numbers) // 64 + 1)
-        ]
-        return reduce(lambda a, b: a.unionByName(b), pairs).groupBy("customer_id").agg(*words)
+    @property
+    def columns(self) -> list[str]:
+        """Those that hold the flags so far."""
+        return [f"{FLAGS}{word}" for word in range(len(self.numbers) // 64 + 1)]
+
+    def as_columns(self, pairs: DataFrame) -> DataFrame:
+        """From rows of `customer_id` and `flag`, rows that have that flag alone."""
+        words = (
+            f"if(flag div 64 = {word}, shiftleft(1L, flag % 64), 0L) AS {name}"
+            for word, name in enumerate(self.columns)
+        )
+        return pairs.selectExpr("customer_id", *words)
+
+
+def merged(frames: Sequence[DataFrame]) -> DataFrame:
+    """A row per `customer_id`, with every flag that any of its rows has."""
+    rows = reduce(lambda some, more: some.unionByName(more, allowMissingColumns=True), frames)
+    words = (F.bit_or(name).alias(name) for name in rows.columns if name.startswith(FLAGS))
+    return rows.groupBy("customer_id").agg(*words)

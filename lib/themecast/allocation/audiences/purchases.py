@@ -52,7 +52,7 @@ def rule_test(rule: PurchaseRule, own: Subject, named: Mapping[str, Subject], fl
 
 
 def purchase_flags(purchases: DataFrame, flags: Flags) -> list[DataFrame]:
-    """Rows of `customer_id` and `flag` for each `Bought` that holds.
+    """A row with its flag set for each customer and `Bought` that holds.
 
     Args:
         purchases: `customer_id`, `theme`, `merchant`, and `age` in days, from 1.
@@ -70,7 +70,7 @@ def purchase_flags(purchases: DataFrame, flags: Flags) -> list[DataFrame]:
             F.count_distinct("age").alias("n")
         )
         parts.append(counted.where("n >= times"))
-    return [part.select("customer_id", "flag") for part in parts]
+    return list(map(flags.as_columns, parts))
 
 
 def _keyed(purchases: DataFrame, facts: Mapping[Bought, int]) -> DataFrame:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from zoneinfo import ZoneInfo
 
 from themecast.errors import ThemecastError
+from themecast.ingest.feed_end import feed_end
 from themecast.runtime.remote import is_connect
 from themecast.steps.features.outputs import (
     FeaturesRecord,
@@ -19,7 +20,7 @@ from themecast.steps.features.outputs import (
     feature_columns,
 )
 from themecast.steps.sources.outputs import (
-    days_past_feed,
+    LoadLog,
     ingest,
     latest_customer_load,
     latest_load,
@@ -55,9 +56,7 @@ def with_sources_loaded(workspace: Workspace) -> Iterator[Workspace]:
         yield workspace
         return
     spark = workspace.spark
-    if is_connect(spark) or not str(spark.conf.get("spark.master")).startswith(
-        ("local[", "local*")
-    ):
+    if is_connect(spark) or str(spark.conf.get("spark.master")).partition("[")[0] != "local":
         raise NotLoadedError("On a cluster, run `themecast ingest` first.")
     with TemporaryDirectory(prefix="themecast-") as folder:
         trial = Workspace(
@@ -73,12 +72,13 @@ class NotLoadedError(Exception):
 
 
 def latest_day(workspace: Workspace) -> date:
-    today = datetime.now(ZoneInfo(workspace.conf.timezone)).date()
+    now = datetime.now(ZoneInfo(workspace.conf.timezone))
     if built := workspace.runs.last_day(FeaturesRecord.step, before=date.max):
         return built
     if not workspace.conf.transactions:
-        return today
-    return today - timedelta(max(days_past_feed(workspace, today) - 1, 0))
+        return now.date()
+    end = feed_end([entry["facts"] for entry in LoadLog(workspace, "transactions").files], now)
+    return min(end.astimezone(now.tzinfo).date() + timedelta(1), now.date())
 
 
 def view_on(workspace: Workspace, as_of: date) -> Callable[[Sequence[str]], DataFrame]:

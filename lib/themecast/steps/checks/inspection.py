@@ -39,7 +39,7 @@ from themecast.steps.decisions.outputs import (
     with_pilots,
     with_unscored_ids,
 )
-from themecast.steps.delivery.deliver import check_delivery
+from themecast.steps.delivery.outputs import check_delivery
 from themecast.steps.learning.outputs import check_reports
 from themecast.steps.sources.outputs import parts_in_force, rows_of
 from themecast.workspace import Workspace

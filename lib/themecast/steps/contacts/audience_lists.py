@@ -7,6 +7,8 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property, reduce
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from themecast.config.audiences import AudienceSource
 from themecast.config.campaigns import Campaign
 from themecast.config.settings import Settings
@@ -77,15 +79,13 @@ class AudienceLists:
         return any_of([self.flags.is_set(part) for part in self._parts(campaign)])
 
     def members(self, customers: DataFrame) -> tuple[DataFrame, list[str], list[Row]] | None:
-        """Rows of `customer_id` and `flag`; notes; and alerts, as rows of `contact_lists`."""
-        from themecast.allocation.audiences.lists import matched
+        """Rows of `customer_id` with the lists' flags; notes; and alerts, for `record_lists`."""
+        from themecast.allocation.audiences.lists import count_matches, matched
 
         if (listed := self._listed(self._campaigns)) is None:
             return None
         rows = self._workspace.scratch(matched(listed, customers))
-        matches = Counter(
-            {row.flag: row["count"] for row in rows.groupBy("flag").count().collect()}
-        )
+        matches = count_matches(rows)
         notes = [
             note
             for name, profiled in self._profiled.items()
@@ -98,7 +98,7 @@ class AudienceLists:
             for name in map(_settings, campaign.audience_lists)
             if name in self._profiled
         )
-        return rows, notes, list(filter(None, alerts))
+        return rows.where("customer_id IS NOT NULL"), notes, list(filter(None, alerts))
 
     def ids(self, campaigns: Sequence[Campaign]) -> DataFrame | None:
         """`customer_id` for each row of these campaigns' lists, as it is spelt there."""
@@ -165,13 +165,16 @@ class AudienceLists:
                         number = self.flags.number((name, named))
                         flags[found.plan.export.name].setdefault(named, []).append(number)
             reader = self._readers[names[0]]
-            frames.append(listed_ids(self._workspace.spark, reader, [*plans.values()], flags))
+            frames.append(
+                listed_ids(
+                    self._workspace.spark, reader, [*plans.values()], flags, self.flags.columns
+                )
+            )
         return reduce(lambda rows, more: rows.union(more), frames) if frames else None
 
-    def _alert(self, campaign: Campaign, name: str, matches: Counter[int]) -> Row | None:
+    def _alert(self, campaign: Campaign, name: str, matches: np.ndarray) -> Row | None:
         reader, parts = self._readers[name], self._parts(campaign, name)
-        rows = sum(self.rows[name][named] for _, named in parts)
-        found = sum(matches[self.flags.number(part)] for part in parts)
+        rows, found = matches[:, [self.flags.number(part) for part in parts]].sum(axis=1)
         if not rows:
             whose = " whose `campaign` is this one" if self.rows[name] else ""
             alert = (
@@ -179,7 +182,7 @@ class AudienceLists:
             )
         elif found < reader.source.min_matched * rows:
             alert = (
-                f"only {found:,} of the {rows:,} rows of its audience {reader.name} match a "
+                f"only {found:,} of the {rows:,} ids in its audience {reader.name} match a "
                 "customer. Check that it has the same ids as the transactions."
             )
         else:

@@ -14,6 +14,7 @@ from themecast.ingest.list_reader import ListReader, short_name
 from themecast.ingest.plan import ReadPlan, plan_for
 from themecast.ingest.profiling import ExportProfile, profile, run_here, total
 from themecast.tables.lists import CONTACT_LISTS
+from themecast.tables.schema import as_dicts
 from themecast.workspace import Workspace
 
 Row = dict[str, Any]
@@ -110,7 +111,7 @@ def last_night(
 
     A list with a new name takes the place of one that is gone.
     """
-    rows = workspace.collect(CONTACT_LISTS).to_pylist(maps_as_pydicts="strict")
+    rows = as_dicts(workspace.collect(CONTACT_LISTS))
     latest = max((row["as_of"] for row in rows), default=None)
     left = [row for row in rows if row["as_of"] == latest and row["files"] is not None]
     paired: list[Row | None] = [None] * len(readers)

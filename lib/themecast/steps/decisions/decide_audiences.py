@@ -71,6 +71,7 @@ class Audiences:
         """For customers given by `customer_id`, once each."""
         from pyspark.sql import functions as F
 
+        from themecast.allocation.audiences.flags import merged
         from themecast.allocation.audiences.matching import HAS_FEATURES, open_campaigns
         from themecast.allocation.audiences.predicates import all_of
         from themecast.allocation.audiences.purchases import purchase_flags, rule_test
@@ -92,7 +93,7 @@ class Audiences:
                 pairs.append(members)
             if any(self.campaigns[at].audience_rules for at in tests):
                 pairs += purchase_flags(self._purchases(), flags)
-            rows = rows.join(flags.pack(pairs), "customer_id", "left")
+            rows = rows.join(merged(pairs), "customer_id", "left")
         if conditions and tests:
             rows = rows.join(
                 self._view.withColumn(HAS_FEATURES, F.lit(True)), "customer_id", "left"
@@ -174,7 +175,7 @@ class Audiences:
                 others.append(
                     (at, what, shop[1] if (shop := _AT_MERCHANT.fullmatch(what)) else what)
                 )
-        merchants = merchant_finder(self.workspace, {name for *_, name in others})
+        merchants = merchant_finder(self.workspace, {name for *_, name in others}, self.as_of)
         for at, what, name in others:
             campaign = self.campaigns[at]
             with self._catching(at):
