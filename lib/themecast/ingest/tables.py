@@ -97,6 +97,7 @@ def appended(
     progress = query.lastProgress
     if not (progress and (end := json.loads(progress.json)["sources"][0]["endOffset"])):
         return None
+    end = json.loads(end) if isinstance(end, str) else end  # text over Spark Connect
     copy = spark.read.schema(rows.schema).parquet((folder / "rows").for_spark)
     return copy, end["reservoirVersion"] - (end["index"] < 0)  # -1 is before a version's files
 
