@@ -6,7 +6,6 @@ import re
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from pathlib import Path
 from time import time
 from typing import TYPE_CHECKING
 from uuid import uuid4
@@ -43,11 +42,6 @@ class ScratchSpace(Compute):
                 "`workspace` to a volume or a URI; `schema` still says where tables go."
             )
         self._scratch.append(path)
-        return path
-
-    def scratch_dir(self) -> Path:
-        path = Path(str(self.scratch_folder()))
-        path.mkdir(parents=True, exist_ok=True)
         return path
 
     def scratch(self, rows: DataFrame) -> DataFrame:

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from datetime import date
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
@@ -32,7 +31,7 @@ from themecast.workspace.scratch import ScratchSpace
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
 
-    DayRows = DataFrame | pa.Table | Path | Sequence[StoragePath]
+    DayRows = DataFrame | pa.Table | Sequence[StoragePath]
 
 _SMALL_BYTES = 40_000_000
 """A few million transactions. Below this the JVM's best compiler costs more than it saves."""
@@ -249,8 +248,6 @@ class Workspace(ScratchSpace):
         return True
 
     def _write_day(self, table: Table, as_of: date, rows: DayRows, *, append: bool) -> Commit:
-        if isinstance(rows, Path):
-            rows = [StoragePath.of(file) for file in sorted(rows.glob("*.parquet"))]
         if isinstance(rows, pa.Table) and table.partition_by and self._store.folder_for(table):
             with FileWriter(table.day_schema, new_file(self.folder_for_day(table, as_of))) as file:
                 file.write(rows)

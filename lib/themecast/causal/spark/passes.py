@@ -1,10 +1,7 @@
 """Spark jobs whose tasks return sums alone, such as the passes of an off-policy evaluation."""
 
-import pickle
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import reduce
-from operator import add
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +10,7 @@ from pyspark.sql import functions as F
 
 from themecast.causal.intervals import Moments
 from themecast.causal.off_policy import Log, T
+from themecast.runtime.tasks import map_partitions, total
 
 
 @dataclass(frozen=True)
@@ -26,41 +24,24 @@ class SparkPasses:
     def __call__(self, function: Callable[[Iterable[Log]], T | None]) -> T | None:
         to_log = self.to_log
         in_order = self.rows.repartition("unit").sortWithinPartitions("unit")
-        parts = _by_task(in_order, lambda batches: function(map(to_log, batches)))
-        return reduce(add, parts) if parts else None
+        parts = map_partitions(in_order, lambda batches: function(map(to_log, batches)))
+        return total(parts) if parts else None
 
 
 def moments_by(rows: DataFrame, group: Column, terms: Sequence[str]) -> dict[int, Moments]:
     """The moments of the terms, by an integer group. A row is a unit, and a null counts as 0."""
 
     def add_up(batches: Iterable[pa.RecordBatch]) -> dict[int, Moments]:
-        return _merged(part for batch in batches for part in _grouped(batch))
+        return total([{}, *map(_grouped, batches)])
 
     numbers = (F.coalesce(F.col(name).cast("double"), F.lit(0.0)).alias(name) for name in terms)
-    parts = _by_task(rows.select(group.alias("group"), *numbers), add_up)
-    return _merged(pair for part in parts for pair in part.items())
+    return total([{}, *map_partitions(rows.select(group.alias("group"), *numbers), add_up)])
 
 
-def _grouped(batch: pa.RecordBatch) -> Iterator[tuple[int, Moments]]:
+def _grouped(batch: pa.RecordBatch) -> dict[int, Moments]:
     groups, *terms = (column.to_numpy() for column in batch.columns)
     numbers = np.column_stack(terms)
-    return ((int(group), Moments.of(numbers[groups == group])) for group in np.unique(groups))
-
-
-def _merged(parts: Iterable[tuple[int, Moments]]) -> dict[int, Moments]:
-    found: dict[int, Moments] = {}
-    for group, moments in parts:
-        found[group] = found[group] + moments if group in found else moments
-    return found
-
-
-def _by_task(rows: DataFrame, function: Callable[[Iterable[pa.RecordBatch]], T | None]) -> list[T]:
-    def task(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        if (sums := function(filter(len, batches))) is not None:
-            yield pa.record_batch({"sums": [pickle.dumps(sums)]})
-
-    parts = sorted(row.sums for row in rows.mapInArrow(task, "sums binary").collect())
-    return list(map(pickle.loads, parts))
+    return {int(group): Moments.of(numbers[groups == group]) for group in np.unique(groups)}
 
 
 def with_units(log: DataFrame) -> DataFrame:
