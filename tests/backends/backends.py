@@ -172,7 +172,7 @@ def assert_same_messages(found, wanted):
 
 def _comparable(rows):
     """Without the times of writing, and the last digits of probabilities."""
-    kept = ({k: _rounded(v) for k, v in row.items() if k != "handed_at"} for row in rows)
+    kept = ({k: _rounded(v) for k, v in sorted(row.items()) if k != "handed_at"} for row in rows)
     return sorted(kept, key=repr)
 
 

@@ -14,7 +14,7 @@ from themecast.workspace.session import delta_jars
 JOBS = Path(__file__).parents[2] / "jobs"
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 def test_every_job_runs_from_the_wheel_on_two_executor_processes(
     quick_start, make_conf, from_wheel, spark, tmp_path
 ):
