@@ -1,5 +1,7 @@
 """`audience`, several themes and shares of spend, in the settings and in a sheet alike."""
 
+from pathlib import Path
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -60,6 +62,25 @@ def test_rules_are_read_as_typed_and_as_stored(typed, meant):
 def test_an_empty_or_impossible_audience_is_refused(given, cause):
     with pytest.raises(ThemecastError, match=cause):
         campaign(**given)
+
+
+@pytest.mark.parametrize(
+    ("typed", "parts"),
+    [
+        ("Everyone", []),
+        ("loyal, vip.csv", ["loyal", "vip.csv"]),
+        ("a.csv, b.xlsx and new and table: crm.vip", ["a.csv", "b.xlsx", "new", "crm.vip"]),
+        ("new to Beers/Ales; lists/vip", ["new to Beers/Ales", "lists/vip"]),
+        ("new customers.csv", ["new customers.csv"]),
+        ("young, rich and famous.csv", ["young, rich and famous.csv"]),
+    ],
+)
+def test_lists_and_rules_are_told_apart(typed, parts):
+    def shown(term):
+        place = getattr(term, "table", None) or getattr(term, "path", [term])[0]
+        return str(place).removeprefix(f"{Path.cwd()}/")
+
+    assert list(map(shown, campaign(audience=typed).audience)) == parts
 
 
 def test_a_links_credentials_are_not_stored():

@@ -16,7 +16,7 @@ from themecast.allocation.solver.rules import UNLIMITED
 
 Row = Mapping[str, Any]
 
-_OUTSIDE = (Reason.NOT_RUNNING, Reason.ELIGIBILITY, Reason.HOLDS_PRODUCT)
+_OUTSIDE = (Reason.NOT_RUNNING, Reason.ELIGIBILITY, Reason.HOLDS_PRODUCT, Reason.NO_TRANSACTIONS)
 """Those whom these rules stop are not of a campaign's audience."""
 _MOST_LISTED = 50
 

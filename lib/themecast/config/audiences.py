@@ -35,7 +35,9 @@ _PATTERNS = [
 _FIRST_WORD = r"(?:new|never bought|lapsed|loyal|bought|not bought)\b"
 _OR = re.compile(rf",? or (?={_FIRST_WORD})", re.IGNORECASE)
 _AND = re.compile(rf"[;\n]|(?:,? and |, ?)(?={_FIRST_WORD})", re.IGNORECASE)
-_PATH = re.compile(r".*(?:\.[A-Za-z][\w]{1,7}|/\*?)|(?:[.~]{0,2}/|\w+:/).*")
+_FILE = re.compile(r".*\.(csv|tsv|txt|xls[xmb]?|ods|parquet|jsonl?|gz)", re.IGNORECASE)
+_PATH = re.compile(r".*(\.[A-Za-z]\w{1,7}|/.*)")
+_TABLE = re.compile(r"table\s*:\s*(.+)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -100,28 +102,39 @@ def _rule(given: Any) -> PurchaseRule:
     return PurchaseRule(tuple(map(_test, _OR.split(" ".join(str(given).split())))))
 
 
-def _term(text: str) -> Any:
-    if table := re.fullmatch(r"table\s*:\s*(.+)", text, re.IGNORECASE):
-        return {"table": table[1]}
-    return {"path": text} if _PATH.fullmatch(text) and not _names_a_merchant(text) else text
+def _is_phrase(text: str) -> bool:
+    return any(pattern.fullmatch(_OR.split(text)[-1]) for _, pattern in _PATTERNS)
 
 
-def _names_a_merchant(text: str) -> bool:
-    """`new to Booking.com` ends as a file's name does."""
-    is_phrase = re.match(r"(new to|loyal to|never bought) ", text, re.IGNORECASE)
-    return bool(is_phrase) and not re.search(r"\.(csv|tsv|txt|xlsx?|parquet|gz)$", text.lower())
+def _read(text: str) -> list[Any]:
+    """A phrase, a path or a table; or, as in `loyal, vip.csv`, several."""
+    if _FILE.fullmatch(text) or "table" in text.casefold():
+        for joint in re.finditer(r",? and |, ", text):
+            before, after = text[: joint.start()], text[joint.end() :]
+            is_last_file = not re.search(r", | and ", after) and _FILE.fullmatch(after)
+            if _FILE.fullmatch(before) or (
+                _is_phrase(before) and (is_last_file or _TABLE.match(after))
+            ):
+                return [*_read(before), *_read(after)]
+    if table := _TABLE.fullmatch(text):
+        return [{"table": table[1]}]
+    # `new to Booking.com` and `loyal to Beers/Ales` look like paths.
+    is_path = _FILE.fullmatch(text) or (_PATH.fullmatch(text) and not _is_phrase(text))
+    return [{"path": text} if is_path else text]
 
 
 def _terms(given: Any) -> list[Any]:
+    if isinstance(given, str) and given.strip().casefold() in ("everyone", "all"):
+        return []
     terms: list[Any] = []
     for item in listed(given):
         if isinstance(item, str):
             parts = [item] if "://" in item else _AND.split(item)
-            terms += [_term(part.strip()) for part in parts if part.strip()]
+            terms += [term for part in parts if part.strip() for term in _read(part.strip())]
         elif item is not None:
             terms.append({"path": item} if isinstance(item, Path) else item)
     if not terms:
-        raise ValueError(f"it is empty. Write {_FORMS}; or, for everyone, remove the setting.")
+        raise ValueError(f"it is empty. Write `everyone`, {_FORMS}.")
     return terms
 
 

@@ -10,6 +10,7 @@ class Reason(IntEnum):
     NOT_RUNNING = 1
     ELIGIBILITY = 2
     HOLDS_PRODUCT = 3
+    NO_TRANSACTIONS = 25
     CONSENT = 4
     SUPPRESSION = 5
     QUIET_HOURS = 6
@@ -42,6 +43,7 @@ _TEXTS = {
     Reason.NOT_RUNNING: "the day is outside the campaign's dates or weekdays",
     Reason.ELIGIBILITY: "outside its audience, or does not meet its eligibility condition",
     Reason.HOLDS_PRODUCT: "already holds the product, or their holdings are unknown",
+    Reason.NO_TRANSACTIONS: "has no card transactions to score it by",
     Reason.CONSENT: "no consent for any of its channels",
     Reason.SUPPRESSION: "on a suppression list, or unsubscribed",
     Reason.QUIET_HOURS: "quiet hours cover every send window",
