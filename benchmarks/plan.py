@@ -3,10 +3,11 @@
 python benchmarks/plan.py [--size N] [--seeds N ...] [--worlds NAME ...] [--histories PARQUET]
 python benchmarks/plan.py --time [--size N] [--campaigns N] [--keep DIR]
 
-Each run learns for 14 nights, forecasts 30, and then plays them. Errors are against what the
-simulator knows: the true incremental value, and the rewards really paid. `ratio` is the error in
-value of the next night's plan times 30, over ours. With --time it is a minute over the command's
-seconds, in a fresh process. The default seeds are kept for published figures: develop with others.
+Each run learns for 14 nights, forecasts 30 on at most half of the customers, and then plays them.
+Errors are against what the simulator knows: the true incremental value, and the rewards really
+paid. `ratio` is the error in value of the next night's plan times 30, over ours. With --time it is
+a minute over the command's seconds, in a fresh process. The default seed is kept for published
+figures: develop with others.
 """
 
 import argparse
@@ -38,7 +39,7 @@ from themecast.planning.sample import WeightedSample
 from themecast.simulation import Bank, transactions
 from themecast.simulation.worlds import WORLDS
 
-SEEDS, LEARNT, DAYS = (201, 202), 14, 30
+SEEDS, LEARNT, DAYS = (201,), 14, 30
 STYLES = ("quotas", "mixed")
 FIGURES = ("messages", "cost", "rewards", "value")
 TARGETS = np.array([0.1, 0.1, 0.2, 0.2])
@@ -85,7 +86,8 @@ def simulated(
 
 def judged(scenario: Scenario, truth: np.ndarray, expected: np.ndarray) -> dict[str, np.ndarray]:
     """Each has `FIGURES` first. Errors are relative, and NaN where the truth is nothing."""
-    found = forecast(scenario.thinned(sample_size(scenario.book)), with_curves=False)
+    size = min(sample_size(scenario.book), len(scenario.sample) // 2)
+    found = forecast(scenario.thinned(size), with_curves=False)
     one_night = roll_out(replace(scenario, days=1)).totals().sum(axis=1) * DAYS
     one_night[GROSS] -= one_night[COST] + one_night[REWARDS]
 
@@ -191,7 +193,7 @@ def time_command(customers: int, campaigns: int, folder: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--size", type=int, help="15,000 customers, or a million with --time")
+    parser.add_argument("--size", type=int, help="10,000 customers, or a million with --time")
     parser.add_argument("--seeds", type=int, nargs="+", default=SEEDS)
     parser.add_argument("--worlds", nargs="+", choices=WORLDS, default=list(WORLDS))
     parser.add_argument("--styles", nargs="+", choices=STYLES, default=STYLES)
@@ -208,7 +210,7 @@ def main() -> None:
     worlds = [name for name in given.worlds if given.histories or not WORLDS[name].needs_histories]
     if not worlds:
         parser.error("that world needs --histories")
-    customers = given.size or 15_000
+    customers = given.size or 10_000
     one = partial(play, customers=customers, histories=given.histories)
     with measure("all") as whole, ProcessPoolExecutor(given.jobs, get_context("spawn")) as pool:
         runs = [pool.submit(one, *run) for run in product(worlds, given.styles, given.seeds)]

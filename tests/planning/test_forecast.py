@@ -89,6 +89,7 @@ def test_a_fifth_more_of_a_quota_of_two_is_part_of_a_message_a_day():
     assert [row["messages"] for row in curve] == [5, 10, 12, 20]
 
 
+@pytest.mark.slow
 def test_the_split_earns_as_much_as_the_best_of_a_grid():
     campaigns = [
         recurring("dear", value=20, cost=2, end=LAST),

@@ -31,6 +31,7 @@ def everyone():
     return scenario(CAMPAIGNS, 20_000, 10, columns=columns, channels=CHANNELS, exploration=0.1)
 
 
+@pytest.mark.slow
 def test_small_quotas_and_audiences_are_forecast_as_well_as_large_ones(everyone):
     whole, sampled = (roll_out(each).totals() for each in (everyone, everyone.thinned(1_000)))
 

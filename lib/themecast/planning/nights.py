@@ -110,15 +110,14 @@ def reasons(table: pa.Table, book: Rulebook) -> np.ndarray:
 
 
 def posterior_effects(
-    table: pa.Table, book: Rulebook, messages: SampleMessages
+    table: pa.Table, book: Rulebook, messages: SampleMessages, values: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """(1 + draws, campaigns) sums over these messages, at the posterior's mode and then its draws.
+    """(draws, campaigns) sums over these messages, at the model's (draws, parameters) values.
 
     The first is of the chance that they add, and the second of the chance of converting.
     """
     facts = Facts(table, book)
     audience = Audience(facts, np.argsort(_rows_in(table, facts))[messages.rows])
-    values = audience.policy.model.values
     uplifts, conversions = np.zeros((2, len(values), len(book.campaigns)))
     offers = messages.offers - book.first_offers[messages.campaigns]
     arms = (offers * len(book.channels) + messages.channels) * len(book.conf.send_windows)

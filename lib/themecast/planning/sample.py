@@ -131,11 +131,15 @@ def undated(book: Rulebook, days: int) -> Rulebook:
     return replace(book, campaigns=campaigns)
 
 
+def typical_rewards(book: Rulebook) -> np.ndarray:
+    """(offers,): roughly what a conversion is paid."""
+    return np.array([PaymentTerms.of(o.reward).expected(_TYPICAL_PURCHASE) for o in book.offers])
+
+
 def typical_spends(book: Rulebook) -> np.ndarray:
     """(campaigns,): a rough guess at a message's cost and reward, before any night has run."""
-    rewards = [PaymentTerms.of(offer.reward).expected(_TYPICAL_PURCHASE) for offer in book.offers]
-    spends = book.offer_costs.mean(axis=1) + _TYPICAL_CONVERSION * np.array(rewards)
-    return np.bincount(book.offer_campaign, spends) / np.bincount(book.offer_campaign)
+    spends = book.offer_costs.mean(axis=1) + _TYPICAL_CONVERSION * typical_rewards(book)
+    return np.bincount(book.offer_campaign, spends) / book.offer_counts
 
 
 def _depths(book: Rulebook) -> np.ndarray:
