@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from themecast.causal import wording
@@ -47,10 +47,14 @@ def _campaigns(facts: ReportFacts) -> Iterator[Alert]:
     if facts.night.get("timed_out"):
         text = "The plan keeps every rule, but a better one may exist."
         yield Alert("tonight", "The solver ran out of time", text)
-    for note in dict.fromkeys([*facts.night.get("notes", ()), *facts.notes]):
+    yield from from_notes([*facts.night.get("notes", ()), *facts.notes], "tonight")
+
+
+def from_notes(notes: Iterable[str], anchor: str) -> Iterator[Alert]:
+    for note in dict.fromkeys(notes):
         if note.startswith(tonight.ALERT):
             title, _, text = note.removeprefix(tonight.ALERT).partition(". ")
-            yield Alert("tonight", re.sub("^the ", "The ", title.rstrip(".")), text, True)
+            yield Alert(anchor, re.sub("^the ", "The ", title.rstrip(".")), text, True)
 
 
 def _measurement(facts: ReportFacts) -> Iterator[Alert]:
