@@ -23,6 +23,7 @@ _RULES = {
     "cap": "Daily cap",
     "holds_product": "Holds the product",
     "converted": "Already converted",
+    "no_transactions": "No card transactions",
 }
 """Where a rule's own name would not do."""
 
