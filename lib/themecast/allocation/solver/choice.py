@@ -14,14 +14,15 @@ JITTER = 1e-5
 
 
 @cache
-def _multipliers(options: int) -> np.ndarray:
+def multipliers(options: int) -> np.ndarray:
+    """(options,) odd numbers. Times a customer's key, each gives 32 random bits for an entry."""
     return hash_random.bits("ties", np.arange(options)).astype(np.uint32) | np.uint32(1)
 
 
 def jittered(block: Block, rules: Rules, jitter: float = JITTER) -> np.ndarray:
     """The values, each raised by a keyed share below `jitter`."""
     noise = block.keys.astype(np.uint32).take(block.rows)
-    noise *= _multipliers(rules.options).take(block.options)
+    noise *= multipliers(rules.options).take(block.options)
     factor = noise.view(np.int32) * (jitter / 2**32)
     factor += 1 + jitter / 2
     factor *= block.values

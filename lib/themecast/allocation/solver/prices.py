@@ -21,6 +21,8 @@ log = logging.getLogger(__name__)
 
 WIDTH = 2.0
 """The entries that a shortlist has for each customer, beside the chosen ones."""
+_AT_ONCE_FLOW, _AT_ONCE_PROGRAM = 150_000, 5_000
+"""The most entries of the first sample, which is solved without a shortlist."""
 _GROWTH = 4
 """Each sample of the first search is this many times as large as the one before."""
 
@@ -88,8 +90,8 @@ class ExactSolver:
             )
             if missed <= tolerance:
                 break
-            kept = (kept if tolerance == 0 else chosen) | best.chosen(block)
-            kept |= shortlist(sample, exact.prices, rules, WIDTH if tolerance else 1.2, jitter)
+            kept = kept | best.chosen(block)
+            kept |= shortlist(sample, exact.prices, rules, 1.5, jitter)
         return found
 
     def first_prices(self, sample: Sample, rules: Rules, precision: float = 3e-3) -> np.ndarray:
@@ -99,8 +101,9 @@ class ExactSolver:
             precision: The share of the value that the entries left out may be worth.
         """
         block, factors = sample.block, [1]
-        fewest = max(2 * len(rules.most), 200) if rules.is_flow else max(len(rules.most), 100)
-        while len(block) / factors[-1] / _GROWTH >= fewest:
+        at_once = _AT_ONCE_FLOW if rules.is_flow else _AT_ONCE_PROGRAM
+        at_once = min(at_once, 400 * len(rules.most))
+        while len(block.values) > at_once * factors[-1]:
             factors.append(factors[-1] * _GROWTH)
         draws, prices = hash_random.uniform("part", block.keys), np.zeros(len(rules.most))
         # Half of the error that sampling leaves in any case.
@@ -119,7 +122,10 @@ class ExactSolver:
                 if left <= enough:
                     break
             tolerance = precision * (weights @ part.row_max(part.values, empty=0))
-            rounds = 8 if factor == factors[-1] else 3
-            if found := self.sift(part, rules, weights, prices, tolerance, rounds):
+            if factor == factors[-1]:
+                found = self.solve(part, rules, weights)
+            else:
+                found = self.sift(part, rules, weights, prices, tolerance, rounds=4)
+            if found:
                 prices = found.prices
         return prices

@@ -15,13 +15,22 @@ from typing import Self
 import numpy as np
 
 from themecast import hash_random
-from themecast.allocation.solver.choice import JITTER, Bundles, best_bundles, best_entries, gains_at
+from themecast.allocation.solver.choice import (
+    JITTER,
+    Bundles,
+    best_bundles,
+    best_entries,
+    gains_at,
+    multipliers,
+)
 from themecast.allocation.solver.problem import Block
 from themecast.allocation.solver.rules import OptionSets, Rules
 
 _MOVES = 4
 """Add, drop, swap in and swap out."""
 _OCTAVES = 48
+_FAR_SHARE = 0.25
+"""An option's k-th nearest customer is kept with this share of the chance 1/k would give."""
 _TIED = 1e-3
 """An entry ties where its slack is below this share of its value."""
 _UNIFORM = 0.1
@@ -199,14 +208,22 @@ def shortlist(
     bins, count = log_bins(slack, 4 * float(np.abs(gains).max()), per_octave=4)
     bins += block.options * count
     counts = np.bincount(bins, None, rules.options * count).reshape(rules.options, -1)
-    chances = ((needs[:, None] - counts.cumsum(axis=1) + counts) / counts.clip(1)).take(bins)
-    at = np.flatnonzero(chances > 0)
+    ranks = counts.cumsum(axis=1)
+    near = (needs[:, None] - ranks + counts) / counts.clip(1)
+    chances = np.maximum(near, _FAR_SHARE * needs[:, None] / ranks.clip(1)).take(bins)
+    draws = (
+        hash_random.bits(prices.view(np.uint64).sum(), len(gains), block.keys)
+        .astype(np.uint32)
+        .take(block.rows)
+    )
+    draws *= multipliers(rules.options).take(block.options)
+    chances *= 2**32
     kept = bundles.chosen(block)
-    kept[at] |= hash_random.uniform("shortlist", at) < chances[at]
+    kept |= draws < chances
     kept[runners_up] = True
     # Where many entries tie, all customers' nearest are the same few. So each keeps some by chance.
     at = np.flatnonzero(slack < _TIED * block.values)
     rows, share = block.rows[at], (shares + missing)[block.options[at]]
     wanted = (block.cap[rows] + width) * share / np.bincount(rows, share, len(block))[rows]
-    kept[at] |= hash_random.uniform(prices.view(np.uint64).sum(), at) < wanted
+    kept[at] |= draws[at] < wanted * 2**32
     return kept

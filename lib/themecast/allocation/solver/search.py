@@ -99,13 +99,14 @@ def solve(population: Population, rules: Rules, effort: Effort) -> Solution:
         )
         late, tolerance = monotonic() > effort.deadline, close_enough(rules) * abs(bound) / 2
         if late or number > MAX_PASSES / 2 or off <= size / 4 or size >= total:
-            found = _complete(population, latest, rules, solver, tolerance)
+            found, prices = _complete(population, latest, rules, solver, tolerance)
             best = max(filter(None, [best, found]), key=lambda s: (-s.shortfall.sum(), s.value))
             if is_proven(best):
                 break
             if late and not best.shortfall.any():  # a few passes late beats a needless pause
                 return replace(best, bound=bound, timed_out=True)
-        prices = _better_prices(latest, rules, solver, tolerance, off)
+        if size < total:  # or else the core was everyone, and its duals are the better prices
+            prices = _better_prices(latest, rules, solver, tolerance, off)
     assert best is not None
     return replace(best, bound=bound)
 
@@ -149,18 +150,23 @@ def _better_prices(
     prices, left = balance(latest.sample, limits, latest.prices, solver.penalty, enough)
     if left <= min(2 * enough, off / 3):
         return prices
-    found = solver.sift(block, limits, weights, prices, tolerance, rounds=2)
+    found = solver.sift(block, limits, weights, prices, tolerance, rounds=3)
     return found.prices if found else latest.prices
 
 
 def _complete(
     population: Population, latest: _Pass, rules: Rules, solver: ExactSolver, tolerance: float
-) -> Solution:
-    """Keep what the others chose at the prices, and solve the sample exactly on what is left."""
+) -> tuple[Solution, np.ndarray]:
+    """Keep what the others chose at the prices, and solve the sample exactly on what is left.
+
+    Returns:
+        That plan, and the sample's duals.
+    """
     core = latest.sample.block
     before = choose_at(core, latest.prices, rules)
     left = rules.after(latest.sent.sum(axis=0) - core.count(before, rules.options))
-    exact = solver.sift(core, left, None, latest.prices, tolerance, rounds=1)
+    rounds = 3 if len(core) == population.size else 1
+    exact = solver.sift(core, left, None, latest.prices, tolerance, rounds)
     chosen, prices = (exact.chosen, exact.prices) if exact else (before, latest.prices)
 
     plan, sent = Plan(rules, latest.prices, core.select(np.flatnonzero(chosen))), latest.sent.copy()
@@ -170,4 +176,4 @@ def _complete(
         plan = plan.cut_back(sent)
         sent, prices = np.asarray(plan.allowances), latest.prices
         value = sum(population.map(lambda block: block.value_of(plan.choose(block))))
-    return Solution(plan, sent.sum(axis=0), value, latest.bound, prices.clip(0))
+    return Solution(plan, sent.sum(axis=0), value, latest.bound, prices.clip(0)), prices
