@@ -12,6 +12,9 @@ from themecast.allocation.rules.screening import Screening
 
 MOST_IN_ARRAYS = 200
 """Up to this many campaigns, a row has arrays by position. Past it, it has `open_campaigns`."""
+_FROM_HOLDOUT = list(Reason)[list(Reason).index(Reason.HOLDOUT) :]
+_WAS_OPEN = np.isin(np.arange(max(Reason) + 1), [Reason.SENT, *_FROM_HOLDOUT])
+"""By reason: whether the campaign was open to the customer, holdouts aside."""
 _FIELDS = {
     "score": pa.float32(),
     "uplift": pa.float32(),
@@ -34,7 +37,7 @@ def decision_rows(
     sizes = np.bincount(rows, None, len(facts))
     chances = pc.multiply(messages["timing_propensity"], messages["slot_propensity"])
     np.multiply.at(delivery, rows, chances.to_numpy())
-    was_open = facts.pairs.rows[(reasons == Reason.SENT) | (reasons >= Reason.HOLDOUT)]
+    was_open = facts.pairs.rows[_WAS_OPEN.take(reasons)]
     layout = _as_arrays if len(facts.book.campaigns) <= MOST_IN_ARRAYS else _as_map
     by_campaign = layout(facts, screening, reasons)
     return pa.table(

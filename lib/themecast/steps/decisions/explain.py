@@ -15,7 +15,8 @@ from themecast.steps.history.outputs import published
 from themecast.tables.decisions import DECISIONS, MESSAGES
 from themecast.workspace import Workspace
 
-_ABOUT_VALUE = {Reason.SENT, Reason.BELOW_COST, *(r for r in Reason if r >= Reason.EXPLORATION)}
+_FROM_EXPLORATION = list(Reason)[list(Reason).index(Reason.EXPLORATION) :]
+_ABOUT_VALUE = {Reason.SENT, Reason.BELOW_COST, Reason.REPLACED, *_FROM_EXPLORATION}
 
 
 @step("explain", reads_only=True)
