@@ -72,3 +72,11 @@ def test_missing_outcomes_are_told_from_a_large_effect():
     assert "without a message" in outcomes_fault(*groups(kept=0.4))
     assert not any(outcomes_fault(*groups(seed, effect=2, rate=0.05)) for seed in range(100))
     assert not outcomes_fault(*groups(effect=0, rate=0.002, kept=0))
+
+
+def test_at_a_merchant_it_is_no_fault_that_only_the_messaged_buy():
+    prompted, nobody = np.zeros((2, 500, 7))
+    prompted[:100, :4] = 1
+    both = Moments.of(prompted), Moments.of(nobody)
+
+    assert outcomes_fault(*both) and not outcomes_fault(*both, may_be_none=True)

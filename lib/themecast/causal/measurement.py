@@ -116,13 +116,16 @@ def share_fault(held_out: int, customers: int, share: float, tests: int = 1) -> 
     )
 
 
-def outcomes_fault(open_to: Moments, held_out: Moments) -> str | None:
+def outcomes_fault(open_to: Moments, held_out: Moments, *, may_be_none: bool = False) -> str | None:
     """What is wrong, if the holdout converts too rarely for its outcomes to be complete.
 
     The others' conversions that followed no message are a floor, whatever the messages did.
+
+    Args:
+        may_be_none: It is no fault that nobody converts unprompted, as at a small merchant.
     """
     seen = held_out.sums[_WHOLE]
-    if not seen and _lift(open_to, held_out, _WHOLE).conversions.low > 0:
+    if not (seen or may_be_none) and _lift(open_to, held_out, _WHOLE).conversions.low > 0:
         return f"none of {held_out.count:,} held-out customers converted"
     floor, own = (group.take([_UNPROMPTED]) for group in (open_to, held_out))
     ratio = own.count / floor.count

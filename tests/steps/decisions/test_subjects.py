@@ -120,7 +120,7 @@ def test_customers_with_no_card_get_only_what_needs_none_and_only_with_consent(w
 def test_each_kind_is_credited_and_measured(workspace):
     rows = table(workspace, UPLIFT, as_of=LAST).set_index("campaign")
     trips, beans = table(workspace, OUTCOMES, campaign="trip"), rows.loc["beans"]
-    moved = 10 * beans["messages"]
+    moved = 10 * int(beans["messages"])
 
     assert trips.groupby("customer_id")["spend"].sum().to_dict() == dict.fromkeys(CARDS[:300], 60)
     assert rows.loc["activate", "incremental_conversions_low"] > 0

@@ -234,3 +234,18 @@ def test_a_candidate_is_refused_until_there_are_decisions_with_complete_outcomes
 
 def test_other_readers_see_the_rows_that_spark_sees(conf, spark):
     assert_other_readers_agree(spark, conf["workspace"], "uplift")
+
+
+@pytest.mark.thorough
+def test_days_under_a_former_name_judge_a_candidate_as_they_did_before(conf, spark):
+    def judged(dine, shop):
+        candidate = conf | {"campaigns": [dine | {"eligibility": f"age < {AGES.median()}"}, shop]}
+        current = Themecast(conf | {"campaigns": [dine, shop]}, spark)
+        return current.evaluate_policy(candidate, LAST).details
+
+    dine, shop = conf["campaigns"]
+    renamed = (c | {"name": f"{c['name']} 2", "formerly": c["name"]} for c in (dine, shop))
+    before, after = judged(dine, shop), judged(*renamed)
+
+    assert after["verdict"] == before["verdict"] == "better"
+    assert after["difference"] == pytest.approx(before["difference"])

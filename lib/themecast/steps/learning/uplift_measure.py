@@ -131,9 +131,10 @@ def _compare(
     campaign, alone = (None, False) if at is None else (latest.campaign, bool(latest.holdout))
     share = latest.holdout if alone else latest.global_holdout
     customers, held = (group.count if group else 0 for group in (open_to, held_out))
+    by_card = conf.outcomes.from_transactions and all(span.latest.merchants for span in own)
     faults = {
         "share": share_fault(held, customers + held, share, tests=len(spans) + 1),
-        "outcomes": open_to and held_out and outcomes_fault(open_to, held_out),
+        "outcomes": open_to and held_out and outcomes_fault(open_to, held_out, may_be_none=by_card),
     }
     warnings = {kind: fault for kind, fault in faults.items() if isinstance(fault, str)}
     found.faults += [{"campaign": campaign, "kind": k, "fault": f} for k, f in warnings.items()]
