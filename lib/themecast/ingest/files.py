@@ -27,7 +27,6 @@ from themecast.ingest.workbooks import filled_sheets
 from themecast.redaction import redact, secrets_withheld, without_credentials
 from themecast.runtime.files import fsspec_filesystem
 
-filesystem = fsspec_filesystem
 Format = Literal["csv", "jsonl", "excel", "parquet", "delta", "table"]
 
 _FORMATS: dict[str, Format] = {

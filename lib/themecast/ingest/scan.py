@@ -29,7 +29,6 @@ from themecast.ingest.profiling import (
 from themecast.ingest.records import Records, from_batches
 from themecast.ingest.rows import TYPES, Rows
 from themecast.ingest.table_state import TableRead
-from themecast.ingest.tables import open_table as open_table
 from themecast.ingest.tables import opened, pinned
 from themecast.quoting import quoted
 from themecast.runtime.s3 import with_access
