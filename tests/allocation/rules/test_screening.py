@@ -69,6 +69,13 @@ def test_each_rule_on_its_edge(rules, fact, reason):
     assert reasons(planned)[0][0] == reason
 
 
+def test_a_customer_without_transactions_is_told_from_one_who_would_not_pay():
+    planned = night(rulebook([campaign("a")]), [0, 0, 0.5], is_fallback={0: True, 2: True})
+
+    assert reasons(planned) == [[Reason.NO_TRANSACTIONS], [Reason.BELOW_COST], [Reason.SENT]]
+    assert by_customer(planned, "eligible") == [False, False, True]
+
+
 def test_spacing_holds_in_both_directions():
     book = rulebook([campaign("a", not_within={"b": 3}), campaign("b")])
 

@@ -146,6 +146,11 @@ class DayCampaigns:
         return self.each("is_targeted", bool)
 
     @cached_property
+    def by_card(self) -> np.ndarray:
+        """(campaigns,) Boolean: those that are scored from card transactions."""
+        return np.array([campaign.about.converts_by_card for campaign in self.campaigns])
+
+    @cached_property
     def mandatory(self) -> np.ndarray:
         return self.each("mandatory", bool)
 

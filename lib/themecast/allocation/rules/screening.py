@@ -15,6 +15,7 @@ from themecast.allocation.rules.values import ArmValues, expected_rewards
 from themecast.allocation.solver.problem import Block, ids_of, ranges
 from themecast.allocation.solver.rules import UNLIMITED
 from themecast.config.contact import Caps, Channel
+from themecast.ingest.text import flags
 
 _WEEK = 7
 
@@ -173,6 +174,9 @@ def _bars(
     if not book.weekdays.all():
         yield Reason.NOT_RUNNING, ~book.weekdays[facts.days.weekdays[pairs.rows], pairs.campaigns]
     yield Reason.HOLDS_PRODUCT, facts.may_hold
+    if (unknown := flags(facts.table["is_fallback"])).any():
+        unscored = pairs.of_campaigns(book.by_card) & (facts.scores == 0)
+        yield Reason.NO_TRANSACTIONS, pairs.of_customers(unknown) & unscored & optional
     if not facts.consent.all():
         channels = book.campaign_channels @ (1 << np.arange(len(book.channels)))
         consent = facts.table["consent"].to_numpy()

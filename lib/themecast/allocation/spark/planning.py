@@ -16,17 +16,13 @@ from themecast.allocation.rules.past import with_past
 from themecast.allocation.rules.rulebook import Rulebook
 from themecast.allocation.rules.screening import Screening, screen
 from themecast.allocation.solver.problem import InMemory
-from themecast.allocation.spark.population import BLOCK_SIZE, InSpark
+from themecast.allocation.spark.population import MOST_PAIRS, InSpark, pairs_in
 from themecast.errors import ThemecastError
 from themecast.runtime.files import StoragePath
-from themecast.runtime.tasks import bucket_of, total
+from themecast.runtime.tasks import total
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
-
-_BLOCK_PAIRS = 2_500_000
-"""About the most pairs of a customer and a campaign in a block."""
-_MEASURED_CUSTOMERS = 2_000
 
 
 @dataclass(frozen=True)
@@ -64,12 +60,13 @@ def plan(
     scratch: Callable[[], StoragePath],
 ) -> Planned:
     """Plan the night for `size` customers. `scratch` gives a folder that the workers share."""
-    core, width = book.conf.allocation.core_size, _pairs_each(facts, size, book)
-    if size <= core and size * width <= 2 * _BLOCK_PAIRS:
-        return plan_here(with_past(facts.toArrow(), past.toArrow()), book, policy_version)
+    core = book.conf.allocation.core_size
+    if size <= core:
+        table = with_past(facts.toArrow(), past.toArrow())
+        if pairs_in(table, book) <= MOST_PAIRS:
+            return plan_here(table, book, policy_version)
 
-    blocks = -(-size // min(BLOCK_SIZE, core, _BLOCK_PAIRS // width))
-    population = InSpark.lay_out(facts, past, blocks, book, scratch())
+    population = InSpark.lay_out(facts, past, size, book, scratch())
     night, folder = plan_night(population, book), scratch()
 
     def conclude(table: pa.Table, screening: Screening) -> PlanTotals:
@@ -81,20 +78,10 @@ def plan(
 
     totals = total(population.map_screened(conclude))
     decisions, messages = (
-        [folder / f"{name}-{number}.parquet" for number in range(blocks)]
+        [folder / f"{name}-{number}.parquet" for number in range(population.blocks)]
         for name in ("decisions", "messages")
     )
     return Planned(night, totals, decisions, messages)
-
-
-def _pairs_each(facts: DataFrame, size: int, book: Rulebook) -> int:
-    """At most how many campaigns are open to a customer; or, where that matters, about how many."""
-    running, targeted = int(book.running.sum()), int((book.running & book.targeted).sum())
-    if running * min(size, BLOCK_SIZE) <= _BLOCK_PAIRS or not targeted:
-        return max(running, 1)
-    some = facts.where(bucket_of(max(size // _MEASURED_CUSTOMERS, 1)) == 0)
-    [(met,)] = some.selectExpr("avg(size(meets))").collect()
-    return running - targeted + int(met or 0) + 1
 
 
 def plan_here(table: pa.Table, book: Rulebook, policy_version: str) -> Planned:

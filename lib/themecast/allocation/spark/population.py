@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from themecast.allocation.rules.facts import Facts
 from themecast.allocation.rules.past import PAST, with_past
@@ -25,7 +26,16 @@ if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
 
 BLOCK_SIZE = 25_000
+MOST_PAIRS = 5_000_000
+"""Of a customer and a campaign that is open to them, in one block."""
 _BLOCKS_PER_TASK = 10
+
+
+def pairs_in(facts: pa.Table, book: Rulebook) -> int:
+    """For rows of `FACTS`."""
+    return len(facts) * int((book.running & ~book.targeted).sum()) + len(
+        pc.list_flatten(facts["meets"])
+    )
 
 
 @dataclass(frozen=True)
@@ -38,19 +48,30 @@ class InSpark:
 
     @classmethod
     def lay_out(
-        cls, facts: DataFrame, past: DataFrame, blocks: int, book: Rulebook, folder: StoragePath
+        cls, facts: DataFrame, past: DataFrame, size: int, book: Rulebook, folder: StoragePath
     ) -> InSpark:
-        """Screen the customers, and keep each block's facts and values in the folder."""
+        """Screen the customers, and keep each block's facts and values in the folder.
 
-        def keep(number: int, rows: dict[str, pa.Table]) -> int:
-            known = Facts(with_past(rows["facts"], rows.get("past", PAST.empty_table())), book)
-            screening = screen(known, number)
-            _save(folder / f"{number}.block", replace(screening.block))
-            _save(folder / f"{number}.facts", (known.table, vars(screening) | {"block": None}))
-            return len(known)
+        The audiences' sizes are not known before. If they prove too large for the blocks, it starts
+        again with smaller ones.
+        """
 
-        sizes = map_buckets(facts.sparkSession, {"facts": facts, "past": past}, blocks, keep)
-        return cls(facts.sparkSession, folder, blocks, sum(sizes))
+        def keep(number: int, rows: dict[str, pa.Table]) -> tuple[int, int]:
+            table = with_past(rows["facts"], rows.get("past", PAST.empty_table()))
+            if (pairs := pairs_in(table, book)) <= MOST_PAIRS:
+                screening = screen(known := Facts(table, book), number)
+                _save(folder / f"{number}.block", replace(screening.block))
+                _save(folder / f"{number}.facts", (known.table, vars(screening) | {"block": None}))
+            return len(table), pairs
+
+        pairs, blocks = size * int((book.running & ~book.targeted).sum()), 0
+        while True:
+            customers = min(BLOCK_SIZE, book.conf.allocation.core_size)
+            blocks = max(-(-size // customers), -(-2 * pairs // MOST_PAIRS), blocks + 1)
+            found = map_buckets(facts.sparkSession, {"facts": facts, "past": past}, blocks, keep)
+            size, pairs = map(sum, zip(*found, strict=True))
+            if max(its for _, its in found) <= MOST_PAIRS:
+                return cls(facts.sparkSession, folder, blocks, size)
 
     def map(self, function: Callable[[Block], T]) -> list[T]:
         folder, changes = self.folder, self.changes
