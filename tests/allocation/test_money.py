@@ -155,7 +155,9 @@ def test_a_budget_holds_over_many_blocks_and_a_sampled_price():
 
     planned = plan_night(InMemory([screening.block for screening in screenings]), book)
 
-    messages = [record(*both, planned, "test").messages for both in zip(parts, screenings, strict=True)]
+    messages = [
+        record(*both, planned, "test").messages for both in zip(parts, screenings, strict=True)
+    ]
     assert 36 < sum(map(spend, messages)) <= 40
     assert sum(map(len, messages)) == planned.sent.sum()
 

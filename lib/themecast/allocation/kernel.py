@@ -27,7 +27,8 @@ def allocate(values: ArrayLike, quotas: ArrayLike, cap: ArrayLike = 2) -> np.nda
 
     Returns:
         (customers, campaigns) Boolean. The plan is optimal for up to a million values and 50,000
-        customers; beyond, the search stops once it is proven within 0.002% of the optimum.
+        customers; beyond, the search stops once it is proven within 0.002% of the optimum for
+        up to 20 campaigns, and 0.0001% more for each further one, up to 0.05%.
     """
     return allocate_with_bound(values, quotas, cap)[0]
 

@@ -83,6 +83,44 @@ def test_the_driver_holds_no_more_than_the_core_and_still_meets_minimums():
     assert priced.gap <= 3e-5
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_core_of_a_small_problem_gives_the_optimum_and_the_prices_of_one_flow(seed, monkeypatch):
+    random = np.random.default_rng(seed)
+    values = random.random((2_000, 4)).repeat(3, axis=1) * random.uniform(1, 9, 12)
+    values[random.random(values.shape) < 0.3] = -np.inf
+    quotas, themes = random.integers(0, 400, 12), np.arange(12) // 3 == np.arange(3)[:, None]
+    sets = OptionSets(np.eye(12, dtype=bool), themes, themes[:0])
+    rules = Rules(sets, quotas, quotas * (np.arange(12) == seed))
+
+    whole = solve(population(values), rules, Effort())
+    monkeypatch.setattr("themecast.allocation.solver.whole._AT_ONCE", 0)
+    by_core = solve(population(values), rules, Effort())
+
+    assert by_core.sent.tolist() == whole.sent.tolist()
+    assert (by_core.value, by_core.bound) == pytest.approx((whole.value, whole.bound), rel=1e-9)
+    assert by_core.worth == pytest.approx(whole.worth, abs=1e-6)
+
+
+def test_campaigns_that_all_rank_customers_alike_take_them_in_order_of_value():
+    scores, worths = np.sort(np.random.default_rng(0).beta(0.6, 6, 4_000)), np.arange(10, 70)
+    values, quotas = np.outer(scores, worths), np.full(60, 50)
+
+    found = solve(population(values, cap=1), Rules.of_quotas(quotas), Effort(core_size=3_000))
+
+    best = scores[-3_000:] @ worths.repeat(50)
+    assert found.value == pytest.approx(best, rel=1e-4) and best <= found.bound
+
+
+def test_a_minimum_that_cannot_be_met_is_approached_as_nearly_as_it_can_be():
+    values = np.random.default_rng(0).random((8_000, 3))
+    values[700:, 0] = -np.inf
+    rules = replace(Rules.of_quotas(np.full(3, 3_000)), least=np.array([1_000, 0, 0]))
+
+    found = solve(population(values, cap=1), rules, Effort(core_size=2_000))
+
+    assert (found.sent.tolist(), found.shortfall[0]) == ([700, 3_000, 3_000], 300)
+
+
 @given(st.lists(st.integers(0, 10**7), min_size=1).filter(any), st.floats(0, 1))
 def test_shares_add_up_and_none_exceeds_its_weight(weights, share):
     total = int(share * sum(weights))

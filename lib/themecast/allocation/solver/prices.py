@@ -1,10 +1,10 @@
 """Finds a price for each resource at which the customers' own choices just meet the limits.
 
-The prices are the duals of an exact solve on a weighted sample. The solver sees only a shortlist
-of the entries, to which those are added that its prices show to be missing: column generation.
+Where `balance` is not enough, the prices are the duals of an exact solve on a weighted sample. The
+solver sees only a shortlist of the entries, and those are added that its prices show to be missing:
+column generation.
 """
 
-import logging
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -17,10 +17,8 @@ from themecast.allocation.solver.problem import Block
 from themecast.allocation.solver.rules import Rules
 from themecast.allocation.solver.sampling import Sample, shortlist
 
-log = logging.getLogger(__name__)
-
-WIDTH = 2.0
-"""The entries that a shortlist has for each customer, beside the chosen ones."""
+_WIDTH, _MORE = 2.0, 1.5
+"""The entries that a shortlist has for each customer, beside the chosen ones; and later adds."""
 _AT_ONCE_FLOW, _AT_ONCE_PROGRAM = 150_000, 5_000
 """The most entries of the first sample, which is solved without a shortlist."""
 _GROWTH = 4
@@ -65,7 +63,7 @@ class ExactSolver:
         """
         sample = Sample(block, np.ones(len(block), int) if weights is None else weights)
         jitter, found = TIE_BREAK if weights is None else JITTER, None
-        kept = shortlist(sample, prices, rules, WIDTH)
+        kept = shortlist(sample, prices, rules, _WIDTH)
         for number in range(1, rounds + 1):
             at = np.flatnonzero(kept)
             if not (exact := self.solve(short := block.select(at), rules, weights)):
@@ -74,24 +72,15 @@ class ExactSolver:
             chosen[at] = exact.chosen
             found = replace(exact, chosen=chosen)
             if kept.all() or number == rounds:
-                log.debug("  last %d of %d entries, %d customers", len(at), len(kept), len(block))
                 break
             gains = gains_at(block, exact.prices, rules, jitter)
             best = best_bundles(block, gains, rules.sets)
             missed = sample.weights @ (
                 best.gains - best_bundles(short, gains[at], rules.sets).gains
             )
-            log.debug(
-                "  %d of %d entries, %d customers, missed %.3g x",
-                len(at),
-                len(kept),
-                len(block),
-                missed / max(tolerance, 1e-30),
-            )
             if missed <= tolerance:
                 break
-            kept = kept | best.chosen(block)
-            kept |= shortlist(sample, exact.prices, rules, 1.5, jitter)
+            kept |= best.chosen(block) | shortlist(sample, exact.prices, rules, _MORE, jitter)
         return found
 
     def first_prices(self, sample: Sample, rules: Rules, precision: float = 3e-3) -> np.ndarray:
@@ -111,7 +100,6 @@ class ExactSolver:
         enough = np.sqrt(limits * sample.weights.mean()).sum() / 2
         if rules.budget_of is None:
             prices, left = balance(sample, rules, prices, self.penalty, enough)
-            log.debug("  balanced to %d of %d", left, enough)
             if left <= enough:
                 return prices
         for factor in reversed(factors):

@@ -30,7 +30,7 @@ _MOVES = 4
 """Add, drop, swap in and swap out."""
 _OCTAVES = 48
 _FAR_SHARE = 0.25
-"""An option's k-th nearest customer is kept with this share of the chance 1/k would give."""
+"""Beyond an option's n nearest customers, the k-th is kept with this share of the chance n/k."""
 _TIED = 1e-3
 """An entry ties where its slack is below this share of its value."""
 _UNIFORM = 0.1
@@ -186,7 +186,8 @@ def shortlist(
     """(entries,) Boolean: those chosen at these prices, and about `width` more for each customer.
 
     A customer keeps their runner-up. An option keeps its nearest customers, which are the same
-    ones however wrong its price is, and more of them if it is short of its limit.
+    ones however wrong its price is, and more of them if it is short of its limit. It also keeps a
+    few at every distance, without which prices that are far off would only creep.
     """
     block = sample.block
     gains = gains_at(block, prices, rules, jitter)
@@ -211,11 +212,8 @@ def shortlist(
     ranks = counts.cumsum(axis=1)
     near = (needs[:, None] - ranks + counts) / counts.clip(1)
     chances = np.maximum(near, _FAR_SHARE * needs[:, None] / ranks.clip(1)).take(bins)
-    draws = (
-        hash_random.bits(prices.view(np.uint64).sum(), len(gains), block.keys)
-        .astype(np.uint32)
-        .take(block.rows)
-    )
+    stream = hash_random.bits(prices.view(np.uint64).sum(), len(gains))  # new for each shortlist
+    draws = hash_random.bits(stream, block.keys).astype(np.uint32).take(block.rows)
     draws *= multipliers(rules.options).take(block.options)
     chances *= 2**32
     kept = bundles.chosen(block)

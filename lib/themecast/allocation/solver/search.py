@@ -90,13 +90,7 @@ def solve(population: Population, rules: Rules, effort: Effort) -> Solution:
             break
         used = rules.used(latest.sent.sum(axis=0))
         off = np.abs(excess(rules, used, prices, solver.penalty)).sum()
-        log.debug(
-            "Pass %d: %d messages off the limits, core of %d, bound %.8g",
-            number,
-            off,
-            len(sample.block),
-            latest.bound,
-        )
+        log.debug("Pass %d: %d messages off the limits, bound %g", number, off, latest.bound)
         late, tolerance = monotonic() > effort.deadline, close_enough(rules) * abs(bound) / 2
         if late or number > MAX_PASSES / 2 or off <= size / 4 or size >= total:
             found, prices = _complete(population, latest, rules, solver, tolerance)
