@@ -146,7 +146,14 @@ def test_the_rivals_fill_their_quotas_though_the_policy_sends_nothing():
 
 
 @pytest.mark.parametrize(
-    "about", [{"theme": ["Hotels", "Fuel"]}, {"merchant": "ACME"}, {"theme": "Opera"}, {}]
+    "about",
+    [
+        {"theme": ["Hotels", "Fuel"]},
+        {"merchant": "ACME"},
+        {"theme": "Opera"},
+        {},
+        {"theme": "Fuel", "value": "2%"},
+    ],
 )
 def test_a_campaign_to_which_nobody_would_respond_is_refused(about):
     with pytest.raises(ThemecastError, match="'other' cannot be simulated"):

@@ -32,7 +32,7 @@ class Variant:
 def variants(scenario: Scenario, rollout: Rollout) -> list[Variant]:
     """A limit that never held its campaign back is not raised, since that would change nothing."""
     book, sent = scenario.book, rollout.totals()[MESSAGES]
-    is_limited = rollout.is_full[:, : len(sent)].any(axis=0)
+    is_limited = rollout.is_full[:, : len(sent)].sum(axis=0) > 0
     daily = np.ceil(sent / scenario.sending_days().sum(axis=0).clip(1))
     # Campaigns about the same thing compete most, so they are dealt to different groups.
     active = sorted(np.flatnonzero(sent), key=lambda at: book.campaigns[at].subject or "")

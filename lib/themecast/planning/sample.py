@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import ArrayLike
 
 from themecast import hash_random
 from themecast.allocation.rules.rulebook import MICROS, Rulebook
@@ -148,12 +149,12 @@ def _depths(book: Rulebook) -> np.ndarray:
         n: np.inf if c.capacity is None else c.capacity for n, c in book.conf.channels.items()
     }
     bought = book.day_budgets / (typical_spends(book) * MICROS).clip(1)
-    limits = [
+    limits: list[ArrayLike] = [
         book.quotas,
         np.where(book.priced, bought, book.affordable),
         [sum(capacities[name] for name in campaign.channels) for campaign in book.campaigns],
     ]
-    return np.min(limits, axis=0).clip(1) * (book.cooldowns + 1)
+    return np.array(limits).min(axis=0).clip(1) * (book.cooldowns + 1)
 
 
 def _inclusion_chances(shares: np.ndarray, size: int) -> np.ndarray:

@@ -57,11 +57,13 @@ class Grid:
 
     def to_csv(self) -> bytes:
         """Unrounded, and with an apostrophe before any text that would start a formula."""
-        titles = [
+        titles: list[Sequence[Any]] = [
             [title, f"{title}, low", f"{title}, high"] if isinstance(cell, Interval) else [title]
             for title, cell in zip_longest(self.columns, self.rows[0] if self.rows else ())
         ]
-        rows = [[cell if isinstance(cell, Interval) else [cell] for cell in r] for r in self.rows]
+        rows: list[list[Sequence[Any]]] = [
+            [cell if isinstance(cell, Interval) else [cell] for cell in row] for row in self.rows
+        ]
         out = io.StringIO()
         csv.writer(out, quoting=csv.QUOTE_NONNUMERIC).writerows(
             [_FORMULA.sub(r"\1'", cell) if isinstance(cell, str) else cell for cell in chain(*row)]

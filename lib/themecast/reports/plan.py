@@ -137,7 +137,7 @@ class PlanPage(PlanSummary):
             "Held back by": "",
         }
         gains = [[r["campaign"], *self.gain(r)[::-1], LIMITS[r["limited_by"]]] for r in rows]
-        grid = Grid("plan-more", columns, sorted(gains, key=lambda gain: -gain[1]))
+        grid = Grid("plan-more", columns, sorted(gains, key=itemgetter(1), reverse=True))
         how = (
             "Value added is after the extra cost and rewards. Where campaigns want the same "
             "customers, part of one's gain is another's loss."

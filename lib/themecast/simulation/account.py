@@ -66,9 +66,9 @@ class Account:
 def _check_simulated(campaign: Campaign, market: Market) -> None:
     """Any other campaign would seem to earn nothing. A mandatory notice is not meant to earn."""
     is_notice = campaign.mandatory and not campaign.subject
-    if not (is_notice or campaign.theme in market.themes):
+    if campaign.uses_spend or not (is_notice or campaign.theme in market.themes):
         raise ThemecastError(
             f"Campaign {campaign.name!r} cannot be simulated: these customers respond only to a "
-            f"campaign with one `theme`, out of {', '.join(market.themes)}. Change or remove it, "
-            "or run these settings with `themecast nightly` or `themecast plan`."
+            f"campaign with one `theme`, out of {', '.join(market.themes)}, and a fixed value and "
+            "reward. Change or remove it, or try these settings with `themecast plan`."
         )

@@ -17,6 +17,7 @@ import pyarrow as pa
 from themecast import hash_random
 from themecast.config.campaigns import Campaign
 from themecast.config.settings import Settings
+from themecast.config.spend_shares import PaymentTerms
 from themecast.features.events import DAY, day_number
 from themecast.simulation.account import Account
 from themecast.simulation.behaviour import Categorical, SimulatedSends
@@ -87,7 +88,7 @@ class Rival(Account):
         offers = self.campaigns[campaign].all_offers
         cost, reward = np.array([(o.cost, o.reward) for o in offers], float)[offer].T
         postage = np.array([c.cost for c in self.conf.channels.values()], float)[channel]
-        return float(self.campaigns[campaign].value or 0), cost + postage, reward
+        return PaymentTerms.of(self.campaigns[campaign].value).fixed, cost + postage, reward
 
     def worth(
         self, day: date, campaign: int, who: np.ndarray, scores: np.ndarray, turn: int = 0
