@@ -42,14 +42,16 @@ def with_former_names(workspace: Workspace, as_of: date, campaigns: Sequence[Cam
     def last_rules(name: str) -> Rules:
         return listed_on(max(days[name]))[name]
 
+    owners = {key(name): c.name for c in campaigns for name in c.all_names}
+
     def complete(campaign: Campaign, more: Sequence[str] = ()) -> Campaign:
         names = [*campaign.formerly, *more, campaign.name]
         stored = [key(name) for name in names if days.get(key(name))]
         if stored:  # first, so that the name which keys the holdout and the ids stays
             latest = last_rules(max(stored, key=lambda name: max(days[name])))
             names = [*latest.get("formerly", ()), latest["name"], *names]
-        others = {key(n) for c in campaigns if c.name != campaign.name for n in c.all_names}
-        kept = {key(name): name for name in reversed(names) if key(name) not in others}
+        own = [name for name in names if owners.get(key(name), campaign.name) == campaign.name]
+        kept = {key(name): name for name in reversed(own)}
         ordered = [kept[name] for name in dict.fromkeys(map(key, names)) if name in kept]
         if key(ordered[-1]) == key(campaign.name):
             ordered.pop()
