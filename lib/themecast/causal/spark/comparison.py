@@ -70,7 +70,8 @@ def group_moments(
         .groupBy("customer_id", "group")
         .agg(*(F.sum(name).alias(name) for name in (*OUTCOMES, *daily)))
     )
-    found = moments_by(customers, F.col("group"), [*OUTCOMES, *daily])
+    # Sorted, a batch holds a few groups, and not a row or two of each of thousands.
+    found = moments_by(customers.sortWithinPartitions("group"), F.col("group"), [*OUTCOMES, *daily])
     return {(group // 2, bool(group % 2)): moments for group, moments in found.items()}
 
 

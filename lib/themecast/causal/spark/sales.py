@@ -80,5 +80,5 @@ def sales_moments(
         .groupBy("customer_id", "group")
         .agg(*(F.sum(term).alias(name) for name, term in terms.items()), F.max(days).alias("days"))
     )
-    groups = moments_by(customers, F.col("group"), [*terms, "days"])
+    groups = moments_by(customers.sortWithinPartitions("group"), F.col("group"), [*terms, "days"])
     return {(group // 2, bool(group % 2)): moments for group, moments in groups.items()}
