@@ -17,7 +17,7 @@ from sklearn.metrics import mean_tweedie_deviance
 from event_shards import Trial, real, simulated
 from harness import report
 from themecast.config.features import Features
-from themecast.config.models import Models
+from themecast.config.models import Models, TransformerSettings
 from themecast.features.events import MILLS
 from themecast.models.base import Card, ThemeModel
 from themecast.models.tabular import feature_rows
@@ -72,6 +72,11 @@ class Weeks:
         return rows, source < len(cells)
 
 
+def matrix(rows: np.ndarray, **labels: np.ndarray) -> xgboost.DMatrix:
+    """The trees start from the customer's own average, since they cannot reach large amounts."""
+    return xgboost.DMatrix(rows, base_margin=np.log(rows[:, -4] + 1e-3), **labels)
+
+
 def boosted(weeks: Weeks, trial: Trial) -> xgboost.Booster:
     """Stopped on the last four weeks. Rows of themes neither known nor bought are thinned."""
     rng, parts = np.random.default_rng(0), []
@@ -85,7 +90,7 @@ def boosted(weeks: Weeks, trial: Trial) -> xgboost.Booster:
             break
     held_out = min(4, len(parts) // 4 + 1)
     validation, training = (
-        xgboost.DMatrix(rows, spent, weight=weights)
+        matrix(rows, label=spent, weight=weights)
         for side in (parts[:held_out], parts[held_out:])
         for rows, spent, weights in [map(np.concatenate, zip(*side, strict=True))]
     )
@@ -126,7 +131,7 @@ def compare(trial: Trial, model: ThemeModel) -> dict[str, dict[str, float]]:
 
     rivals = {
         "ours": ours,
-        "xgboost": lambda day: booster.inplace_predict(weeks.table(day)[0]),
+        "xgboost": lambda day: booster.predict(matrix(weeks.table(day)[0])),
         "own_average": weeks.own_average,
     }
     spent = np.concatenate([weeks.spent(day).ravel() for day in trial.cutoffs])
@@ -140,10 +145,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, help="real purchases: see event_shards.real")
     parser.add_argument("--model", default="transformer", help="whose chances ours builds on")
+    parser.add_argument("--epochs", type=int, default=TransformerSettings().epochs)
     given = parser.parse_args()
     purchases = real(given.data) if given.data else simulated(Bank(customers=2_000))
     with tempfile.TemporaryDirectory() as folder:
-        trial, conf = Trial.of(purchases, Path(folder), weeks=8), Models(device="cpu")
+        trial = Trial.of(purchases, Path(folder), weeks=8)
+        conf = Models(transformer=TransformerSettings(epochs=given.epochs), device="cpu")
         model = fit(given.model, trial.shards, trial.split, conf, Features().definitions())
         found = compare(trial, model)
     ours, *rivals = (each["tweedie_deviance"] for each in found.values())

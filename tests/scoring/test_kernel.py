@@ -21,6 +21,8 @@ from themecast.features.point_in_time import NEVER, PointInTimeEvents
 from themecast.models.base import Card
 from themecast.models.files import from_files, to_files
 from themecast.models.transformer.model import Network, Transformer
+from themecast.models.updating.recent import RecentPurchases
+from themecast.models.updating.update import ModelUpdate
 from themecast.models.vocabulary import Vocabulary
 from themecast.scoring.gpu import DeviceRunner
 from themecast.scoring.kernel import Scorer
@@ -97,6 +99,24 @@ def test_it_agrees_with_stock_pytorch_on_padded_histories(scorer, histories):
     np.testing.assert_allclose(ours.probability_in_window, in_window.flatten(), 0, 1e-5)
     wanted = model.predict(histories).in_window[:, [4, 2]]
     np.testing.assert_allclose(customers["probabilities"].to_pylist(), wanted, 0, 1e-6)
+
+
+def test_an_update_corrects_the_levels_and_adds_the_spend(scorer, histories):
+    model = from_files(scorer.files)
+    recent = RecentPurchases.of(model.card, NAMES, RETENTION, TODAY, histories.events)
+    levels = np.full((2, len(model.card.vocabulary)), 2, np.float32)
+    update = replace(ModelUpdate.of(model.card, recent, TODAY), levels=levels)
+
+    ours, customers, _ = run(replace(scorer, update=update, keeps_spends=True), [stored()])
+
+    plain = run(scorer, [stored()])[0]
+    before = plain.probability_in_window[~plain.is_fallback]
+    after = ours.probability_in_window[~ours.is_fallback]
+    np.testing.assert_allclose(after, 2 * before / (1 + before), 1e-5)
+    assert plain.expected_spend.isna().all() and (ours.expected_spend > 0).all()
+    chances = update.applied(model).predict(histories).in_window
+    spends = update.spend.predict(model.card, histories, np.indices(chances.shape)[1], chances)
+    np.testing.assert_allclose(customers["expected_spends"].to_pylist(), spends[:, [4, 2]], 1e-5)
 
 
 def test_a_customer_with_no_purchase_gets_a_flagged_fallback(scorer):
