@@ -122,9 +122,7 @@ class PlanPage(PlanSummary):
     def _charted(self) -> str:
         if len(self.largest_first) <= _CHARTED:
             return ""
-        return (
-            f"The {_CHARTED} campaigns that add most have charts; --json gives the figures of all."
-        )
+        return f"The {_CHARTED} campaigns that add most have charts. The tables have all."
 
     def _more(self) -> PageSection | None:
         if not (rows := self.largest_first):
