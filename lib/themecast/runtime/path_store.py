@@ -135,7 +135,7 @@ class PathStore(Store):
         merges = snapshot and not replaces_all
         schema = _mergeable(table, snapshot.delta) if snapshot and merges else table.arrow_schema
         with self.committing(table) as fenced:
-            write_deltalake(  # type: ignore[call-overload]
+            write_deltalake(  # type: ignore[call-overload, misc]
                 snapshot.delta if snapshot else str(folder),
                 rows.select(schema.names).cast(schema),
                 mode=mode if snapshot else "error",

@@ -91,7 +91,7 @@ def arrow_filesystem(access: S3Access, bucket: str) -> FileSystem:
     )
 
 
-_hadoop: HadoopSetting = {}.get
+_hadoop: HadoopSetting = lambda name: None  # noqa: E731
 _by_bucket: dict[str, S3Access] = {}
 
 

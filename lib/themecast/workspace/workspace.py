@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from datetime import date
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import pyarrow as pa
 
@@ -31,7 +31,7 @@ from themecast.workspace.scratch import ScratchSpace
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
 
-    DayRows = DataFrame | pa.Table | Sequence[StoragePath]
+    DayRows: TypeAlias = DataFrame | pa.Table | Sequence[StoragePath]
 
 _SMALL_BYTES = 40_000_000
 """A few million transactions. Below this the JVM's best compiler costs more than it saves."""
