@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import reduce
 
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame
@@ -16,6 +17,8 @@ HAS_FEATURES = "_has_features"
 """Where this column exists and is null, no condition is met."""
 FEW_CONDITIONS = 20
 """Spark evaluates so many sooner than the rows could go to Python."""
+_PER_WORD = 31
+"""Conditions whose results are the bits of one integer column."""
 _TEXT = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _LOOKUP = re.compile(rf"{_TEXT}|(?<![\w.])`?(\w+)`?\s*\[\s*(?:{_TEXT})\s*\]")
 
@@ -48,14 +51,19 @@ def open_campaigns(
 
     done = Translation() if is_few else translate(positions, types_of, idle)
     rest = [condition for condition in positions if condition not in done.rules]
-    tests = done.rules | {c: call("met_in_spark", at) for at, c in enumerate(rest)}
+    tests = dict(done.rules)
     columns = {name: F.expr(with_idle(sql, idle)) for name, sql in done.columns.items()}
-    if rest:
-        columns["met"] = met_in_spark({with_idle(c, idle): [at] for at, c in enumerate(rest)})
+    for start in range(0, len(rest), _PER_WORD):
+        name, some = f"_met_{start}", list(enumerate(rest[start : start + _PER_WORD]))
+        bits = (F.when(F.expr(with_idle(c, idle)), 1 << bit).otherwise(0) for bit, c in some)
+        columns[name] = reduce(lambda word, more: word.bitwiseOR(more), bits)
+        tests |= {c: call("bit", call("column", name), bit) for bit, c in some}
+    # A lambda turns whole-stage code generation off, whose one method would be too long to compile.
+    columns["_not_whole_stage"] = F.expr("exists(array(customer_id), id -> id IS NULL)")
     guards = []
     if HAS_FEATURES in customers.columns:
         # Spark hands runs of null lists to Python in quadratic time.
-        lists = {"met", "themes", *idle}
+        lists = {"themes", *idle}
         columns = {
             name: F.when(F.col(HAS_FEATURES), value).otherwise(F.array() if name in lists else None)
             for name, value in columns.items()

@@ -74,10 +74,6 @@ class _Batch:
     def bit(self, words: pa.Array, bit: int) -> pa.Array:
         return pa.array(words.fill_null(0).to_numpy() >> bit & 1 == 1)
 
-    def met_in_spark(self, number: int) -> pa.Array:
-        """Whether the list `met` holds the number."""
-        return pa.array(self._met[number] if number < len(self._met) else [False] * len(self.batch))
-
     def of_theme(self, lists: pa.Array, theme: str, idle: float | None) -> pa.Array:
         """A per-theme feature, from lists that begin in the order of the column `themes`."""
         rows, places = self._places.get(theme, (np.empty(0, int),) * 2)
@@ -86,14 +82,6 @@ class _Batch:
         values = lists.values.take(pa.array(picks, mask=picks < 0)).cast(pa.float64(), safe=False)
         values = values if idle is None else pc.if_else(pa.array(picks < 0), idle, values)
         return pc.if_else(pc.is_nan(values), np.inf, values)  # in Spark, NaN is above every number
-
-    @cached_property
-    def _met(self) -> np.ndarray:
-        lists = self.batch["met"]
-        numbers = pc.list_flatten(lists).to_numpy()
-        met = np.zeros((numbers.max(initial=0) + 1, len(lists)), bool)
-        met[numbers, pc.list_parent_indices(lists).to_numpy()] = True
-        return met
 
     @cached_property
     def _places(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
