@@ -182,23 +182,18 @@ def _count(
     targeted = {at: c for at, c in enumerate(campaigns) if c.is_targeted}
     audiences = Audiences(workspace, day, targeted, lists, theme_finder(conf, workspace), view_with)
     audiences.check()
-    audiences.blame()
     findings.add(audiences.faults)
     findings.warnings += audiences.warnings
 
     contacts = read_lists(workspace, book) if has_lists else None
     customers = _customers(workspace, campaigns, view_with and view_with(()))
     customers = with_unscored_ids(workspace, book, customers, contacts, lists)
-    pairs = audiences.open_pairs(customers)
-    parts = [pairs.on(day)] if targeted.keys() - audiences.faulty else []
-    findings.notes += pairs.notes
-    findings.warnings += [row["alert"] for row in pairs.alerts]
+    parts: list[DataFrame] = []
     if contacts:
-        said = contacts.matched(customers)
-        parts += said.parts
-        findings.notes += [line for line in said.notes if line == _unmarked(line)]
-        findings.warnings += [_unmarked(line) for line in said.notes if line != _unmarked(line)]
-    counts = _counts(customers, parts, book)
+        parts, notes, _ = contacts.matched(customers)
+        findings.notes += [line for line in notes if line == _unmarked(line)]
+        findings.warnings += [_unmarked(line) for line in notes if line != _unmarked(line)]
+    counts = _with_audiences(audiences, customers, parts, book, findings)
     # A faulty campaign may have lost the very setting that narrows it.
     faulty = faulty | {campaigns[at].name for at in audiences.faulty}
     faulty |= {c.name for c in campaigns if isinstance(c, SalvagedCampaign)}
@@ -207,6 +202,32 @@ def _count(
         counts.customers, counts.shared[kept][:, kept], counts.contactable[kept]
     )
     findings.count([campaigns[at] for at in kept], counts, day, has_lists=has_lists)
+
+
+def _with_audiences(
+    audiences: Audiences,
+    customers: DataFrame,
+    parts: list[DataFrame],
+    book: Rulebook,
+    findings: Findings,
+) -> AudienceCounts:
+    """If a condition fails on some customer, that is a mistake, and the others are counted."""
+    from pyspark.errors import PySparkException
+
+    while True:
+        pairs, known = audiences.open_pairs(customers), len(audiences.faults)
+        meets = [pairs.on(book.as_of)] if audiences.campaigns.keys() - audiences.faulty else []
+        try:
+            counts = _counts(customers, parts + meets, book)
+        except PySparkException:
+            audiences.blame()
+            if len(audiences.faults) == known:
+                raise
+            findings.add(audiences.faults[known:])
+        else:
+            findings.notes += pairs.notes
+            findings.warnings += [row["alert"] for row in pairs.alerts]
+            return counts
 
 
 def _customers(
