@@ -49,7 +49,7 @@ def salvage_settings(given: Settings | dict[str, Any] | str | Path) -> SalvagedS
         if not faulty:
             return SalvagedSettings(None, faults, dropped)
         dropped |= faulty
-        content = {name: value for name, value in content.items() if name not in faulty}
+        content = {name: value for name, value in content.items() if str(name) not in faulty}
         if "workspace" in faulty:
             content["workspace"] = "workspace"
 
@@ -106,4 +106,4 @@ def salvage_campaign(
 
 def _faulty_keys(error: ValidationError) -> set[str]:
     places = (fault["loc"] or [fault.get("ctx", {}).get("key")] for fault in error.errors())
-    return {place[0] for place in places if place[0] is not None}
+    return {str(place[0]) for place in places if place[0] is not None}

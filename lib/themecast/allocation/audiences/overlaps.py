@@ -38,7 +38,10 @@ def count_audiences(
         members &= some["consent"].to_numpy()[:, None] & its_channels != 0
         names = pc.list_flatten(some["suppressed"]).to_pylist()
         for row, name in zip(_rows(some["suppressed"]), names, strict=True):
-            members[row, positions.get(key(name), []) if name else slice(None)] = False
+            if not name:
+                members[row] = False
+            elif key(name) in positions:
+                members[row, positions[key(name)]] = False
         contactable += members.sum(axis=0)
         customers += len(some)
     return AudienceCounts(customers, shared, contactable)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 import sqlglot
 from rapidfuzz import process
@@ -58,7 +58,7 @@ class Verdict(NamedTuple):
 def syntax_tree(condition: str) -> exp.Expression | None:
     """None for SQL that sqlglot cannot read. Spark judges whether it is valid."""
     try:
-        return sqlglot.parse_one(condition, read="spark")
+        return cast(exp.Expression, sqlglot.parse_one(condition, read="spark"))
     except (SqlglotError, RecursionError):
         return None
 
@@ -66,7 +66,7 @@ def syntax_tree(condition: str) -> exp.Expression | None:
 def parse(condition: str) -> ParsedCondition | None:
     if (tree := syntax_tree(condition)) is None:
         return None
-    nodes = list(tree.walk(bfs=False, prune=lambda node: isinstance(node, exp.Select)))
+    nodes: list[Any] = [*tree.walk(bfs=False, prune=lambda node: isinstance(node, exp.Select))]
     columns = (node.parts[0].name.lower() for node in nodes if isinstance(node, exp.Column))
     found = (comparison for node in nodes for comparison in _comparisons(node))
     lookups = (node for node in nodes if isinstance(node, exp.Column) or node.args.get("offset"))

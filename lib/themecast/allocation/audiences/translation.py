@@ -7,13 +7,14 @@ import re
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from sqlglot import exp
 
 from themecast.allocation.audiences.predicates import Call, all_of, any_of, call
 from themecast.allocation.audiences.text_values import syntax_tree
 
-_COMPARISONS = {
+_COMPARISONS: dict[type, str] = {
     exp.EQ: "equal",
     exp.NEQ: "not_equal",
     exp.GT: "greater",
@@ -98,7 +99,7 @@ class _Translator:
         self._names = {sql: f"_operand_{at}" for at, sql in enumerate(types)}
         self.columns: dict[str, str] = {}
 
-    def test(self, node: exp.Expression) -> Call:
+    def test(self, node: Any) -> Call:
         node = node.unnest()
         if isinstance(node, exp.And | exp.Or):
             join = all_of if isinstance(node, exp.And) else any_of

@@ -96,7 +96,7 @@ class Findings:
             "warnings": len(warnings),
             "campaigns": len(self.catalogue.campaigns),
         }
-        details = {"audiences": self.audiences, "overlaps": self.overlaps}
+        details: Row = {"audiences": self.audiences, "overlaps": self.overlaps}
         details |= {"mistakes": mistakes, "warnings": warnings}
         return StepResult(lines, counts, details, changed=False)
 

@@ -252,7 +252,7 @@ def _counts(customers: DataFrame, parts: Sequence[DataFrame], book: Rulebook) ->
     lists = (n if n in rows.columns else f"cast(array() AS {t}) AS {n}" for n, t in absent.items())
     count = partial(count_audiences, campaigns=book.campaigns, channels=list(book.channels))
     found = map_partitions(rows.selectExpr("consent", *lists), count) or [count([])]
-    return AudienceCounts(*(sum(part) for part in zip(*found, strict=True)))
+    return AudienceCounts._make(sum(part) for part in zip(*found, strict=True))
 
 
 def _unmarked(note: str) -> str:
