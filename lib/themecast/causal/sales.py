@@ -60,7 +60,7 @@ def measure_sales(open_to: Moments, held_out: Moments) -> Sales:
     # The shift is exactly the change in (own - share × market), over the market without messages.
     share = total / market
     weights = (1 - share, -share)
-    exact = difference(*(_mixed(group, weights) for group in (open_to, held_out)))
+    exact = difference(_mixed(open_to, weights), _mixed(held_out, weights))
     # That term has a mean near 0, so the allowance for rare large sales comes from its parts.
     parts = own.times(weights[0]) + others.times(weights[1])
     shift = replace(parts, variance=exact.variance)

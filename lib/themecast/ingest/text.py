@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Callable
 from functools import lru_cache
+from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
@@ -52,8 +53,15 @@ def tidy(cells: pa.Array) -> pa.Array:
         return by_value(cells, lambda found: pa.array(map(number_text, found.to_pylist()), "str"))
     text = pc.utf8_trim(cells.cast(pa.string()), _PADDING)
     if not pc.all(pc.string_is_ascii(text), min_count=0).as_py():
-        text = pc.utf8_normalize(pc.replace_substring(text, "\xa0", " "), "NFC")
+        text = by_value(pc.replace_substring(text, "\xa0", " "), _composed)
     return _blank_where(text, pc.equal(pc.binary_length(text), 0))
+
+
+def _composed(texts: pa.Array) -> pa.Array:
+    """In Unicode's form NFC. Before pyarrow 21, `utf8_normalize` splits accents off instead."""
+    is_plain = pc.string_is_ascii(texts)
+    others = [normalize("NFC", text) for text in texts.filter(pc.invert(is_plain)).to_pylist()]
+    return pc.replace_with_mask(texts, pc.invert(is_plain), pa.array(others, texts.type))
 
 
 def number_text(number: float) -> str | None:

@@ -95,7 +95,7 @@ def fit_merchants(
     first, last = visits.day.min(initial=day), visits.day.max(initial=0)
     day = min(day, int(last) + 1) if len(visits.day) else day  # a late feed is no lapse
     cutoffs = day - late_days - window - _WEEK * np.arange(_CUTOFFS)
-    lessons = [_Lesson.at(visits, cutoff, window) for cutoff in cutoffs if cutoff > first]
+    lessons = [_Lesson.at(visits, cutoff, window) for cutoff in cutoffs.tolist() if cutoff > first]
     empty = VisitFeatures(visits.between(0, 0), day)
     returning = _fit_returning(lessons, len(empty.of_merchants()), window)
     trying = _fit_trying(lessons, empty)

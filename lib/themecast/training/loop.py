@@ -164,7 +164,8 @@ class _Run:
         # A network may name the parameters that could memorise customers, to decay them faster.
         factor, tables = getattr(self.network, "memorising", lambda: (1, []))()
         rest = [each for each in others if all(each is not table for table in tables)]
-        groups = [{"params": rest}, {"params": tables, "weight_decay": factor * decay}]
+        groups: list[dict[str, Any]] = [{"params": rest}]
+        groups.append({"params": tables, "weight_decay": factor * decay})
         adam = torch.optim.AdamW(groups, betas=(0.9, 0.99), weight_decay=decay, fused=True)
         return [Muon(matrices, factor * decay), adam]
 

@@ -95,7 +95,7 @@ def price_budgets(
     )
     block = replace(block, spends=block.spends / means.clip(1)[owners])
     units, sets = means.clip(1)[campaigns], rules.sets
-    is_alone = ~sets.exclusive.any(axis=0)[book.first_options[campaigns]]
+    is_alone = ~np.any(sets.exclusive, axis=0)[book.first_options[campaigns]]
     least = np.append(rules.least * np.pad(~book.mandatory, (0, count - everyone)), 0 * campaigns)
     with_money = Rules(
         OptionSets(

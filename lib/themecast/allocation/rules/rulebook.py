@@ -160,7 +160,7 @@ def _cliques(sets: Iterable[list[int]], excludes: np.ndarray) -> np.ndarray:
     for members in filter(None, sets):
         if covered[np.ix_(members, members)].all():
             continue
-        joins = excludes[members].all(axis=0)
+        joins = np.all(excludes[members], axis=0)
         for other in np.flatnonzero(joins):
             if joins[other]:
                 joins &= excludes[other]

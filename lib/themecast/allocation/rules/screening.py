@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -55,11 +56,11 @@ def screen(facts: Facts, number: int) -> Screening:
     cap = _room(book.conf.caps, history, len(facts))
     channel_caps = np.zeros((len(facts), len(book.capped_channels)), np.int32)
     usable = facts.consent & (cap > 0)
-    for column, at in enumerate(book.capped_channels):
-        limits = book.conf.channels[book.channels[at]]
-        room = _room(limits, history.where(history.channels == at), len(facts))
+    for column, channel in enumerate(book.capped_channels):
+        limits = book.conf.channels[book.channels[channel]]
+        room = _room(limits, history.where(history.channels == channel), len(facts))
         channel_caps[:, column] = np.minimum(room, cap)
-        usable[at] &= room > 0
+        usable[channel] &= room > 0
 
     expected = chances(facts)
     routes, best, priced = _routes(facts, expected, usable)
@@ -110,12 +111,13 @@ def _routes(
     Args:
         usable: (channels, customers) Boolean.
     """
-    book, by_option, by_pair, priced = facts.book, [], [], {}
+    book, by_pair, priced = facts.book, [], {}
+    by_option: list[tuple[ArmValues, Any]] = []
     for at, its, rows in facts.pairs.by_campaign():
         arms, size = ArmValues.of(facts, expected, at, its, rows), facts.pairs.sizes[at]
         consent, has_room, first = facts.consent[:, rows], usable[:, rows], len(by_option)
         for option in book.options_of(at):
-            channels, offers = np.flatnonzero(book.routes[option]), range(len(arms.worths))
+            channels, offers = np.flatnonzero(book.routes[option]).tolist(), range(len(arms.worths))
             candidates = ((arms.arm(o, c), consent[c]) for o in offers for c in channels)
             by_option.append((ArmValues.best_of(candidates, size), has_room[channels].any(axis=0)))
         by_pair.append(ArmValues.best_of(by_option[first:], size))
@@ -182,7 +184,7 @@ def _bars(
         consent = facts.table["consent"].to_numpy()
         yield Reason.CONSENT, consent.take(pairs.rows) & pairs.of_campaigns(channels) == 0
     yield Reason.SUPPRESSION, facts.listed("suppressed")
-    yield Reason.QUIET_HOURS, pairs.of_customers(~facts.days.windows.any(axis=1))
+    yield Reason.QUIET_HOURS, pairs.of_customers(~np.any(facts.days.windows, axis=1))
     stops = pairs.of_campaigns(book.each("stop_after_conversion", bool))
     yield Reason.CONVERTED, facts.listed("converted") & stops
     known = history.where(history.campaigns >= 0)

@@ -100,7 +100,7 @@ class Block:
 
     def take(self, rows: np.ndarray) -> Self:
         """These customers, with all their entries."""
-        customers = (part[rows] for part in (self.ids, self.keys, self.cap, self.channel_caps))
+        customers = self.ids[rows], self.keys[rows], self.cap[rows], self.channel_caps[rows]
         starts, sizes = self.spans(rows)
         owners = np.arange(len(rows)).repeat(sizes)
         return type(self)(*customers, owners, *self._entries(ranges(starts, sizes)))

@@ -145,7 +145,7 @@ class TieSampler:
         def size_with(count: float) -> float:
             return float(sample.weights @ np.clip((count * nearness) ** power, floor, 1))
 
-        count = certain[max(bisect(certain, size, key=size_with) - 1, 0)]
+        count = certain[max(bisect(certain, float(size), key=size_with) - 1, 0)]
         return cls(rules, largest, np.minimum(count / ranks, 1) ** power, size / total)
 
     @property

@@ -91,6 +91,7 @@ class Inputs:
 
     @classmethod
     def of(cls, card: Card, histories: Histories, move: Move) -> Inputs:
+        season, cutoffs = card.signals(histories.as_of)
         return cls(
             move(histories.as_of).long(),
             RaggedTensors(histories.events.last(card.retention.length), move),
@@ -98,7 +99,8 @@ class Inputs:
             move(attributes.encode(card.attributes, histories.attributes, len(histories))),
             move(card.vocabulary.columns(histories.theme_names)),
             move(name_ranks(histories.theme_names)),
-            *map(move, card.signals(histories.as_of)),
+            move(season),
+            move(cutoffs),
             None if card.levels is None else move(card.levels),
         )
 

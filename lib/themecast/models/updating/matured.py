@@ -73,7 +73,7 @@ class MaturedWindows(NamedTuple):
         for total, values in zip(self.sums, (bought > 0, seen, seen * (1 - seen)), strict=True):
             total[week] += values.sum(axis=0, dtype=np.float64)
         at = np.nonzero(bought * (posted >= _LEAST_POSTED))
-        terms = spend.terms(card, then, *at, chances[at]).astype(np.float32)
+        terms = spend.terms(card, then, at[0], at[1], chances[at]).astype(np.float32)
         self.spends.append((terms, at[1], spent[at]))
 
 

@@ -239,7 +239,8 @@ def _judged(
 def _values(campaigns: Sequence[Campaign], converted: DataFrame) -> dict[str, float]:
     """What a conversion earns. For a share of spend, it is the mean of those that there were."""
     shares = any(isinstance(campaign.value, SpendShare) for campaign in campaigns)
-    means = dict(converted.groupBy("campaign").avg("value").collect()) if shares else {}
+    averages = converted.groupBy("campaign").avg("value").collect() if shares else []
+    means = {row[0]: row[1] for row in averages}
     return {
         c.name: float((means.get(c.name) if isinstance(c.value, SpendShare) else c.value) or 0)
         for c in campaigns

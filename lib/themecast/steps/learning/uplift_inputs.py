@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import date, timedelta
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from themecast.causal.periods import CampaignDay
 from themecast.errors import ThemecastError
@@ -33,7 +33,7 @@ _COLUMNS = [
 
 def campaign_log(workspace: Workspace, as_of: date) -> list[CampaignDay]:
     """The campaigns of the days that were decided before this one, and still have decisions."""
-    days = {run.as_of for run in workspace.runs.of("decide")}
+    days = {run.as_of for run in workspace.runs.of("decide") if run.as_of}
     days &= set(workspace.upkeep.days(DECISIONS) if days else ())
     within, log = slice(min(days, default=as_of), as_of), []
     firsts = workspace.collect(CAMPAIGNS, ["as_of", "night"], as_of=within, position=0).to_pylist()
@@ -44,7 +44,7 @@ def campaign_log(workspace: Workspace, as_of: date) -> list[CampaignDay]:
         rows = (row for row in batch.to_pylist() if row["as_of"] in nights)
         log += [CampaignDay.of(row | nights[row["as_of"]]) for row in rows]
     unseen = _unobserved(workspace, log)
-    hidden = {"is_measurable": False, "is_observed": False}
+    hidden: dict[str, Any] = {"is_measurable": False, "is_observed": False}
     log = [replace(row, **hidden) if row.identity in unseen else row for row in log]
     return sorted(log, key=lambda row: (row.as_of, row.position))
 

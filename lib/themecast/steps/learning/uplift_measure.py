@@ -94,8 +94,8 @@ def measure_all(
         sells_in = {at: market.themes for at, market in its_markets.items()}
         sales = sales_moments(spans, its_markets, members, bought, start)
 
-    pairs = (groups.get((comparison.OVERALL, is_held)) for is_held in (False, True))
-    _compare(found, conf, spans, None, *pairs, sum(spent, Spending()), [])
+    open_to, held_out = (groups.get((comparison.OVERALL, held)) for held in (False, True))
+    _compare(found, conf, spans, None, open_to, held_out, sum(spent, Spending()), [])
     for at, rivals in enumerate(sharers(spans, sells_in)):
         open_to, held_out = groups.get((at, False)), groups.get((at, True))
         row = _compare(found, conf, spans, at, open_to, held_out, spent[at], rivals)

@@ -39,7 +39,7 @@ def score(workspace: Workspace, as_of: date, *, afresh: bool = False) -> StepRes
     }
     themes = [theme for theme in card.vocabulary.names if key(theme) in campaigned]
     has_spends = any(campaign.uses_spend for campaign in campaigns)
-    decided_by = [built.record.cache_key, key_of(model.files), model.version]
+    decided_by: list[object] = [built.record.cache_key, key_of(model.files), model.version]
     decided_by += [workspace.conf.scoring.top, themes, *(["spends"] if has_spends else [])]
     cache_key = fingerprint(decided_by)
     done = workspace.runs.latest(ScoreRecord, as_of)
