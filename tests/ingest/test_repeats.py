@@ -5,7 +5,7 @@ from operator import or_
 
 from pyspark.sql import functions as F
 
-from themecast.ingest.repeats import standing, versions, without_repeats
+from themecast.ingest.repeats import as_versions, versions, without_repeats
 from themecast.ingest.reversals import reverse_by_id
 
 
@@ -48,7 +48,7 @@ def frame(spark, *rows, is_stored=False):
         | {"timestamp": day, "known_at": F.coalesce(known, day), "stated_known_at": known}
         | {"converted_from": F.lit(None).cast("string"), "file": F.lit("a")}
     )
-    return standing(made if is_stored else made.withColumn("export", F.lit(0)), is_stored)
+    return as_versions(made if is_stored else made.withColumn("export", F.lit(0)), is_stored)
 
 
 def test_another_purchase_is_told_from_a_correction(spark):

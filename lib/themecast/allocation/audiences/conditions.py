@@ -47,6 +47,8 @@ def _cause(condition: str, error: AnalysisException, customers: DataFrame) -> st
     if set(condition) & set("‘’“”"):
         return "It has curly quotes. Type straight ones, as in segment = 'student'."
     cause = mask(str(error).strip().splitlines()[0].split(" SQLSTATE")[0])
+    if 'THEN 1 END" due to data type mismatch' in cause:  # the wrapping of `_refusal`
+        cause = "Its value is not a boolean. Compare it with something, as in age > 30."
     return cause + _columns_of(condition, customers)
 
 
