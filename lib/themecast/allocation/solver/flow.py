@@ -81,12 +81,12 @@ def solve_flow(
     flow = solver.flows(every_arc)
 
     forward, back = flow < room, flow > 0
-    tails, heads, costs = (
+    arc_tails, arc_heads, arc_costs = (
         np.append(one[forward], other[back])
         for one, other in ((tail, head), (head, tail), (cost, -cost))
     )
     # One more unit of a resource lets a message go round the cheapest path back to it.
-    distance = _distances(tails, heads, costs, network.nodes)
+    distance = _distances(arc_tails, arc_heads, arc_costs, network.nodes)
     prices = (distance[parents] - distance[own]) * unit * (distance[parents] < _FAR)
     prices = np.clip(prices, -penalty * (rules.least > 0), np.where(rules.limited, np.inf, 0))
     return Exact(flow[messages] > 0, prices, float(unit * (costs @ flow[messages])))
