@@ -147,7 +147,7 @@ def _kind(schema: dict[str, Any]) -> str:
     if inner := schema.get("items") or schema.get("additionalProperties"):
         holder = "list" if "items" in schema else "map"
         return f"{holder}{f' ({bounds})' * bool(bounds)} of {_kind(inner)}"
-    return f"{schema.get('format') or _WORDS[schema['type']]} {bounds}".strip()
+    return f"{schema.get('format') or _WORDS[schema.get('type', 'string')]} {bounds}".strip()
 
 
 def _default(field: FieldInfo) -> str:
