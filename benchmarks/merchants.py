@@ -29,7 +29,7 @@ from themecast.features.events import DAY, EVENT, days_of, recent
 from themecast.features.ragged import Ragged
 from themecast.ingest.merchants import clean_merchants
 from themecast.runtime.samples import one_in
-from themecast.subjects.fitting import Sample, fit_subjects, merchant_columns
+from themecast.subjects.fitting import PurchaseSample, fit_subjects, merchant_columns
 
 WEEK, WEEKS, MERCHANTS, TOP_SHARE, LATE_DAYS = 7, 8, 200, 0.02, 3
 
@@ -132,7 +132,7 @@ def ours(panel: Panel, day: int) -> np.ndarray:
     some = events.take(np.arange(0, len(events), one_in(len(events))))
     ids = {str(merchant): int(merchant) for merchant in panel.merchants}
     subjects = [Subject(merchants=(name,)) for name in ids]
-    scoring, model = fit_subjects(subjects, [], Sample(some, day, WEEK, LATE_DAYS), {}, ids)
+    scoring, model = fit_subjects(subjects, [], PurchaseSample(some, day, WEEK, LATE_DAYS), {}, ids)
     columns = merchant_columns(model, events)
     scores = scoring.of(pa.table(columns, ["probabilities", "merchant_scores"]))
     return np.column_stack([scores(subject.name) for subject in subjects])

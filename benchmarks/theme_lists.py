@@ -18,7 +18,7 @@ from merchants import WEEK, WEEKS, Panel, calibrate, mondays, read_events, smoot
 from themecast.config.subjects import Subject
 from themecast.runtime.samples import one_in
 from themecast.subjects.any_of import any_of
-from themecast.subjects.fitting import Sample, fit_subjects
+from themecast.subjects.fitting import PurchaseSample, fit_subjects
 
 SIZES, LISTS = (2, 4, 10), 12
 
@@ -38,7 +38,7 @@ def week(panel: Panel, day: int, lists: list[np.ndarray]) -> np.ndarray:
         theme_chances(panel, day),
         panel.bought(day),
     )
-    some = Sample(events.take(np.arange(0, len(events), one_in(len(events)))), day, WEEK)
+    some = PurchaseSample(events.take(np.arange(0, len(events), one_in(len(events)))), day, WEEK)
     scoring, _ = fit_subjects(subjects, list(ids), some, ids, {})
     scores = scoring.of(pa.table({"probabilities": list(chances.astype(np.float32))}))
     found = []

@@ -6,7 +6,7 @@ import pytest
 from tests.reports.night import measured, night
 from themecast.causal import wording
 from themecast.causal.intervals import Interval, Moments
-from themecast.causal.sales import Market, measure_sales
+from themecast.causal.sales import MerchantMarket, measure_sales
 from themecast.reports import value
 
 
@@ -57,7 +57,7 @@ def test_a_merchant_that_is_its_whole_theme_has_sales_and_no_share():
 
 
 def test_a_sideline_is_no_part_of_a_merchants_market():
-    market = Market.of([{"Groceries": 95, "Fuel": 5}, {}, {"Food": 5, "Bars": 5}])
+    market = MerchantMarket.of([{"Groceries": 95, "Fuel": 5}, {}, {"Food": 5, "Bars": 5}])
 
     assert market == ({"Groceries", "Fuel", "Food", "Bars"}, {"Groceries", "Food", "Bars"})
 

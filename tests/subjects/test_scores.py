@@ -10,7 +10,7 @@ from themecast.config.subjects import NO_THEME, Subject
 from themecast.features.events import DAY, EVENT
 from themecast.features.ragged import Ragged
 from themecast.subjects.any_of import any_of
-from themecast.subjects.fitting import Sample, fit_subjects, merchant_columns
+from themecast.subjects.fitting import PurchaseSample, fit_subjects, merchant_columns
 from themecast.subjects.scores import ASSUMED_SCORE, SubjectScores
 
 TODAY, DAYS = 20_000, 91
@@ -27,7 +27,7 @@ def events_of(bought, themes):
 
 
 def merchant_scores(events, subjects, ids):
-    scoring, model = fit_subjects(subjects, [], Sample(events, TODAY, 7), {}, ids)
+    scoring, model = fit_subjects(subjects, [], PurchaseSample(events, TODAY, 7), {}, ids)
     table = pa.table(merchant_columns(model, events), ["probabilities", "merchant_scores"])
     return np.column_stack([scoring.of(table)(subject.name) for subject in subjects])
 
@@ -54,7 +54,7 @@ def test_a_lists_score_is_calibrated_whether_or_not_its_themes_share_baskets(goe
     bought = (random.random((*shape[:2], 1)) < goes_out) & (random.random(shape) < daily / goes_out)
     weekly = 1 - (1 - daily[:, 0]) ** 7
     truth = 1 - (1 - goes_out * (1 - np.prod(1 - daily[:, 0] / goes_out, axis=1))) ** 7
-    sample, ids = Sample(events_of(bought, [1, 2]), TODAY, 7), {"Air": 1, "Hotels": 2}
+    sample, ids = PurchaseSample(events_of(bought, [1, 2]), TODAY, 7), {"Air": 1, "Hotels": 2}
 
     scoring, _ = fit_subjects([AIR_OR_HOTELS], ["Air", "Hotels"], sample, ids, {})
 
@@ -108,7 +108,7 @@ def test_the_mean_spend_of_a_list_is_that_of_those_who_buy_any_of_it():
     bought[:, 0, 0] = bought[:50, 1, 1] = True
     events, shops = events_of(bought, [1, 2]), Subject(merchants=("A", "B"))
     events.values["mills"] = 10_000
-    sample, chances = Sample(events, TODAY, 7), {"probabilities": [[0.5, 0.0]]}
+    sample, chances = PurchaseSample(events, TODAY, 7), {"probabilities": [[0.5, 0.0]]}
 
     scoring, _ = fit_subjects(
         [shops, AIR_OR_HOTELS], ["Air", "Hotels"], sample, {}, {"A": 1, "B": 2}

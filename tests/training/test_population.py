@@ -7,7 +7,7 @@ from pydantic import ValidationError
 from tests.models import bank
 from themecast.config.models import Models
 from themecast.features.events import day_number
-from themecast.models.population import MAX_LAG, SIGNALS, Population, daily_buyers
+from themecast.models.population import MAX_LAG, SIGNALS, PopulationCounts, daily_buyers
 from themecast.training.fit_population import country_of, holidays_of
 
 YEAR = range(day_number(date(2023, 1, 1)), day_number(date(2024, 1, 1)))
@@ -15,7 +15,7 @@ YEAR = range(day_number(date(2023, 1, 1)), day_number(date(2024, 1, 1)))
 
 def population(buyers, holidays=()):
     posted = np.ones((MAX_LAG + 1, buyers.shape[1]))
-    return Population(YEAR.start, buyers, posted, np.array(holidays, int))
+    return PopulationCounts(YEAR.start, buyers, posted, np.array(holidays, int))
 
 
 def signals(of, day):
@@ -52,7 +52,7 @@ def test_a_theme_that_posts_slowly_does_not_seem_to_have_fallen():
     buyers, posted = np.full((100, 2), 1000.0), np.ones((MAX_LAG + 1, 2))
     buyers[-3:, 0], posted[:3, 0] = 200, 0.2
 
-    found = signals(Population(YEAR.start, buyers, posted, np.zeros(0, int)), 100)
+    found = signals(PopulationCounts(YEAR.start, buyers, posted, np.zeros(0, int)), 100)
 
     assert np.abs(found["share_7d"]).max() < 0.05
 

@@ -16,7 +16,7 @@ SALES = ("own", "others")
 _LEAST_SHARE = 0.1
 
 
-class Market(NamedTuple):
+class MerchantMarket(NamedTuple):
     """The themes in which a campaign's merchants sell."""
 
     themes: frozenset[str] = frozenset()
@@ -24,7 +24,7 @@ class Market(NamedTuple):
     """Those with a tenth of a merchant's purchases, or its largest. Its rivals sell there."""
 
     @classmethod
-    def of(cls, purchases: Iterable[Mapping[str, int]]) -> Market:
+    def of(cls, purchases: Iterable[Mapping[str, int]]) -> MerchantMarket:
         """From each merchant's purchases by theme."""
         themes, main = set[str](), set[str]()
         for own in filter(None, purchases):

@@ -12,7 +12,7 @@ from themecast.errors import ThemecastError
 from themecast.features.definitions import Definition, HistoryLimits
 from themecast.features.histories import Histories
 from themecast.models.attributes import Attribute
-from themecast.models.population import SIGNALS, Population
+from themecast.models.population import SIGNALS, PopulationCounts
 from themecast.models.vocabulary import Vocabulary
 
 FORMAT = 1
@@ -39,7 +39,7 @@ class Card:
     """The settings that it was fitted with."""
     figures: dict[str, float] = field(default_factory=dict)
     """What the fit found, such as its epochs and validation loss."""
-    population: Population | None = field(default=None, compare=False, repr=False)
+    population: PopulationCounts | None = field(default=None, compare=False, repr=False)
     """What everyone bought. It has a file of its own, which the oldest models lack."""
     season: tuple[float, ...] = ()
     """The weight of each of the population's SIGNALS for the next theme, and then for the window.
@@ -54,7 +54,7 @@ class Card:
         return self.parameters.get("encoded_length", self.retention.length)
 
     def signals(self, as_of: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """`Population.signals` for these cutoffs; all 0 without a population."""
+        """`PopulationCounts.signals` for these cutoffs; all 0 without a population."""
         if self.population:
             return self.population.signals(as_of, self.window_days)
         nothing = np.zeros((1, len(self.vocabulary), len(SIGNALS)), np.float32)

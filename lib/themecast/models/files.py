@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from themecast.models.base import Card, ThemeModel
-from themecast.models.population import Population
+from themecast.models.population import PopulationCounts
 
 if TYPE_CHECKING:
     from themecast.models.products.base import ProductModel
@@ -39,7 +39,7 @@ def card_of(files: Mapping[str, bytes]) -> Card:
     card = Card.from_json(files[CARD])
     if POPULATION not in files:
         return card
-    return replace(card, population=Population.from_arrays(_unpacked(files[POPULATION])))
+    return replace(card, population=PopulationCounts.from_arrays(_unpacked(files[POPULATION])))
 
 
 def from_files(files: Mapping[str, bytes]) -> ThemeModel:

@@ -39,7 +39,7 @@ _PRIOR_BUYERS = 10
 
 
 @dataclass(frozen=True, eq=False)
-class Population:
+class PopulationCounts:
     """Counts only: nothing in it is about one customer."""
 
     first_day: int
@@ -54,14 +54,14 @@ class Population:
     )
 
     @classmethod
-    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Population:
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> PopulationCounts:
         return cls(int(arrays["first_day"]), arrays["buyers"], arrays["posted"], arrays["holidays"])
 
     def arrays(self) -> dict[str, np.ndarray]:
         counts = {"buyers": self.buyers, "posted": self.posted, "holidays": self.holidays}
         return {"first_day": np.array(self.first_day), **counts}
 
-    def updated(self, as_of: int, latest: np.ndarray) -> Population:
+    def updated(self, as_of: int, latest: np.ndarray) -> PopulationCounts:
         """With the (days, vocabulary) buyers of the days just before `as_of`, as known then."""
         latest = latest[max(0, self.first_day - (as_of - len(latest))) :]
         earlier = self.between(self.first_day, max(self.first_day, as_of - len(latest)))

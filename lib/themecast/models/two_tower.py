@@ -22,7 +22,7 @@ from themecast.models.transformer.inputs import pick, sum_by
 _SCORES_AT_ONCE = 4_000_000
 
 
-class Catalogue(NamedTuple):
+class MerchantCatalogue(NamedTuple):
     """An entry for each merchant, in the order of their ids."""
 
     merchants: np.ndarray
@@ -37,7 +37,7 @@ class Catalogue(NamedTuple):
         return np.where(self.merchants.take(places, mode="clip") == merchants, places, -1)
 
 
-class Visits(NamedTuple):
+class TowerInputs(NamedTuple):
     """Histories as the towers read them. The first three have an entry per row and merchant."""
 
     rows: np.ndarray
@@ -50,7 +50,7 @@ class Visits(NamedTuple):
     size: int
 
     @classmethod
-    def of(cls, card: Card, catalogue: Catalogue, histories: Histories) -> Visits:
+    def of(cls, card: Card, catalogue: MerchantCatalogue, histories: Histories) -> TowerInputs:
         items = catalogue.find(histories.events.values["merchant"])
         events, themes = histories.events.where(items >= 0), histories.themes
         pairs, pair = np.unique(pack(events.rows, items[items >= 0], 32), return_inverse=True)
@@ -74,7 +74,7 @@ class Towers(nn.Module):
     term, from how often and how lately they went there.
     """
 
-    def __init__(self, card: Card, catalogue: Catalogue) -> None:
+    def __init__(self, card: Card, catalogue: MerchantCatalogue) -> None:
         super().__init__()
         width, themes, merchants = (
             card.parameters["width"],
@@ -93,7 +93,7 @@ class Towers(nn.Module):
             nn.Linear(2 * len(MODEL_HALF_LIVES) + 2, 32), nn.SiLU(), nn.Linear(32, 1)
         )
 
-    def customers(self, visits: Visits) -> Tensor:
+    def customers(self, visits: TowerInputs) -> Tensor:
         """(rows, width)."""
         merchants = self._bag(
             self.visited, visits.rows, visits.items, visits.counts[:, -1], visits.size
@@ -107,7 +107,7 @@ class Towers(nn.Module):
         """(items, width)."""
         return pick(self.offered, items) + pick(self.kinds, pick(self.columns, items))
 
-    def repeats(self, visits: Visits, customers: Tensor) -> Tensor:
+    def repeats(self, visits: TowerInputs, customers: Tensor) -> Tensor:
         """The second term, for each of the visited merchants."""
         rows, items, counts = map(self.tensor, visits[:3])
         logs = (torch.cat([counts, pick(sum_by(counts, rows, visits.size), rows)], 1) + 0.02).log()
@@ -132,7 +132,9 @@ class Towers(nn.Module):
 
 
 class TwoTower:
-    def __init__(self, card: Card, catalogue: Catalogue, weights: Mapping[str, np.ndarray]) -> None:
+    def __init__(
+        self, card: Card, catalogue: MerchantCatalogue, weights: Mapping[str, np.ndarray]
+    ) -> None:
         self.card, self.catalogue, self.merchants = card, catalogue, catalogue.merchants
         with torch.random.fork_rng([]):
             self.towers = Towers(card, catalogue)
@@ -145,7 +147,7 @@ class TwoTower:
 
     def customer_embeddings(self, histories: Histories) -> np.ndarray:
         """(rows, width)."""
-        return self.towers.customers(Visits.of(self.card, self.catalogue, histories)).numpy()
+        return self.towers.customers(TowerInputs.of(self.card, self.catalogue, histories)).numpy()
 
     def retrieve(
         self, histories: Histories, k: int, new_only: bool = False, by_frequency: bool = False
@@ -174,7 +176,7 @@ class TwoTower:
         towers, merchants = self.towers, torch.from_numpy(self.merchant_embeddings())
         step = max(1, _SCORES_AT_ONCE // len(merchants))
         for start in range(0, max(len(histories), 1), step):
-            visits = Visits.of(
+            visits = TowerInputs.of(
                 self.card, self.catalogue, histories.take(slice(start, start + step))
             )
             if by_frequency:

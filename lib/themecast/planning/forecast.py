@@ -15,7 +15,7 @@ from themecast.allocation.rules.reasons import Reason
 from themecast.allocation.rules.rulebook import Rulebook
 from themecast.planning import curves, nights, split
 from themecast.planning.limits import ScaledLimits
-from themecast.planning.ranges import Estimates, Posterior, Ranges
+from themecast.planning.ranges import EffectErrors, Estimates, Ranges
 from themecast.planning.rollout import (
     COST,
     GROSS,
@@ -135,7 +135,7 @@ def _played(scenario: Scenario) -> Ranges:
     with threadpool_limits(1):
         rollout = roll_out(scenario)
         unmoved = np.zeros((2, *rollout.totals().shape))
-        return Ranges(scenario, rollout, Posterior.of(scenario, rollout), unmoved)
+        return Ranges(scenario, rollout, EffectErrors.of(scenario, rollout), unmoved)
 
 
 def _beliefs(played: Ranges) -> list[Scenario]:

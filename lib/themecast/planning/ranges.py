@@ -40,14 +40,14 @@ class Estimates(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Posterior:
+class EffectErrors:
     """(draws, campaigns) each: how far its messages' effects may lie off, as a share of them."""
 
     uplifts: np.ndarray
     conversions: np.ndarray
 
     @classmethod
-    def of(cls, scenario: Scenario, rollout: Rollout) -> Posterior:
+    def of(cls, scenario: Scenario, rollout: Rollout) -> EffectErrors:
         messages, count = rollout.messages, len(scenario.book.campaigns)
         # Systematic sampling in proportion to weight, so that the messages count equally.
         order = np.argsort(messages.campaigns, kind="stable")
@@ -120,7 +120,7 @@ class _Groups:
 class Ranges:
     scenario: Scenario
     rollout: Rollout
-    posterior: Posterior
+    posterior: EffectErrors
     responses: np.ndarray
     """(2, 4, campaigns): the share by which each figure changes once the nights have learnt that
     the messages work that poorly, or that well, and so send fewer or more."""

@@ -24,7 +24,7 @@ _SLOT = 0xFFFF_FFFF
 
 
 @dataclass(frozen=True)
-class Sample:
+class PurchaseSample:
     """Some customers' latest purchases, as they were known when a day began."""
 
     events: Ragged
@@ -40,7 +40,7 @@ def needs_sample(subjects: Iterable[Subject]) -> bool:
 def fit_subjects(
     subjects: Iterable[Subject],
     chances: Sequence[str],
-    sample: Sample,
+    sample: PurchaseSample,
     theme_ids: Mapping[str, int],
     merchant_ids: Mapping[str, int],
 ) -> tuple[SubjectScores, MerchantModel | None]:
@@ -95,7 +95,7 @@ def merchant_columns(model: MerchantModel, events: Ragged) -> tuple[pa.Array, pa
 class _Periods:
     """In which of the last windows each customer bought each theme, or at each merchant."""
 
-    def __init__(self, sample: Sample, field: str) -> None:
+    def __init__(self, sample: PurchaseSample, field: str) -> None:
         events = sample.events
         ages = days_of(events.values).max(initial=0) - days_of(events.values)
         self._count = max(min(ages.max(initial=0) + 1, _LOOK_BACK) // sample.window, 1)

@@ -8,7 +8,7 @@ import numpy as np
 
 from themecast.features.events import day_date, day_number
 from themecast.features.point_in_time import NEVER
-from themecast.models.population import MAX_LAG, Population, daily_buyers
+from themecast.models.population import MAX_LAG, PopulationCounts, daily_buyers
 from themecast.models.vocabulary import Vocabulary
 from themecast.training.shards import Shards
 
@@ -37,7 +37,7 @@ _MARKETS = (
 """The calendars among which `auto` chooses. With all 250, a small country's would fit by chance."""
 
 
-def fit_population(shards: Shards, vocabulary: Vocabulary, country: str) -> Population:
+def fit_population(shards: Shards, vocabulary: Vocabulary, country: str) -> PopulationCounts:
     """`country` is the setting `models.holidays`."""
     days, width = range(max(shards.end - _MAX_DAYS, 0), shards.end), len(vocabulary)
     buyers = np.zeros((len(days), width), np.float32)
@@ -57,7 +57,7 @@ def fit_population(shards: Shards, vocabulary: Vocabulary, country: str) -> Popu
     if country != "none":
         log.info("Using the public holidays of %s", country)
         holidays = holidays_of(country, range(days[first], days.stop + _DAYS_AHEAD))
-    return Population(days[first], buyers[first:], posted_shares(lags), holidays)
+    return PopulationCounts(days[first], buyers[first:], posted_shares(lags), holidays)
 
 
 def posted_shares(lags: np.ndarray) -> np.ndarray:

@@ -35,7 +35,7 @@ _HISTORY_TAG, _PENDING = "themecast_history", " pending"
 
 
 @dataclass(frozen=True)
-class _Snapshot:
+class _CachedHistory:
     """The history as it was when the embedded database had this digest."""
 
     digest: str
@@ -50,7 +50,7 @@ class _Record:
     aliases: dict[str, str]
 
 
-_RECORD, _SNAPSHOT = TypeAdapter(_Record), TypeAdapter(_Snapshot)
+_RECORD, _SNAPSHOT = TypeAdapter(_Record), TypeAdapter(_CachedHistory)
 
 
 class Registry:
@@ -95,7 +95,7 @@ class Registry:
         is_same = snapshot and snapshot.digest == before_move
         history = snapshot.history if snapshot and is_same else self._read_history()
         with suppress(OSError):  # it only saves time, and a reader may have no right to write
-            saved.write_bytes(_SNAPSHOT.dump_json(_Snapshot(digest, history)))
+            saved.write_bytes(_SNAPSHOT.dump_json(_CachedHistory(digest, history)))
         return history
 
     def files(self, version: Version) -> dict[str, bytes]:

@@ -15,7 +15,7 @@ from themecast.errors import ThemecastError
 from themecast.features.ragged import pack
 from themecast.models.base import Card
 from themecast.models.transformer.inputs import pick, sum_by
-from themecast.models.two_tower import Catalogue, Towers, TwoTower, Visits
+from themecast.models.two_tower import MerchantCatalogue, TowerInputs, Towers, TwoTower
 from themecast.training.dataset_stats import DatasetStats
 from themecast.training.distributed import check_slots, train_on_workers
 from themecast.training.examples import Cutoffs, Examples
@@ -49,7 +49,7 @@ def fit_two_tower(
     return TwoTower(replace(card, figures=trained.figures), task.catalogue, trained.weights)
 
 
-def _catalogue(card: Card, stats: DatasetStats, shards: Shards) -> Catalogue:
+def _catalogue(card: Card, stats: DatasetStats, shards: Shards) -> MerchantCatalogue:
     """A merchant with purchases in several themes counts under the commonest theme."""
     merchants = stats.commonest_merchants(card.parameters["merchants"], least_customers=1)
     if not len(merchants):
@@ -57,7 +57,7 @@ def _catalogue(card: Card, stats: DatasetStats, shards: Shards) -> Catalogue:
             "There are no merchants. Name their column in `transactions.columns.merchant`."
         )
     customers = np.array([stats.merchant_customers[merchant] for merchant in merchants.tolist()])
-    catalogue = Catalogue(
+    catalogue = MerchantCatalogue(
         merchants, np.full(len(merchants), card.vocabulary.other), customers / customers.sum()
     )
     for timeline in map(shards.timeline, range(len(shards))):
@@ -68,7 +68,7 @@ def _catalogue(card: Card, stats: DatasetStats, shards: Shards) -> Catalogue:
 
 
 class RetrievalBatch(NamedTuple):
-    visits: Visits
+    visits: TowerInputs
     targets: np.ndarray
     """The packed row and item of each merchant visited in a window."""
     negatives: np.ndarray
@@ -80,7 +80,7 @@ class RetrievalTask:
     """A sampled softmax. The merchants of one window share a weight of 1."""
 
     card: Card
-    catalogue: Catalogue
+    catalogue: MerchantCatalogue
     examples: Examples
 
     def network(self) -> Towers:
@@ -138,7 +138,7 @@ class RetrievalTask:
         outcomes = labels.at(cutoffs.customers, cutoffs.as_of)
         items = self.catalogue.find(outcomes.events["merchant"])
         return RetrievalBatch(
-            Visits.of(
+            TowerInputs.of(
                 self.card, self.catalogue, labels.timeline.at(cutoffs.customers, cutoffs.as_of)
             ),
             np.unique(pack(outcomes.rows, items, 32)[items >= 0]),

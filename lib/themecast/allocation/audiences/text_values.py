@@ -31,7 +31,7 @@ _MOST_SHOWN = 8
 
 
 @dataclass(frozen=True)
-class Comparison:
+class TextComparison:
     column: str
     """In small letters."""
     text: str
@@ -43,12 +43,12 @@ class Comparison:
 @dataclass(frozen=True)
 class ParsedCondition:
     columns: tuple[str, ...]
-    comparisons: tuple[Comparison, ...]
+    comparisons: tuple[TextComparison, ...]
     unbracketed: tuple[str, ...]
     """The themes that it looks up as in `element_at(count_30d, 'X')` or `count_30d.X`."""
 
 
-class Verdict(NamedTuple):
+class TextFinding(NamedTuple):
     is_mistake: bool
     words: str
     """The end of a sentence about the condition."""
@@ -74,7 +74,7 @@ def parse(condition: str) -> ParsedCondition | None:
     return ParsedCondition(tuple(dict.fromkeys(columns)), tuple(dict.fromkeys(found)), unbracketed)
 
 
-def _comparisons(node: exp.Expression) -> Iterator[Comparison]:
+def _comparisons(node: exp.Expression) -> Iterator[TextComparison]:
     if isinstance(node, _EQUALITIES):
         yield from _compared(node.this, [node.expression])
         yield from _compared(node.expression, [node.this])
@@ -89,14 +89,14 @@ def _comparisons(node: exp.Expression) -> Iterator[Comparison]:
     elif isinstance(node, exp.ArrayContains):
         yield from _compared(node.this, [node.expression])
     elif isinstance(node, exp.Bracket) and isinstance(node.this, exp.Column):  # element_at too
-        yield from (Comparison(THEMES, key.name) for key in node.expressions if key.is_string)
+        yield from (TextComparison(THEMES, key.name) for key in node.expressions if key.is_string)
     elif isinstance(node, exp.Column) and node.table:  # as in count_30d.Hotels
-        yield Comparison(THEMES, node.name)
+        yield TextComparison(THEMES, node.name)
 
 
 def _compared(
     side: exp.Expression, others: Sequence[exp.Expression], *, is_pattern: bool = False
-) -> Iterator[Comparison]:
+) -> Iterator[TextComparison]:
     changes: list[Callable[[str], str]] = []
     stand_ins: list[exp.Expression] = []
     while type(side) in _CHANGES or isinstance(side, exp.Coalesce):
@@ -106,12 +106,12 @@ def _compared(
     if isinstance(side, exp.Column) and not side.table:
         for other in map(exp.Expression.unnest, others):
             if other.is_string and other not in stand_ins:
-                yield Comparison(side.name.lower(), other.name, is_pattern, tuple(changes))
+                yield TextComparison(side.name.lower(), other.name, is_pattern, tuple(changes))
 
 
 def judge(
-    comparison: Comparison, values: Collection[str], beside: Collection[str] = ()
-) -> Verdict | None:
+    comparison: TextComparison, values: Collection[str], beside: Collection[str] = ()
+) -> TextFinding | None:
     """None if the text is a real value.
 
     Args:
@@ -135,13 +135,13 @@ def judge(
     compares = f"compares `{column}` with {text!r}"
     absent = f"{compares}, which no customer has."
     if is_real:
-        return Verdict(False, f"{compares}, but some have it as {mask(near[0])!r}. Name both.")
+        return TextFinding(False, f"{compares}, but some have it as {mask(near[0])!r}. Name both.")
     if near:
-        return Verdict(True, f"{absent} Did you mean {mask(near[0])!r}?")
+        return TextFinding(True, f"{absent} Did you mean {mask(near[0])!r}?")
     shown = ", ".join(repr(mask(value)) for value in sorted(values)[:_MOST_SHOWN])
     # The values of a column with many may tell who has them, and a night's warnings are stored.
     few = 0 < len(values) <= _MOST_SHOWN
-    return Verdict(False, f"{absent} There are {shown}." if few else absent)
+    return TextFinding(False, f"{absent} There are {shown}." if few else absent)
 
 
 def _near(text: str, values: Collection[str]) -> list[str]:

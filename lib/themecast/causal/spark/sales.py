@@ -9,7 +9,7 @@ from pyspark.sql import functions as F
 
 from themecast.causal.intervals import Moments
 from themecast.causal.periods import Period
-from themecast.causal.sales import SALES, Market
+from themecast.causal.sales import SALES, MerchantMarket
 from themecast.causal.spark.comparison import own_group
 from themecast.causal.spark.lookups import join_few
 from themecast.causal.spark.passes import moments_by
@@ -17,7 +17,7 @@ from themecast.causal.spark.passes import moments_by
 _SPANS = (180, 30)
 
 
-def markets(periods: Sequence[Period], transactions: DataFrame) -> dict[int, Market]:
+def markets(periods: Sequence[Period], transactions: DataFrame) -> dict[int, MerchantMarket]:
     """For the position of each period that has merchants."""
     names = sorted({name for period in periods for name in period.latest.merchants})
     if not names:
@@ -27,7 +27,7 @@ def markets(periods: Sequence[Period], transactions: DataFrame) -> dict[int, Mar
     for merchant, theme, count in theirs.groupBy("merchant", "theme").count().collect():
         purchases[merchant][theme] = count
     return {
-        at: Market.of(purchases[name] for name in period.latest.merchants)
+        at: MerchantMarket.of(purchases[name] for name in period.latest.merchants)
         for at, period in enumerate(periods)
         if period.latest.merchants
     }
@@ -35,7 +35,7 @@ def markets(periods: Sequence[Period], transactions: DataFrame) -> dict[int, Mar
 
 def sales_moments(
     periods: Sequence[Period],
-    found: Mapping[int, Market],
+    found: Mapping[int, MerchantMarket],
     members: DataFrame,
     transactions: DataFrame,
     start: date,

@@ -14,7 +14,7 @@ from themecast.models.transformer.intervals import IntervalAttention, Series
 from themecast.models.transformer.recurrence import (
     CUSTOMER_SIGNALS,
     PAIR_SIGNALS,
-    Pairs,
+    ThemePairs,
     summary_signals,
 )
 
@@ -84,7 +84,7 @@ class Head(nn.Module):
 
         The first two are (rows, vocabulary) and positive.
         """
-        pairs, series = Pairs.of(inputs), Series.of(inputs)
+        pairs, series = ThemePairs.of(inputs), Series.of(inputs)
         signals = summary_signals(inputs, pairs, self.popularity)
         merchants = merchant_rows(self.merchants, pick(inputs.events["merchant"], series.order))
         columns = pick(inputs.columns, pick(inputs.events["theme"], series.order))
@@ -132,7 +132,7 @@ class Head(nn.Module):
         day = pick(self.intervals.day_of_month, as_of)
         return pick(self.calendar, as_of % 7) + pick(month, day)
 
-    def _tastes(self, inputs: Inputs, pairs: Pairs, shares: Tensor) -> Tensor:
+    def _tastes(self, inputs: Inputs, pairs: ThemePairs, shares: Tensor) -> Tensor:
         """(rows, width): theme embeddings, weighted by their shares of weeks and of years."""
         lately, always = (
             self._bag(table, pairs.columns, inputs.themes, share)

@@ -19,7 +19,7 @@ from themecast.models.transformer.inputs import (
     pick,
     sum_by,
 )
-from themecast.models.transformer.recurrence import Pairs
+from themecast.models.transformer.recurrence import ThemePairs
 
 _OLDEST = 800
 _AGE_EDGES = (
@@ -81,7 +81,7 @@ class IntervalAttention(nn.Module):
         self.by_recency, self.by_amount = table(_RECENT_DAYS, 1), table(AMOUNT_BUCKETS)
 
     def forward(
-        self, inputs: Inputs, series: Series, pairs: Pairs, more: dict[Tensor, Tensor]
+        self, inputs: Inputs, series: Series, pairs: ThemePairs, more: dict[Tensor, Tensor]
     ) -> Tensor:
         """(pairs, channels), positive; 0 for a theme with no recent purchase.
 

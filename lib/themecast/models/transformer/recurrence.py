@@ -20,7 +20,7 @@ PAIR_SIGNALS, CUSTOMER_SIGNALS = 23, 11
 _MAX_IDLE_DAYS = 800
 
 
-class Pairs(NamedTuple):
+class ThemePairs(NamedTuple):
     """An entry for each customer and theme ever bought, by row and then by theme name."""
 
     keys: Tensor
@@ -30,7 +30,7 @@ class Pairs(NamedTuple):
     """Their places in `Inputs.themes`, whose order depends on the theme ids."""
 
     @classmethod
-    def of(cls, inputs: Inputs) -> Pairs:
+    def of(cls, inputs: Inputs) -> ThemePairs:
         theme, rows = inputs.themes["theme"], inputs.themes.rows
         keys, order = (rows << 16 | pick(inputs.ranks, theme)).sort()
         return cls(keys, rows, pick(inputs.columns, pick(theme, order)), order)
@@ -45,7 +45,7 @@ class Signals(NamedTuple):
     """(pairs, half-lives) of the customer's decayed counts."""
 
 
-def summary_signals(inputs: Inputs, pairs: Pairs, popularity: Tensor) -> Signals:
+def summary_signals(inputs: Inputs, pairs: ThemePairs, popularity: Tensor) -> Signals:
     """Signals from the summaries, which cover the whole history. Each is scaled to about ±1."""
     rows, n = pairs.rows, len(inputs)
     count, visits, first, last, previous, mills = (

@@ -13,7 +13,7 @@ import numpy as np
 
 from themecast.features.histories import Histories
 from themecast.models.base import Card, ThemeModel
-from themecast.models.population import Population
+from themecast.models.population import PopulationCounts
 from themecast.models.updating.matured import WEEKS, MaturedWindows, cutoffs
 from themecast.models.updating.recent import RecentPurchases
 from themecast.models.updating.spend import SpendModel
@@ -33,7 +33,7 @@ class ModelUpdate:
     as_of: int
     customers: int
     """How many have ever bought, which sets the size of the panel."""
-    population: Population | None
+    population: PopulationCounts | None
     spend: SpendModel
     levels: np.ndarray | None = None
     """See `Card.levels`."""

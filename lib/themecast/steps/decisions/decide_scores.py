@@ -20,7 +20,7 @@ from themecast.steps.features.outputs import stored_histories
 from themecast.steps.models.outputs import scored_for, vocabulary, window_probabilities
 from themecast.steps.products.outputs import product_probabilities, recommended
 from themecast.steps.sources.outputs import theme_names
-from themecast.subjects.fitting import Sample, fit_subjects, merchant_columns, needs_sample
+from themecast.subjects.fitting import PurchaseSample, fit_subjects, merchant_columns, needs_sample
 from themecast.subjects.merchants import MerchantModel
 from themecast.subjects.scores import SubjectScores
 from themecast.workspace import Workspace
@@ -111,7 +111,9 @@ def _of_cards(workspace: Workspace, book: Rulebook, products: Sequence[str]) -> 
     scoring, model = fit_subjects(
         subjects,
         chances,
-        Sample(events, day_number(book.as_of), conf.models.window_days, conf.outcomes.late_days),
+        PurchaseSample(
+            events, day_number(book.as_of), conf.models.window_days, conf.outcomes.late_days
+        ),
         {name: at for at, name in enumerate(theme_names(workspace))},
         dict(zip(names, merchant_ids(pa.array(names, pa.string())).to_pylist(), strict=True)),
     )
