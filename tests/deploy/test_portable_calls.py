@@ -9,7 +9,7 @@ BANNED = {
     *("cache", "cacheTable", "persist", "unpersist", "checkpoint", "localCheckpoint"),
 }
 CLASSIC_ONLY = {
-    "lib/themecast/training/distributed.py",  # TorchDistributor and xgboost.spark
+    "lib/themecast/training/distributed.py",  # barrier tasks and xgboost.spark
     "lib/themecast/workspace/session.py",  # starts the JVM
 }
 

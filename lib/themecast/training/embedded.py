@@ -29,8 +29,9 @@ class EmbeddedDatabase:
 
     @staticmethod
     def of(folder: StoragePath) -> "EmbeddedDatabase":
-        is_on_disk = folder.for_spark.startswith("file:")
-        return EmbeddedDatabase(folder) if is_on_disk else CopiedDatabase(folder)
+        # SQLAlchemy 2.0 has no way to spell a question mark in a path.
+        can_open = folder.for_spark.startswith("file:") and "?" not in str(folder)
+        return EmbeddedDatabase(folder) if can_open else CopiedDatabase(folder)
 
     @property
     def _working_folder(self) -> Path:
@@ -123,5 +124,4 @@ def point_at(database: Path, runs_uri: str) -> None:
 
 
 def _sqlite_uri(folder: Path) -> str:
-    escaped = str(folder).replace("%", "%25").replace("?", "%3F")
-    return f"sqlite:///{escaped}/{_FILE}"
+    return f"sqlite:///{folder}/{_FILE}"

@@ -4,10 +4,11 @@ import shutil
 
 import pytest
 
-from tests.steps.models.bank import FIRST_NIGHT, FREQUENCY_ONLY, night
+from tests.steps.models.bank import FIRST_NIGHT, FREQUENCY_ONLY, night, open_workspace
 from tests.steps.models.test_train import aliases, client, moves
-from themecast.steps.models.champion import champion
+from themecast.steps.models.champion import ModelStore, champion
 from themecast.steps.models.train import is_due, train
+from themecast.training.history import Move
 
 
 def test_with_every_version_and_the_experiment_deleted_a_new_champion_is_trained(trained):
@@ -43,3 +44,16 @@ def test_training_starts_anew_when_the_history_itself_is_erased(trained, erased)
     train(workspace, FIRST_NIGHT)
 
     assert champion(workspace, FIRST_NIGHT).version == aliases(workspace)["champion"]
+
+
+def test_models_are_kept_inside_a_workspace_whose_path_has_a_question_mark(
+    spark, first_training, tmp_path
+):
+    workspace = open_workspace(spark, shutil.copytree(first_training[0], tmp_path / "why? 5%20"))
+    store = ModelStore(workspace)
+    other = next(n for n in store.history.versions if n != store.history.alias)
+
+    store.record([Move(store.present(), "manual", other, store.history.alias, "a test")])
+
+    assert ModelStore(open_workspace(spark, tmp_path / "why? 5%20")).history.alias == other
+    assert [path.name for path in tmp_path.iterdir()] == ["why? 5%20"]

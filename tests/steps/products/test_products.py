@@ -131,8 +131,8 @@ def test_a_product_campaign_without_reported_conversions_teaches_uplift_nothing(
     log = campaign_log(night[1]._workspace, AUGUST)
 
     assert {row.label: row.is_measurable for row in log} == {
-        "card: product: credit card": False,
-        "dine: Restaurants": True,
+        "card: productcreditcard": False,
+        "dine: restaurants": True,
     }
 
 

@@ -37,10 +37,10 @@ _ROWS_PER_TASK = 2_500_000
 
 
 class UntouchedWorkspace(Workspace):
-    """Spark's executors keep its scratch rows, so that not even a folder is made."""
+    """Its scratch rows are computed each time they are read, so that not even a folder is made."""
 
     def scratch(self, rows: DataFrame) -> DataFrame:
-        return rows.localCheckpoint()
+        return rows
 
 
 @contextmanager
