@@ -40,7 +40,7 @@ def test_its_notebooks_run(released, spark, tmp_path, monkeypatch, request, sche
         dump = yaml.safe_dump  # with which the first one writes the settings
         monkeypatch.setattr(yaml, "safe_dump", lambda given: dump(given | {"schema": schema}))
         # This session's catalog ends with it, which themecast would refuse.
-        monkeypatch.setattr("themecast.workspace.workspace.require_catalog", lambda *_: None)
+        monkeypatch.setattr("themecast.workspace.compute.require_catalog", lambda *_: None)
     monkeypatch.setenv("THEMECAST_NOTEBOOKS", str(tmp_path))
 
     for notebook in notebooks:

@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 from pydantic import Field, ValidationError
 
+from themecast.allocation.rules.payments import PaymentTerms
 from themecast.config.base import Section
-from themecast.config.spend_shares import PaymentTerms, SpendShare, or_share
+from themecast.config.spend_shares import SpendShare, or_share
 
 
 class Priced(Section):

@@ -87,7 +87,8 @@ def test_rows_still_to_be_posted_are_not_taken_for_a_fall():
 
     ratios = [update_of(to_files(m), rows).observed_over_expected for m in (model, naive)]
 
-    assert ratios[0] == pytest.approx(1, abs=0.06) and ratios[1] < ratios[0] - 0.1
+    assert ratios[0] == pytest.approx(1, abs=0.06)
+    assert 1 - ratios[1] > 2 * abs(1 - ratios[0])
     np.testing.assert_allclose(model.card.population.posted[:13, 0], np.arange(1, 14) / 13, 0.15)
 
 

@@ -36,7 +36,7 @@ def read(tmp_path):
 
         first = plan_for(export, source, holdings.base_fields(source))
         checked = holdings.check(source, [first], profiled, [])
-        reader = holdings.Reader(checked.names, holdings.attribute_kinds(source))
+        reader = holdings.HoldingsReader(checked.names, holdings.attribute_kinds(source))
         plan = checked.profiled[0].plan
         found = pa.Table.from_batches(reader({export.name: 0}, plan, ("", 0), read_all(plan)))
         return found.drop_columns("export").to_pylist(), checked

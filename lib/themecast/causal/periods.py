@@ -11,9 +11,9 @@ from functools import cached_property, lru_cache
 from itertools import takewhile
 from typing import Any
 
+from themecast.allocation.rules.payments import PaymentTerms
 from themecast.allocation.rules.reasons import Reason
 from themecast.config.outcomes import Outcomes
-from themecast.config.spend_shares import PaymentTerms
 from themecast.config.subjects import NO_THEME, Subject
 from themecast.ingest.text import key
 from themecast.response.policy import label

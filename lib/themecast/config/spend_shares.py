@@ -3,10 +3,8 @@
 import re
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any
 
-import numpy as np
-from numpy.typing import ArrayLike
 from pydantic import PlainSerializer, ValidatorFunctionWrapHandler, WrapValidator
 
 _WRITTEN = re.compile(
@@ -53,32 +51,3 @@ def or_share(amount: Any) -> Any:
     """The type of a setting that is such an amount, or else a `SpendShare`."""
     written = PlainSerializer(lambda value: str(value) if isinstance(value, SpendShare) else value)
     return Annotated[amount, WrapValidator(_read), written]
-
-
-class PaymentTerms(NamedTuple):
-    """A value or reward as `fixed + min(share × spend, ceiling)`. Each may be an array."""
-
-    fixed: Any
-    share: Any
-    ceiling: Any
-
-    @classmethod
-    def of(cls, payment: Decimal | SpendShare | str | None) -> "PaymentTerms":
-        """From a setting, or from its text in `campaigns.rules`."""
-        if isinstance(payment, str) and "%" in payment:
-            payment = SpendShare.parse(payment)
-        if isinstance(payment, SpendShare):
-            return cls(0.0, float(payment.share), float(payment.ceiling or np.inf))
-        return cls(float(payment or 0), 0.0, np.inf)
-
-    def paid(self, spend: ArrayLike) -> np.ndarray:
-        """For a customer who has spent this much."""
-        return self.fixed + np.minimum(np.multiply(self.share, spend), self.ceiling)
-
-    def expected(self, mean_spend: ArrayLike) -> np.ndarray:
-        """For a customer who converts, and then spends this much on average.
-
-        Their spend is taken as exponential, so the ceiling bites before the mean reaches it.
-        """
-        uncapped = np.multiply(self.share, mean_spend)
-        return self.fixed - uncapped * np.expm1(-self.ceiling / np.maximum(uncapped, 1e-9))

@@ -15,8 +15,8 @@ import pyarrow as pa
 from numpy.typing import ArrayLike
 
 from themecast import hash_random
+from themecast.allocation.rules.payments import PaymentTerms
 from themecast.allocation.rules.rulebook import MICROS, Rulebook
-from themecast.config.spend_shares import PaymentTerms
 from themecast.planning.nights import Candidates, candidates
 
 _TYPICAL_CONVERSION, _TYPICAL_PURCHASE = 0.2, 50

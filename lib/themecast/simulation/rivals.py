@@ -15,9 +15,9 @@ import numpy as np
 import pyarrow as pa
 
 from themecast import hash_random
+from themecast.allocation.rules.payments import PaymentTerms
 from themecast.config.campaigns import Campaign
 from themecast.config.settings import Settings
-from themecast.config.spend_shares import PaymentTerms
 from themecast.features.events import DAY, day_number
 from themecast.simulation.account import Account
 from themecast.simulation.behaviour import Categorical, SimulatedSends

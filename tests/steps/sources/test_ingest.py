@@ -42,7 +42,7 @@ def as_in_a_new_process(workspace, monkeypatch):
         monkeypatch.setattr(SparkContext, "_active_spark_context", spark.sparkContext)
         return spark
 
-    monkeypatch.setattr("themecast.workspace.workspace.start_spark", start)
+    monkeypatch.setattr("themecast.workspace.compute.start_spark", start)
     monkeypatch.setattr(SparkContext, "_active_spark_context", None)
     return Workspace(workspace.conf)
 

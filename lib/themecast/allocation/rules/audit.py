@@ -18,9 +18,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from themecast.allocation.rules.facts import scorer_of
+from themecast.allocation.rules.payments import PaymentTerms
 from themecast.allocation.rules.rulebook import Rulebook
 from themecast.config.contact import Caps, Channel, Hours
-from themecast.config.spend_shares import PaymentTerms, SpendShare
+from themecast.config.spend_shares import SpendShare
 from themecast.ingest.text import key
 
 Check = Iterator[tuple[str, np.ndarray | pd.Series]]

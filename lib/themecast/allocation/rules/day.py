@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from themecast import hash_random
+from themecast.allocation.rules.payments import PaymentTerms
 from themecast.allocation.solver.rules import UNLIMITED
 from themecast.config.campaigns import Campaign, ResolvedOffer
 from themecast.config.settings import Settings
-from themecast.config.spend_shares import PaymentTerms
 from themecast.ingest.text import key
 from themecast.response.policy import arms_of, label_of
 from themecast.response.terms import Cell

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from themecast.config.spend_shares import PaymentTerms
+from themecast.allocation.rules.payments import PaymentTerms
 from themecast.config.subjects import Subject
 from themecast.runtime.remote import frame_of
 from themecast.steps.features.outputs import standing_purchases
