@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from themecast.evaluation.metric_sums import MetricSums
-from themecast.features.definitions import HistoryLimits
+from themecast.features.definitions import Retention
 from themecast.features.events import DAY, MILLS
 from themecast.features.point_in_time import NEVER, PointInTimeEvents
 from themecast.ingest.merchants import clean_merchants
@@ -78,7 +78,7 @@ class Trial:
     def of(cls, purchases: pd.DataFrame, folder: Path, weeks: int) -> "Trial":
         rows, names = event_rows(purchases)
         pq.write_table(rows, path := folder / "shard.parquet")
-        timeline = PointInTimeEvents.from_arrow(rows, names, HistoryLimits())
+        timeline = PointInTimeEvents.from_arrow(rows, names, Retention())
         stop = _last_monday(int(timeline.days.max()) + 1)
         end = stop - weeks * WEEK
         split = fitting_split(int(timeline.days.min()), end, 4 * WEEK, WEEK)

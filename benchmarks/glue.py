@@ -27,7 +27,7 @@ import native_features
 from allocation import whole_flow
 from harness import FOR_WORKERS
 from themecast import hash_random
-from themecast.features.definitions import HistoryLimits
+from themecast.features.definitions import Retention
 from themecast.features.events import EVENT, MILLS, ThemeNames, day_number
 from themecast.features.histories import Histories
 from themecast.models.files import card_of, from_files
@@ -45,7 +45,7 @@ class Job:
     campaigns: list[dict]
     model: dict[str, bytes]
     theme_names: ThemeNames
-    retention: HistoryLimits
+    retention: Retention
 
 
 @dataclass(frozen=True)

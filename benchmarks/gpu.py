@@ -22,7 +22,7 @@ import torch
 
 import spenders
 import stock_model
-from themecast.features.definitions import HistoryLimits
+from themecast.features.definitions import Retention
 from themecast.features.events import DAY, ThemeNames
 from themecast.features.histories import Histories
 from themecast.features.point_in_time import NEVER, PointInTimeEvents
@@ -35,7 +35,7 @@ from themecast.training.sequences import NextThemeTask
 from themecast.training.shards import Shards
 from themecast.training.splits import Split
 
-NAMES, RETENTION, TOP = ThemeNames(("", *spenders.THEMES)), HistoryLimits(), 5
+NAMES, RETENTION, TOP = ThemeNames(("", *spenders.THEMES)), Retention(), 5
 YEAR = range(spenders.END - 300, spenders.END)
 ARROW_BATCH = 10_000
 # The default model's sizes. The settings' own classes need Pydantic.

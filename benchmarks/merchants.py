@@ -24,7 +24,7 @@ from sklearn.metrics import log_loss
 from harness import measure, report
 from themecast import simulation
 from themecast.config.subjects import Subject
-from themecast.features.definitions import HistoryLimits
+from themecast.features.definitions import Retention
 from themecast.features.events import DAY, EVENT, days_of, recent
 from themecast.features.ragged import Ragged
 from themecast.ingest.merchants import clean_merchants
@@ -61,7 +61,7 @@ def mondays(events: Ragged, weeks: int) -> list[int]:
 
 def stored(events: Ragged, day: int) -> Ragged:
     """What `customer_features` holds on the day, under the default settings."""
-    limits = HistoryLimits()
+    limits = Retention()
     return recent(events.where(days_of(events.values) < day), day - limits.days, limits.length)
 
 

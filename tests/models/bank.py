@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from benchmarks.event_shards import event_rows, simulated
 from themecast.config.features import Features
 from themecast.config.models import Models
-from themecast.features.definitions import HistoryLimits
+from themecast.features.definitions import Retention
 from themecast.features.events import day_number
 from themecast.features.point_in_time import NEVER, PointInTimeEvents
 from themecast.simulation import Bank, customers
@@ -23,7 +23,7 @@ from themecast.training.splits import fitting_split
 BANK = Bank(customers=200, days=140, rows_per_customer=40)
 START, END = day_number(BANK.start), day_number(BANK.end) - 14
 SPLIT = fitting_split(START, END, 14, 7)
-RETENTION = HistoryLimits(length=24)
+RETENTION = Retention(length=24)
 DEFINITIONS = Features().definitions()
 ABC = ("", "a", "b", "c")
 _FOLDER = TemporaryDirectory()

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from tests.models import bank
 from themecast.config.models import Models
-from themecast.features.definitions import HistoryLimits
+from themecast.features.definitions import Retention
 from themecast.features.events import DAY, days_of
 from themecast.features.point_in_time import NEVER, PointInTimeEvents
 from themecast.models.files import POPULATION, from_files, to_files
@@ -52,7 +52,7 @@ def fitted(rows):
 
 
 def timeline_of(rows):
-    return PointInTimeEvents.from_arrow(rows, bank.ABC, HistoryLimits(length=24))
+    return PointInTimeEvents.from_arrow(rows, bank.ABC, Retention(length=24))
 
 
 def update_of(files, *parts):

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from benchmarks import spenders, stock_model
 from themecast.config.models import Models
 from themecast.errors import ThemecastError
-from themecast.features.definitions import HistoryLimits
+from themecast.features.definitions import Retention
 from themecast.features.events import DAY, ThemeNames
 from themecast.features.histories import Histories
 from themecast.features.point_in_time import NEVER, PointInTimeEvents
@@ -29,7 +29,7 @@ from themecast.scoring.kernel import Scorer
 from themecast.scoring.runners import HostRunner, top_columns
 from themecast.training.fit import parameters_of
 
-NAMES, RETENTION, TODAY = ThemeNames(("", *spenders.THEMES)), HistoryLimits(), spenders.END
+NAMES, RETENTION, TODAY = ThemeNames(("", *spenders.THEMES)), Retention(), spenders.END
 LENGTHS = np.array([1, 2, 7, 30, 99, 100, 140, 3, 3, 60] * 4)
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 ROOT = Path(__file__).parents[2]

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from themecast.config.base import Function, Listed, Section
-from themecast.features.definitions import Definition, HistoryLimits, Kind, file_digest
+from themecast.features.definitions import Definition, Kind, Retention, file_digest
 
 Days = Annotated[int, Field(ge=1, le=3660)]
 Name = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]*$")]
@@ -92,5 +92,5 @@ class Features(Section):
     def definitions(self) -> tuple[Definition, ...]:
         return tuple(d for a in (*self.aggregates, *self.extra) for d in a.definitions())
 
-    def retention(self) -> HistoryLimits:
-        return HistoryLimits.covering(self.definitions(), self.sequence.length)
+    def retention(self) -> Retention:
+        return Retention.covering(self.definitions(), self.sequence.length)

@@ -5,7 +5,7 @@ from pydantic import Field
 from themecast.config.base import Section
 
 
-class Retention(Section):
+class RetentionSettings(Section):
     """Which past days `maintain` removes, counted back from the latest night."""
 
     derived_days: int = Field(35, ge=7, le=36_500)

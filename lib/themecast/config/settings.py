@@ -27,7 +27,7 @@ from themecast.config.outcomes import Outcomes
 from themecast.config.past_campaigns import PastCampaigns
 from themecast.config.products import HoldingsSource, Products
 from themecast.config.report import Report
-from themecast.config.retention import Retention
+from themecast.config.retention import RetentionSettings
 from themecast.config.scoring import Scoring
 from themecast.config.sources import known_zone
 from themecast.config.themes import AllowedClasses, Themes
@@ -96,7 +96,7 @@ class Settings(Section):
     uplift: Uplift = Uplift()
     report: Report = Report()
     """The page that each night writes."""
-    retention: Retention = Retention()
+    retention: RetentionSettings = RetentionSettings()
 
     @field_validator("timezone")
     @classmethod

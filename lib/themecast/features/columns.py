@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from themecast.features.aggregates import evaluate
-from themecast.features.definitions import Definition, HistoryLimits
+from themecast.features.definitions import Definition, Retention
 from themecast.features.events import MILLS
 from themecast.features.histories import Histories
 
@@ -26,7 +26,7 @@ class FeatureColumns:
     """All that a worker needs to turn timeline rows into feature columns."""
 
     definitions: tuple[Definition, ...]
-    retention: HistoryLimits
+    retention: Retention
     sequence_fields: tuple[str, ...]
     theme_names: tuple[str, ...]
     timezone: str

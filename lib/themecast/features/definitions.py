@@ -45,8 +45,8 @@ class Definition:
 
 
 @dataclass(frozen=True)
-class HistoryLimits:
-    """How much of the past a history keeps."""
+class Retention:
+    """How much of the past a history keeps. Its repr is part of stored cache keys."""
 
     length: int = 100
     """At least this many of the last purchases…"""
@@ -55,7 +55,7 @@ class HistoryLimits:
     half_lives: tuple[int, ...] = MODEL_HALF_LIVES
 
     @classmethod
-    def covering(cls, definitions: Iterable[Definition], length: int) -> "HistoryLimits":
+    def covering(cls, definitions: Iterable[Definition], length: int) -> "Retention":
         """The least that serves these features and a sequence of this length."""
         definitions = list(definitions)
         declared = {d.days for d in definitions if d.kind == "decayed_count"}

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from themecast.features import summary
-from themecast.features.definitions import HistoryLimits
+from themecast.features.definitions import Retention
 from themecast.features.events import EVENT, days_of, recent, time_order
 from themecast.features.ragged import Ragged, join, pack, run_starts
 
@@ -25,7 +25,7 @@ class Histories:
     themes: Ragged
     """A summary of the whole history for each theme ever bought, by theme id."""
     theme_names: tuple[str, ...]
-    retention: HistoryLimits
+    retention: Retention
     attributes: pa.Table | None = None
     """A double or string column per attribute; nulls where the customer has none."""
 
@@ -35,7 +35,7 @@ class Histories:
         rows: pa.RecordBatch,
         as_of: int,
         theme_names: tuple[str, ...],
-        retention: HistoryLimits,
+        retention: Retention,
     ) -> Histories:
         """A view of the `events`, `summary` and, if any, `attributes` of stored rows."""
         record = summary.summary_type(len(retention.half_lives))

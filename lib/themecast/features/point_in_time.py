@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from themecast.features import summary
-from themecast.features.definitions import HistoryLimits
+from themecast.features.definitions import Retention
 from themecast.features.events import EVENT, ThemeNames, days_of, recent, time_order
 from themecast.features.histories import Histories, attribute_table
 from themecast.features.ragged import Ragged, offsets_of, pack, run_starts, spans
@@ -41,7 +41,7 @@ class PointInTimeEvents:
     known: np.ndarray
     until: np.ndarray
     theme_names: tuple[str, ...]
-    retention: HistoryLimits
+    retention: Retention
     attributes: pa.Table | None = None
     """Every version of the attributes, in the order of `attribute_keys`."""
     attribute_keys: np.ndarray | None = None
@@ -49,7 +49,7 @@ class PointInTimeEvents:
 
     @classmethod
     def from_arrow(
-        cls, rows: pa.Table, theme_names: tuple[str, ...], retention: HistoryLimits
+        cls, rows: pa.Table, theme_names: tuple[str, ...], retention: Retention
     ) -> PointInTimeEvents:
         """From timeline rows in any order.
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from themecast.errors import ThemecastError
-from themecast.features.definitions import Definition, HistoryLimits
+from themecast.features.definitions import Definition, Retention
 from themecast.features.histories import Histories
 from themecast.models.attributes import Attribute
 from themecast.models.population import SIGNALS, PopulationCounts
@@ -26,7 +26,7 @@ class Card:
     name: str
     vocabulary: Vocabulary
     window_days: int
-    retention: HistoryLimits
+    retention: Retention
     """How much of the past its histories kept."""
     popularity: tuple[float, ...]
     """Each theme's share of all customers' next purchases."""
@@ -71,7 +71,7 @@ class Card:
         plain = card_fields(text)
         parts: dict[str, Any] = {
             "vocabulary": Vocabulary(plain["vocabulary"]),
-            "retention": HistoryLimits(**plain["retention"]),
+            "retention": Retention(**plain["retention"]),
             "attributes": tuple(Attribute(**each) for each in plain["attributes"]),
             "definitions": tuple(Definition(**each) for each in plain["definitions"]),
         }

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from themecast.features.definitions import HistoryLimits
+from themecast.features.definitions import Retention
 from themecast.features.histories import Histories
 from themecast.models.base import Card, is_fallback
 from themecast.models.updating.update import ModelUpdate
@@ -37,7 +37,7 @@ class Scorer:
     version: str
     as_of: int
     theme_names: tuple[str, ...]
-    retention: HistoryLimits
+    retention: Retention
     top: int
     themes: tuple[str, ...] = ()
     """Every customer's in-window probability is kept for these."""

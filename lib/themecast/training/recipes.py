@@ -8,7 +8,7 @@ from typing import Any
 from themecast.config.models import Models, OwnModel
 from themecast.config.settings import Settings
 from themecast.errors import ThemecastError
-from themecast.features.definitions import Definition, HistoryLimits
+from themecast.features.definitions import Definition, Retention
 from themecast.training.history import ModelRecipe
 
 
@@ -36,10 +36,10 @@ def _with_code(own: OwnModel) -> dict[str, Any]:
 
 def ingredients(
     recipe: ModelRecipe, conf: Settings
-) -> tuple[Models, tuple[Definition, ...], HistoryLimits]:
+) -> tuple[Models, tuple[Definition, ...], Retention]:
     """The models' settings, the feature definitions and the retention to fit a recipe with."""
     stored = recipe.settings.get("definitions")
     definitions = tuple(Definition(**d) for d in stored) if stored else conf.features.definitions()
     length = recipe.settings.get("length", conf.features.sequence.length)
     models = conf.models.with_recipe(recipe.settings["models"])
-    return models, definitions, HistoryLimits.covering(definitions, length)
+    return models, definitions, Retention.covering(definitions, length)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow.compute as pc
 
-from themecast.features.definitions import HistoryLimits
+from themecast.features.definitions import Retention
 from themecast.features.events import ThemeNames
 from themecast.features.point_in_time import NEVER, PointInTimeEvents
 from themecast.models.vocabulary import name_ranks
@@ -23,7 +23,7 @@ class Shards:
 
     paths: tuple[StoragePath | str, ...]
     theme_names: tuple[str, ...]
-    retention: HistoryLimits
+    retention: Retention
     end: int
     """The timelines hold what was known when this day began, whatever else the files hold."""
     _kept: dict[int, PointInTimeEvents] = field(

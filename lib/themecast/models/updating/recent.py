@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from themecast.features.definitions import HistoryLimits
+from themecast.features.definitions import Retention
 from themecast.features.events import MILLS, days_of
 from themecast.features.ragged import Ragged
 from themecast.models.base import Card
@@ -31,7 +31,7 @@ class RecentPurchases(NamedTuple):
         cls,
         card: Card,
         theme_names: tuple[str, ...],
-        retention: HistoryLimits,
+        retention: Retention,
         as_of: int,
         events: Ragged,
     ) -> RecentPurchases:

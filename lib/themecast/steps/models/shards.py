@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 
 from themecast.digests import fingerprint
 from themecast.errors import ThemecastError
-from themecast.features.definitions import HistoryLimits
+from themecast.features.definitions import Retention
 from themecast.features.events import DAY, ThemeNames
 from themecast.features.point_in_time import PointInTimeEvents
 from themecast.models.base import ThemeModel
@@ -84,14 +84,14 @@ class ShardedEvents:
     def __init__(self, workspace: Workspace, purchases: TrainingEvents, split: Split) -> None:
         self._workspace, self.split = workspace, split
         self.theme_names = ThemeNames(theme_names(workspace))
-        self._for_fitting: dict[HistoryLimits, Shards] = {}
+        self._for_fitting: dict[Retention, Shards] = {}
         # Later rows must not move customers between shards: that would change the fit.
         self.fitted_rows = sum(n for known, n in purchases.counts.items() if known <= split.end)
         self.paths = write_shards(
             workspace, purchases.rows, shard_count(workspace, self.fitted_rows)
         )
 
-    def for_fitting(self, retention: HistoryLimits) -> Shards:
+    def for_fitting(self, retention: Retention) -> Shards:
         """The shards without the rows from the split's end on."""
         fresh = Shards(self.paths, self.theme_names, retention, self.split.end)
         return self._for_fitting.setdefault(retention, fresh)

@@ -9,7 +9,7 @@ from functools import partial
 
 import pyarrow as pa
 
-from themecast.features.definitions import HistoryLimits
+from themecast.features.definitions import Retention
 from themecast.features.events import EVENT, ThemeNames, day_number
 from themecast.features.histories import Histories
 from themecast.features.ragged import Ragged
@@ -50,7 +50,7 @@ class _Passes:
     files: Mapping[str, bytes]
     as_of: int
     theme_names: tuple[str, ...]
-    retention: HistoryLimits
+    retention: Retention
     device: str
 
     def count(self, _: int, bucket: Mapping[str, pa.Table]) -> RecentPurchases:
