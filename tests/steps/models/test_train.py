@@ -65,7 +65,7 @@ def test_the_first_training_registers_three_models_and_crowns_the_best(first_tra
     assert run.params["split.end"] == str(night(-7))
     assert run.params["data.transactions_version"] == str(workspace.version(TRANSACTIONS))
     saved = {path.suffix for path in (workspace.folder / "mlflow/runs").rglob("*.*")}
-    assert saved == {".json", ".npz", ".yaml", ".txt"}
+    assert saved == {".json", ".npz", ".whl", ".yaml", ".txt"}
 
 
 def test_training_the_same_day_again_changes_nothing(first_training, trained):
