@@ -38,7 +38,11 @@ def test_its_notebooks_run(released, spark, tmp_path, monkeypatch, request, sche
         request.addfinalizer(lambda: spark.sql(f"DROP SCHEMA IF EXISTS {schema} CASCADE"))
         spark.sql(f"CREATE SCHEMA {schema} LOCATION '{(tmp_path / 'catalog').as_uri()}'")
         dump = yaml.safe_dump  # with which the first one writes the settings
-        monkeypatch.setattr(yaml, "safe_dump", lambda given: dump(given | {"schema": schema}))
+
+        def with_schema(given, **options):
+            return dump(given | {"schema": schema} if "campaigns" in given else given, **options)
+
+        monkeypatch.setattr(yaml, "safe_dump", with_schema)
         # This session's catalog ends with it, which themecast would refuse.
         monkeypatch.setattr("themecast.workspace.compute.require_catalog", lambda *_: None)
     monkeypatch.setenv("THEMECAST_NOTEBOOKS", str(tmp_path))
