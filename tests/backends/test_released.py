@@ -39,8 +39,10 @@ def test_its_notebooks_run(released, spark, tmp_path, monkeypatch, request, sche
         spark.sql(f"CREATE SCHEMA {schema} LOCATION '{(tmp_path / 'catalog').as_uri()}'")
         dump = yaml.safe_dump  # with which the first one writes the settings
 
-        def with_schema(given, **options):
-            return dump(given | {"schema": schema} if "campaigns" in given else given, **options)
+        def with_schema(given, *others, **options):
+            return dump(
+                given | {"schema": schema} if "campaigns" in given else given, *others, **options
+            )
 
         monkeypatch.setattr(yaml, "safe_dump", with_schema)
         # This session's catalog ends with it, which themecast would refuse.
