@@ -163,7 +163,6 @@ def _plan_stages(
     for first in placed:
         commit(first)
 
-    log.info("Allocating for %s customers", f"{population.size:,}")
     unpriced, before = population, rules
     budgets, resource_prices = price_budgets(population, rules, budgets, money)
     if budgets.prices.any():
@@ -183,7 +182,7 @@ def _plan_stages(
     if not share or not best.value:
         stages.append(optimum)
     else:
-        log.info("Drawing the exploration slice")
+        log.debug("Drawing the exploration slice")
         if rules.least.any():
             commit(floor_of(population, rules, optimum, share))
         temperature = settings.temperature * best.value / best.sent.sum()

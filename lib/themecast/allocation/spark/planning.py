@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -23,6 +24,8 @@ from themecast.runtime.tasks import total
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,7 @@ def plan(
     scratch: Callable[[], StoragePath],
 ) -> Planned:
     """Plan the night for `size` customers. `scratch` gives a folder that the workers share."""
+    log.info("Allocating for %s customers", f"{size:,}")
     core = book.conf.allocation.core_size
     if size <= core:
         table = with_past(facts.toArrow(), past.toArrow())
