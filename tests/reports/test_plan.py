@@ -61,7 +61,7 @@ def test_a_thousand_campaigns_fit_a_phone_and_paper(page, tmp_path):
         assert shown.locator("#campaigns tbody tr").count() == 1_000
         shown.locator("#more select").select_option("49")
         assert shown.locator("#more .view:visible .chart").count() == 1
-        assert shown.locator("#more .view:visible .js-line").count() == 2  # the curve and its marker
+        assert shown.locator("#more .view:visible .js-line").count() == 2  # a curve and a marker
         shown.set_viewport_size({"width": 718, "height": 900})
         shown.emulate_media(media="print")
         assert not scrolls_sideways(shown)
