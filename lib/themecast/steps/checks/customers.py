@@ -16,6 +16,7 @@ from themecast.runtime.remote import is_connect
 from themecast.steps.features.outputs import (
     FeaturesRecord,
     customer_view,
+    event_partitions,
     event_rows,
     feature_columns,
 )
@@ -27,13 +28,10 @@ from themecast.steps.sources.outputs import (
     parts_in_force,
     usable_attributes,
 )
-from themecast.tables.ingest import TRANSACTIONS
 from themecast.workspace import Workspace
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
-
-_ROWS_PER_TASK = 2_500_000
 
 
 class UntouchedWorkspace(Workspace):
@@ -92,8 +90,7 @@ def view_on(workspace: Workspace, as_of: date) -> Callable[[Sequence[str]], Data
     else:
         return partial(customer_view, workspace, as_of)
     spine = events.selectExpr("customer_id", f"DATE'{as_of}' AS as_of").distinct()
-    tasks = workspace.partitions(workspace.read(TRANSACTIONS).count() / _ROWS_PER_TASK)
-    rows = frames.for_spine(spine, events, feature_columns(workspace), tasks)
+    rows = frames.for_spine(spine, events, feature_columns(workspace), event_partitions(workspace))
     rows = workspace.scratch(rows.drop("as_of", "events", "summary"))
     rows = rows.select("*", *usable_attributes(workspace, rows)).drop("attributes")
     return partial(frames.as_maps, rows, workspace.conf.features.definitions())

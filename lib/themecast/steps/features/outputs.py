@@ -12,6 +12,7 @@ from themecast.runtime.buckets import Stored
 from themecast.runtime.runs import CachedRecord, Run
 from themecast.steps.features.events import (
     changed_since,
+    event_partitions,
     event_rows,
     feature_columns,
     standing_purchases,
@@ -32,6 +33,7 @@ __all__ = [
     "changed_since",
     "customer_view",
     "declared_features",
+    "event_partitions",
     "event_rows",
     "feature_columns",
     "standing_purchases",
